@@ -1,0 +1,1 @@
+"""Maximise any objective, and decide whether a point is a maximum."""

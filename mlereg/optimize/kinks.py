@@ -1,0 +1,177 @@
+"""Maxima at which the function has no derivative: a kink, a jump, or the end of its domain."""
+
+import numpy as np
+from scipy import optimize
+
+from mlereg.derivatives import Array, Derivatives
+from mlereg.optimize.function import Function
+from mlereg.optimize.optimum import Optimum, Stop
+from mlereg.optimize.subspace import Subspace
+
+
+def reach(function: Function, point: Array, step: Array) -> float:
+    """Return the multiple of `step` at which the function has fallen by a half; inf if it never does.
+
+    A side on which the domain ends at once gives 0.
+    """
+    floor, inner, outer = function.value(point) - 0.5, 0.0, 1.0
+    while function.value(point + outer * step) > floor:
+        inner, outer = outer, outer * 8
+        if outer > 1e20:
+            return np.inf
+    for _ in range(45):
+        middle = np.sqrt(inner * outer) if inner else outer / 8
+        inner, outer = (
+            (middle, outer) if function.value(point + middle * step) > floor else (inner, middle)
+        )
+        if outer < 1.3 * inner:
+            break
+    return inner
+
+
+def widths(function: Function, point: Array) -> Array:
+    """Return how far each coordinate can move before the function falls by a half."""
+    steps = np.diag(np.where(point == 0, 1.0, np.abs(point)))
+    return np.array(
+        [step.sum() * max(reach(function, point, way * step) for way in (-1, 1)) for step in steps]
+    )
+
+
+def simplex(function: Function, point: Array, sizes: Array, maxiter: int) -> tuple[Array, int]:
+    """Run Nelder and Mead's method down to a ten-billionth of `sizes`."""
+    start = np.vstack([np.zeros(len(point)), np.eye(len(point))])
+    options = {
+        "initial_simplex": start,
+        "xatol": 1e-10,
+        "fatol": np.inf,
+        "maxiter": maxiter,
+        "adaptive": len(point) > 2,
+    }
+    found = optimize.minimize(
+        lambda x: -function.value(point + sizes * x),
+        start[0],
+        method="Nelder-Mead",
+        options=options,
+    )
+    return point + sizes * found.x, int(found.nit)
+
+
+def climb_kinks(function: Function, point: Array, maxiter: int) -> Optimum:
+    """Maximise without assuming derivatives. The stop is `Stop.KINK` only at a confirmed one."""
+    count, iterations, stop, start = len(point), 0, Stop.STALLED, point
+    generator = np.random.default_rng(0)
+    for _ in range(8):
+        value, sizes = function.value(point), widths(function, point)
+        if not (np.isfinite(sizes) & (sizes > 1e-13 * np.abs(point)) & (sizes > 1e-100)).all():
+            break
+        point, used = simplex(function, point, sizes, min(maxiter * count, 2000))
+        local = function.within(Subspace(point, np.diag(sizes)))
+        move, stationary = _sample_gradients(local, count, generator)
+        point, iterations = point + sizes * move, iterations + used
+        if stationary and function.value(point) - value < 1e-7:
+            local = function.within(Subspace(point, np.diag(sizes)))
+            if _has_kink(local, count) and _isolated(local, count, generator):
+                stop = Stop.KINK
+            break
+    return Optimum(point, Derivatives(function.value(point)), iterations, stop, point - start)
+
+
+def _gradients(
+    function: Function, point: Array, radius: float, count: int, generator: np.random.Generator
+) -> Array:
+    """Return gradients at random points near `point`; not finite for those outside the domain."""
+    step, gradients = max(radius * 1e-3, 1e-8), []
+    for near in point + radius * generator.uniform(-1, 1, (count, len(point))):
+        value = function.value(near)
+        gradients.append(
+            [(function.value(near + step * axis) - value) / step for axis in np.eye(len(point))]
+        )
+    return np.array(gradients)
+
+
+def _sample_gradients(
+    function: Function, count: int, generator: np.random.Generator
+) -> tuple[Array, bool]:
+    """Climb by gradient sampling (Burke, Lewis and Overton, 2005), from the origin.
+
+    A point is stationary when zero lies in the convex hull of the gradients around it.
+    A simplex alone can stall on a ridge that still rises.
+    """
+    point, stationary = np.zeros(count), False
+    for radius in (1e-2, 1e-3, 1e-4, 1e-5):
+        gradients, stationary = np.empty((0, count)), False
+        for _ in range(40):
+            sampled = _gradients(function, point, radius, 2 * count + 2, generator)
+            inside = np.isfinite(sampled).all(axis=1) & (np.abs(sampled).max(axis=1) < 1e5)
+            gradients = np.vstack([gradients, sampled[inside]])
+            ascent = _nearest_to_zero(gradients)
+            size = np.linalg.norm(ascent)
+            if size < 3e-3:
+                stationary = True
+                break
+            # Where the domain ends, the gradient points out of it; try other ways too.
+            ways = [ascent / size] + (
+                [] if inside.all() else [*generator.normal(size=(10 * count, count))]
+            )
+            moves = (_line_search(function, point, way * radius / 8) for way in ways)
+            if (move := next((each for each in moves if each is not None), None)) is not None:
+                point, gradients = point + move, gradients[:0]
+            elif not inside.all():
+                stationary = True
+                break
+    return point, stationary
+
+
+def _nearest_to_zero(gradients: Array) -> Array:
+    if not len(gradients):
+        return np.ones(gradients.shape[1])
+    size = np.abs(gradients).max() or 1.0
+    target = np.append(np.zeros(gradients.shape[1]), 1.0)
+    weights = optimize.nnls(
+        np.vstack([gradients.T / size, np.ones(len(gradients))]),
+        target,
+        maxiter=50 * len(gradients),
+    )[0]
+    return weights @ gradients / weights.sum()
+
+
+def _line_search(function: Function, point: Array, step: Array) -> Array | None:
+    best, move = function.value(point) + 1e-11, None
+    for _ in range(40):
+        if not (value := function.value(point + step)) > best:
+            break
+        best, move, step = value, step, 2 * step
+    return move
+
+
+def _has_kink(function: Function, count: int) -> bool:
+    """Whether the fall from the top is linear or abrupt along some axis, and not quadratic."""
+    top = function.value(np.zeros(count))
+    rounding = 1e-13 * (abs(top) + 1)
+    for axis in np.eye(count):
+        # The top may be a level stretch, as for the median of an even sample; go to its end.
+        inner, outer = 0.0, 2.0
+        for _ in range(45):
+            middle = (inner + outer) / 2
+            inner, outer = (
+                (middle, outer)
+                if function.value(middle * axis) >= top - rounding
+                else (inner, middle)
+            )
+        here = function.value(inner * axis)
+        wide, narrow = (
+            2 * here - function.value((inner + h) * axis) - function.value((inner - h) * axis)
+            for h in (1e-4, 1e-5)
+        )
+        if np.isinf(narrow) or (narrow > 0.05 * wide and narrow > 30 * rounding):
+            return True
+    return False
+
+
+def _isolated(function: Function, count: int, generator: np.random.Generator) -> bool:
+    """Whether the gradients around the top span every direction, as they do not along a ridge."""
+    gradients = _gradients(function, np.zeros(count), 0.5, 8 * count, generator)
+    if not np.isfinite(gradients).all():
+        return True
+    spread = np.linalg.svd(gradients, compute_uv=False)
+    return bool(spread[-1] > 1e-5 * spread[0])

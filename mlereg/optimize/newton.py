@@ -1,0 +1,191 @@
+"""Newton's method in a trust region, and the check that it ends at a maximum."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from mlereg.derivatives import Array, Derivatives, Objective
+from mlereg.optimize.optimum import Optimum, Stop
+from mlereg.optimize.quadratic import Quadratic, inverse_root
+
+# Decrements, in squared standard errors.
+_LOCAL = 0.1  # below this, judge a step by the gradient: the value may be all rounding
+_ROUNDING = 1e-4  # below this, a decrement that has stopped falling is rounding
+_FLAT = 1e-7  # below this, a curvature that keeps changing marks an asymptote
+
+
+@dataclass(frozen=True)
+class Settings:
+    """How to search.
+
+    Attributes
+    ----------
+    tolerance
+        The Newton decrement at which to stop.
+    trial_order
+        The order of derivatives asked for at a trial point. Below 2, Hessians
+        count as dear, and each one is reused for as long as it works well.
+    longest
+        The longest step, in standard errors.
+    curved
+        Whether to correct poor steps for a curved valley, at the cost of more gradients.
+    report
+        Called with the iteration, value and decrement.
+    """
+
+    maxiter: int = 200
+    tolerance: float = 1e-14
+    trial_order: int = 2
+    longest: float = np.inf
+    curved: bool = False
+    report: Callable[[int, float, float], None] | None = None
+
+
+def newton(
+    objective: Objective, start: Array, settings: Settings, information: Array | None = None
+) -> Optimum:
+    """Maximise `objective` from `start`.
+
+    A maximum needs a negative definite Hessian, a negligible Newton decrement,
+    and a curvature that the last Newton step left unchanged. The third
+    condition tells a peak from an asymptote, where the first two hold as well.
+
+    `information` is the negative Hessian at a checked maximum of part of the
+    data, scaled up to the whole. It stands in for the first Hessian.
+    """
+    with np.errstate(all="ignore"):
+        if information is not None and settings.trial_order < 2:
+            start = _coast(objective, start, objective(start, 1), information, settings)
+        return _iterate(objective, start, settings, information)
+
+
+def _iterate(
+    objective: Objective, point: Array, settings: Settings, earlier: Array | None
+) -> Optimum:
+    here, step = objective(point, 2), np.zeros_like(point)
+    if not here.finite:
+        return Optimum(point, here, 0, Stop.NOT_FINITE, step)
+    radius, units, last_decrement, unsteady, idle = settings.longest, None, np.inf, 0, 0
+    iteration = 0
+    while True:
+        model = Quadratic(here, units)
+        decrement, units = model.decrement, model.units
+        if settings.report:
+            settings.report(iteration, here.value, decrement)
+        if decrement < max(_ROUNDING, settings.tolerance) and earlier is not None:
+            if model.agrees_with(earlier):
+                if decrement < settings.tolerance or decrement > last_decrement / 4:
+                    peak = Derivatives(here.value + decrement / 2, here.gradient, here.hessian)
+                    point = point + model.newton_step
+                    return Optimum(
+                        point, peak, iteration, Stop.CRITICAL, step, model.axes, decrement
+                    )
+                unsteady = 0
+            elif decrement < _FLAT:
+                unsteady += 1
+        if unsteady >= 3:
+            return Optimum(point, here, iteration, Stop.FLAT, step, None, decrement)
+        if iteration >= settings.maxiter:
+            return Optimum(point, here, iteration, Stop.ITERATIONS, step, None, decrement)
+        found = _search(objective, point, here, model, radius, settings) if idle < 8 else None
+        if found is None:
+            return Optimum(point, here, iteration, Stop.STALLED, step, None, decrement)
+        step, there, radius = found
+        # Only a whole Newton step tests whether the curvature is steady.
+        earlier = model.information if step is model.newton_step else None
+        last_decrement = decrement
+        idle = idle + 1 if there.value - here.value <= 1e-14 * abs(here.value) else 0
+        point, here, iteration = point + step, there, iteration + 1
+
+
+def _search(
+    objective: Objective,
+    point: Array,
+    here: Derivatives,
+    model: Quadratic,
+    radius: float,
+    settings: Settings,
+) -> tuple[Array, Derivatives, float] | None:
+    """Find a step that rises; return it, the objective there and the next radius."""
+    local = model.decrement < _LOCAL
+    if model.newton_step is None and np.isinf(radius):
+        radius = model.natural_radius()
+    elif model.newton_step is not None and model.decrement < _ROUNDING:
+        radius = max(radius, model.length(model.newton_step))
+    order = max(settings.trial_order, int(local))
+    for _ in range(60):
+        step = planned = model.step_within(radius)
+        whole = step is model.newton_step
+        there = objective(point + step, order)
+        rise, length = there.value - here.value, model.length(step)
+        ratio = np.divide(rise, model.gain(step))
+        if np.isfinite(rise) and whole and local and there.gradient is not None:
+            left = np.sum((there.gradient @ model.axes) ** 2)
+            if rise > -_LOCAL and (left < model.decrement / 2 or left < _ROUNDING):
+                ratio = 1.0
+        if settings.curved and np.isfinite(rise) and ratio < 0.7:
+            step, there = _bend_back(objective, point, step, there, model)
+            ratio, whole = (
+                (there.value - here.value) / model.gain(planned),
+                whole and step is planned,
+            )
+        if np.isfinite(rise) and ratio > 0.01:
+            if there.hessian is None:
+                if whole and settings.trial_order < 2 and 0.9 < ratio < 1.1:
+                    there = objective(point + step, 1) if there.gradient is None else there
+                    step += _coast(objective, point + step, there, model.information, settings) - (
+                        point + step
+                    )
+                there = objective(point + step, 2)
+            if there.finite:
+                if ratio < 0.25:
+                    radius = length / 2
+                elif ratio > 0.7:
+                    radius = min(max(radius, 3 * length), settings.longest)
+                return step, there, radius
+        radius, order = length / 3, 0
+        if not radius > 1e-12:
+            break
+    return None
+
+
+def _bend_back(
+    objective: Objective, point: Array, step: Array, there: Derivatives, model: Quadratic
+) -> tuple[Array, Derivatives]:
+    """Return a straight step to the floor of a curved valley, so that steps can stay long."""
+    expected, radius = model.gradient - model.information @ step, model.length(step) / 4
+    for _ in range(4):
+        gradient = objective(point + step, 1).gradient
+        if not np.isfinite(gradient).all():
+            break
+        bent = step + model.correction(gradient - expected, radius)
+        trial = objective(point + bent, 0)
+        if not trial.value > there.value:
+            break
+        step, there = bent, trial
+    return step, there
+
+
+def _coast(
+    objective: Objective, point: Array, here: Derivatives, information: Array, settings: Settings
+) -> Array:
+    """Step with an old Hessian for as long as each step cuts the decrement sharply."""
+    axes = inverse_root(information)
+    best, last = point, np.inf
+    while axes is not None and here.finite:
+        whitened = here.gradient @ axes
+        decrement = float(whitened @ whitened)
+        if not decrement < last:
+            break
+        if decrement > last / 30:
+            return point
+        # Stop as soon as the next decrement is expected to pass.
+        expected = decrement * decrement / last if np.isfinite(last) else decrement
+        best, point, last = point, point + axes @ whitened, decrement
+        if expected < settings.tolerance / 4:
+            return point
+        value, here = here.value, objective(point, 1)
+        if here.value < value - _LOCAL:
+            break
+    return best

@@ -1,0 +1,110 @@
+"""The quadratic model of an objective at a point, free of the coefficients' units."""
+
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import lapack
+
+from mlereg.derivatives import Array, Derivatives
+
+# A smaller Cholesky pivot of a matrix with unit diagonal is within rounding of zero.
+_SMALLEST_PIVOT = 1e-7
+
+
+def inverse_root(matrix: Array) -> Array | None:
+    """Return A with ``A @ A.T`` the inverse of `matrix`, or None unless it is positive definite."""
+    if not len(matrix):
+        return matrix
+    root, failed = lapack.dpotrf(matrix)
+    if failed or not (root.diagonal() > _SMALLEST_PIVOT * np.sqrt(matrix.diagonal())).all():
+        return None
+    return lapack.dtrtri(root)[0]
+
+
+def inflation(matrix: Array, root: Array) -> float:
+    """Return the largest variance inflation factor, a unit-free condition number."""
+    return float((matrix.diagonal() * (root * root).sum(axis=1)).max(initial=1.0))
+
+
+class Quadratic:
+    """Steps that maximise a second-order expansion.
+
+    Lengths are measured in `units`: the root of each coefficient's own curvature.
+    They fall by at most half per iteration, because a curvature that passes
+    through zero would otherwise allow an enormous step.
+    """
+
+    def __init__(self, here: Derivatives, earlier_units: Array | None = None) -> None:
+        self.gradient: Array = here.gradient
+        self.information: Array = -here.hessian
+        self.units = np.sqrt(np.abs(self.information.diagonal()))
+        if earlier_units is not None:
+            self.units = np.maximum(self.units, earlier_units / 2)
+        self.axes = inverse_root(self.information)
+        self.decrement = np.inf
+        self.newton_step: Array | None = None
+        if self.axes is not None:
+            whitened = self.gradient @ self.axes
+            self.decrement = float(whitened @ whitened)
+            self.newton_step = self.axes @ whitened
+
+    def length(self, step: Array) -> float:
+        scaled = step * self.units
+        return float(np.sqrt(scaled @ scaled))
+
+    def gain(self, step: Array) -> float:
+        return float(step @ (self.gradient - self.information @ step / 2))
+
+    def agrees_with(self, information: Array) -> bool:
+        """Whether another curvature is close to this one in every direction.
+
+        Along an asymptote or at a degenerate maximum, each Newton step divides
+        the curvature by more than 2.
+        """
+        if self.axes is None:
+            return False
+        change = self.axes.T @ information @ self.axes - np.eye(len(information))
+        if np.vdot(change, change) < 0.16:
+            return True
+        extremes = np.linalg.eigvalsh(change)
+        return bool(extremes[0] > -0.45 and extremes[-1] < 0.8)
+
+    @cached_property
+    def _spectrum(self) -> tuple[Array, Array, Array]:
+        # A coefficient without curvature is measured by its slope, or failing that as given.
+        fallback = np.where(self.gradient == 0, 1.0, np.abs(self.gradient))
+        self.units = np.where(self.units > 1e-150, self.units, np.maximum(fallback, 1e-150))
+        curvatures, vectors = np.linalg.eigh(self.information / self.units / self.units[:, None])
+        directions = vectors / self.units[:, None]
+        return curvatures, directions, self.gradient @ directions
+
+    def natural_radius(self) -> float:
+        """Return a first trust radius where there is no Newton step."""
+        curvatures, _, slopes = self._spectrum
+        return max(1.0, float(np.linalg.norm(slopes / np.maximum(np.abs(curvatures), 0.5))))
+
+    def correction(self, surplus: Array, radius: float) -> Array:
+        """Return a step that removes a `surplus` of gradient in the steep directions alone."""
+        curvatures, directions, _ = self._spectrum
+        slopes = surplus @ directions
+        return directions @ (slopes / (np.abs(curvatures) + np.linalg.norm(slopes) / radius / 30))
+
+    def step_within(self, radius: float) -> Array:
+        """Solve the trust-region problem (More and Sorensen, 1983)."""
+        if self.newton_step is not None and self.length(self.newton_step) <= radius:
+            return self.newton_step
+        curvatures, directions, slopes = self._spectrum
+        lowest = curvatures[0]
+        shifted = curvatures - min(lowest, 0.0) + 1e-14
+        move = slopes / shifted
+        if move @ move < radius**2 and lowest < -1e-10:
+            # At a saddle the gradient gives no lead, so follow the upward curve.
+            move[0] += np.copysign(np.sqrt(radius**2 - move @ move), slopes[0])
+            return directions @ move
+        for _ in range(50):
+            length = np.sqrt(move @ move)
+            if not length > 1.01 * radius:
+                break
+            shifted = shifted + (length / radius - 1) * length**2 / (move @ (move / shifted))
+            move = slopes / shifted
+        return directions @ move
