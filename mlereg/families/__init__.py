@@ -1,0 +1,63 @@
+"""Row mathematics: densities, tails, links and censoring. Nothing here sees a design matrix."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from scipy import stats
+
+from mlereg.errors import DataError, nearest
+from mlereg.families import counts, location_scale, skewed
+from mlereg.families.base import EQUATIONS, Family
+from mlereg.families.custom import ScipyFamily
+from mlereg.families.linked import LinkedFamily
+from mlereg.families.links import get_link
+
+FAMILIES: dict[str, Family] = {
+    family.name: family
+    for family in (
+        location_scale.Normal(),
+        location_scale.Logistic(),
+        location_scale.StudentT(),
+        location_scale.LogNormal(),
+        location_scale.LogLogistic(),
+        location_scale.Weibull(),
+        skewed.Gamma(),
+        counts.NegativeBinomial(),
+        skewed.Beta(),
+        location_scale.Probit(),
+        location_scale.Logit(),
+        location_scale.Exponential(),
+        counts.Poisson(),
+        counts.Geometric(),
+    )
+}
+
+
+def get_family(family: Any) -> Family:
+    """Resolve the ``family=`` keyword."""
+    if isinstance(family, Family):
+        return family
+    if isinstance(family, stats.rv_continuous):
+        return ScipyFamily(family)
+    if not isinstance(family, str):
+        raise DataError(
+            "family must be a name, an unfrozen continuous scipy distribution such as "
+            f"scipy.stats.gumbel_r, or a mlereg.Family; got {family!r}."
+        )
+    name = {"gaussian": "normal"}.get(family.lower(), family.lower())
+    if name not in FAMILIES:
+        raise DataError(f"Unknown family {family!r}. {nearest(family, FAMILIES)}")
+    return FAMILIES[name]
+
+
+def link_family(family: Family, names: Sequence[str | None]) -> LinkedFamily:
+    """Give each parameter its named link, or its default for None."""
+    count = len(family.parameters)
+    for equation, name in zip(EQUATIONS[count:], names[count:], strict=False):
+        if name is not None:
+            raise DataError(f"The {family.name} family has no {equation}; drop {equation}_link=.")
+    links = tuple(
+        parameter.link if name in (None, parameter.link.name) else get_link(str(name))
+        for parameter, name in zip(family.parameters, names, strict=False)
+    )
+    return LinkedFamily(family, links)

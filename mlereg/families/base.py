@@ -1,0 +1,214 @@
+"""What a family supplies.
+
+A family works on *natural predictors* ``u``: each parameter through its default
+link, such as the mean and the log of sigma. Each is an array with one value per
+row, or a scalar where all rows share it.
+
+Densities and tails are generators. They yield the value, then the gradient in
+``u``, then the lower triangle of the Hessian row by row. So each formula is
+written once, and a caller that wants only the value pays for no more.
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from mlereg.derivatives import Array, Derivatives
+from mlereg.families.differences import differences
+from mlereg.families.links import Link
+
+Predictors: TypeAlias = Sequence[Any]
+Orders: TypeAlias = Iterator[Any]
+
+EQUATIONS = ("location", "scale", "shape")
+
+
+class Parameter(NamedTuple):
+    """What one equation models, in words, and its default link."""
+
+    meaning: str
+    link: Link
+
+
+class Support(NamedTuple):
+    """The values that a response can take: an open interval, or whole numbers in a closed one."""
+
+    description: str
+    lower: float = -np.inf
+    upper: float = np.inf
+    discrete: bool = False
+    holds_lower: bool = False
+
+    def holds(self, y: Array) -> Array:
+        if self.discrete:
+            return (y >= self.lower) & (y <= self.upper) & (y == np.floor(y))
+        return (y >= self.lower if self.holds_lower else y > self.lower) & (y < self.upper)
+
+
+class Limit(NamedTuple):
+    """A simpler model that a family becomes as one natural predictor runs to infinity."""
+
+    model: str
+    equation: int
+    sign: int
+
+
+REAL = Support("finite numbers")
+POSITIVE = Support("numbers above 0", 0.0)
+
+
+class Family:
+    """A distribution of the response, with up to three parameters.
+
+    Attributes
+    ----------
+    name, parameters, support
+        As shown in summaries and messages.
+    limit
+        The model at the edge of the parameter space, where there is one.
+    location_is_mean
+        Whether the first parameter is the response's mean.
+    scale_is_spread
+        Whether the variance is proportional to the squared scale, which gives
+        ``var_weights`` a meaning.
+    latent_scale
+        Whether the response has no unit, so that the scale needs no constant.
+    numerical
+        Whether derivatives come from differences, so that smoothness must be checked.
+    rough_shapes
+        First values to try for the third natural predictor.
+    """
+
+    name: str
+    parameters: tuple[Parameter, ...]
+    support: Support = REAL
+    limit: Limit | None = None
+    location_is_mean: bool = True
+    scale_is_spread: bool = False
+    latent_scale: bool = False
+    numerical: bool = False
+    rough_shapes: tuple[float, ...] = (0.0,)
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and self.identity == other.identity
+
+    def __hash__(self) -> int:
+        return hash(type(self))
+
+    @property
+    def identity(self) -> Any:
+        """What tells this family from others of its class."""
+        return self.name
+
+    def log_density(self, y: Array, u: Predictors) -> Orders:
+        """Yield the log density or log probability, with its derivatives."""
+        raise NotImplementedError
+
+    def distribution(self, *parameters: Any) -> Any:
+        """Return the frozen scipy distribution, for moments, quantiles and draws."""
+        raise NotImplementedError
+
+    def log_tail_value(self, y: Array, u: Predictors, upper: bool) -> Array:
+        """Return log P(Y > y) if `upper`, and otherwise log P(Y <= y)."""
+        frozen = self.distribution(*self.natural_parameters(u))
+        return frozen.logsf(y) if upper else frozen.logcdf(y)
+
+    def log_tail(self, y: Array, u: Predictors, upper: bool) -> Orders:
+        """Yield `log_tail_value` with its derivatives, by differences unless overridden."""
+        return differences(lambda *v: self.log_tail_value(y, v, upper), u, self.units(u))
+
+    def beneath(self) -> "Family":
+        """Return the family of the latent outcome."""
+        return self
+
+    def information(self, u: Predictors) -> Sequence[Any] | None:
+        """Return the lower triangle of a row's expected information; None leaves it to quadrature."""
+        return None
+
+    def units(self, u: Predictors) -> Predictors:
+        """Return, for each natural predictor, a change that matters to the distribution."""
+        return [1.0] * len(u)
+
+    def natural_parameters(self, u: Predictors) -> list[Any]:
+        return [each.link.inverse(value) for each, value in zip(self.parameters, u, strict=True)]
+
+    def rough_location(self, y: Array) -> Array:
+        """Return each row's own guess at the first natural predictor."""
+        return self.parameters[0].link.forward(y)
+
+    def rough_dispersion(self, y: Array, location: Any) -> Array:
+        """Return a squared residual for each row, given the first natural predictor."""
+        return (self.rough_location(y) - location) ** 2
+
+    def rough_scale(self, dispersion: Any) -> Any:
+        """Return the second natural predictor that suits a mean `rough_dispersion`."""
+        return np.log(dispersion) / 2
+
+    def rough_centre(self, scale: float) -> float:
+        """Return how far `rough_location` lies above the first natural predictor, on average."""
+        return 0.0
+
+    @staticmethod
+    def from_logpdf(
+        function: Callable[..., Array], links: Sequence[str] | Mapping[str, str], **options: Any
+    ) -> "Family":
+        """Make a family from a log density.
+
+        Parameters
+        ----------
+        function : callable
+            ``function(y, location, [scale, [shape]])`` returns one log density per row.
+        links : sequence of str, or dict
+            One link for each parameter; a dict's keys name the parameters in summaries.
+        support : (float, float), optional
+            The range of the response; by default, all numbers.
+        discrete : bool, default False
+            Whether `function` is the log probability of whole numbers.
+        start : sequence of float, optional
+            A plausible value of each parameter.
+        distribution : callable, optional
+            From the parameters to a frozen scipy distribution. Without it, tails,
+            moments and quantiles come from integrating `function`.
+        name : str, optional
+
+        Returns
+        -------
+        Family
+        """
+        from mlereg.families.custom import LogDensityFamily
+
+        return LogDensityFamily(function, links, **options)
+
+
+def collect(orders: Orders, order: int, rows: int) -> Derivatives:
+    """Run a family's generator as far as `order`, and stack what it yields."""
+    value = next(orders)
+    if np.ndim(value) == 0:
+        value = np.full(rows, value)
+    if order == 0:
+        return Derivatives(value)
+    slopes = next(orders)
+    count = len(slopes)
+    gradient = np.empty((count, rows))
+    for i, slope in enumerate(slopes):
+        gradient[i] = slope
+    if order == 1:
+        return Derivatives(value, gradient)
+    return Derivatives(value, gradient, symmetric(next(orders), count, rows))
+
+
+def symmetric(triangle: Sequence[Any], count: int, rows: int) -> Array:
+    """Fill a (count, count, rows) array from its lower triangle."""
+    entries, whole = iter(triangle), np.empty((count, count, rows))
+    for i in range(count):
+        for j in range(i + 1):
+            whole[i, j] = next(entries)
+            if i != j:
+                whole[j, i] = whole[i, j]
+    return whole
+
+
+def take(values: Any, rows: Any) -> Any:
+    """Select rows from a per-row value that may be a shared scalar or None."""
+    return values[rows] if getattr(values, "ndim", 0) else values

@@ -1,0 +1,184 @@
+"""The user's own family: a scipy distribution, or any log density."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from mlereg.derivatives import Array
+from mlereg.errors import DataError, NotApplicableError
+from mlereg.families.base import EQUATIONS, REAL, Family, Orders, Parameter, Predictors, Support
+from mlereg.families.differences import differences
+from mlereg.families.integrated import Integrated
+from mlereg.families.kernels import Kernel
+from mlereg.families.links import IDENTITY, LOG, LOGIT, Link, get_link
+from mlereg.families.location_scale import LocationScale
+
+
+class _ScipyKernel(Kernel):
+    def __init__(self, scipy: Any, shape_link: Link, shape: float) -> None:
+        self.scipy, self.shape_link = scipy, shape_link
+        shapes = [shape_link.inverse(shape)] * scipy.numargs
+        low, self.mean, high = scipy.ppf([0.25, 0.5, 0.75], *shapes)
+        self.sd = (high - low) / 1.349
+
+    def _differences(self, method: Callable[..., Any], u: Predictors) -> Orders:
+        def at(z: Any, *shape: Any) -> Any:
+            return method(z, *map(self.shape_link.inverse, shape))
+
+        return differences(at, u, [1.0] * len(u))
+
+    def log_density(self, z: Any, *shape: Any) -> Orders:
+        return self._differences(self.scipy.logpdf, [z, *shape])
+
+    def log_cdf(self, z: Any, *shape: Any) -> Orders:
+        return self._differences(self.scipy.logcdf, [z, *shape])
+
+    def log_sf(self, z: Any, *shape: Any) -> Orders:
+        return self._differences(self.scipy.logsf, [z, *shape])
+
+
+class ScipyFamily(LocationScale):
+    """A continuous scipy distribution, with equations for ``loc``, ``scale`` and its shape."""
+
+    numerical = True
+    location_is_mean = False
+
+    def __init__(self, scipy: Any) -> None:
+        if scipy.numargs > 1:
+            raise DataError(
+                f"scipy.stats.{scipy.name} has {scipy.numargs} shape parameters "
+                f"({scipy.shapes}), and at most one is supported. Fix the others in a "
+                "function, and pass it to mlereg.Family.from_logpdf."
+            )
+        self.name = f"scipy.stats.{scipy.name}"
+        self.parameters = (Parameter("location", IDENTITY), Parameter("scale", LOG))
+        link = _shape_link(scipy) if scipy.numargs else IDENTITY
+        if scipy.numargs:
+            self.parameters += (Parameter(f"shape {scipy.shapes}", link),)
+            self.rough_shapes = (0.1, -0.1, 2.0, -2.0) if link is IDENTITY else (1.2, 0.0, 2.5)
+        self.kernel = _ScipyKernel(scipy, link, self.rough_shapes[0])
+
+
+def _shape_link(scipy: Any) -> Link:
+    """Choose the link from the shapes for which scipy reports a support."""
+    valid = tuple(not np.isnan(scipy.support(shape)[0]) for shape in (-7.5, -0.01, 0.01, 0.99, 7.5))
+    domains = {
+        (True, True, True, True, True): IDENTITY,
+        (False, False, True, True, True): LOG,
+        (False, False, True, True, False): LOGIT,
+    }
+    if valid not in domains:
+        raise DataError(
+            f"The shape of scipy.stats.{scipy.name} ranges over neither all numbers, the "
+            "positive ones nor (0, 1). Rescale it in a function for mlereg.Family.from_logpdf."
+        )
+    return domains[valid]
+
+
+class LogDensityFamily(Family):
+    """See `Family.from_logpdf`."""
+
+    numerical = True
+    location_is_mean = False
+
+    def __init__(
+        self,
+        function: Callable[..., Array],
+        links: Sequence[str] | Mapping[str, str],
+        *,
+        support: tuple[float | None, float | None] = (None, None),
+        discrete: bool = False,
+        start: Sequence[float] | None = None,
+        distribution: Callable[..., Any] | None = None,
+        name: str | None = None,
+    ) -> None:
+        links = [links] if isinstance(links, str) else links
+        if not 1 <= len(links) <= len(EQUATIONS):
+            raise DataError(f"A family has 1 to 3 parameters, but {len(links)} links were given.")
+        if start is not None and len(start) != len(links):
+            raise DataError(f"start needs {len(links)} values, one per link; got {start!r}.")
+        named = links if isinstance(links, Mapping) else dict(zip(EQUATIONS, links, strict=False))
+        self.function, self.frozen, self.start = function, distribution, start
+        self.name = name or str(getattr(function, "__name__", "custom"))
+        self.parameters = tuple(Parameter(word, get_link(link)) for word, link in named.items())
+        lower = -np.inf if support[0] is None else float(support[0])
+        upper = np.inf if support[1] is None else float(support[1])
+        words = f"{'whole ' if discrete else ''}numbers between {lower:g} and {upper:g}"
+        self.support = Support(words, lower, upper, discrete)
+        if self.support[1:] == REAL[1:]:
+            self.support = REAL
+        if len(links) == len(EQUATIONS):
+            self.rough_shapes = (self._given(2),) if start is not None else (1.0, 0.1, 2.0, -1.0)
+        self.arguments = {
+            "function": function,
+            "links": dict(named),
+            "support": tuple(support),
+            "discrete": discrete,
+            "start": start,
+            "distribution": distribution,
+            "name": self.name,
+        }
+
+    @property
+    def identity(self) -> Any:
+        return self.function, self.parameters
+
+    def _given(self, equation: int) -> float:
+        return float(
+            self.parameters[equation].link.forward(np.asarray(self.start, float)[equation])
+        )
+
+    def _log_density(self, y: Array, *parameters: Any) -> Array:
+        value = np.asarray(self.function(y, *parameters), float)
+        if value.shape != np.broadcast(y, *parameters).shape:
+            raise DataError(
+                f"The log density {self.name!r} must return one value per row, "
+                f"but returned shape {value.shape}. Do not sum it."
+            )
+        return value
+
+    def log_density(self, y: Array, u: Predictors) -> Orders:
+        def at(*v: Any) -> Array:
+            return self._log_density(y, *self.natural_parameters(v))
+
+        # A parameter in unknown units starts from a long step, which then shrinks.
+        size = np.abs(y).max(initial=0.0) or 1.0
+        units = [
+            1.0 if each.link in (LOG, LOGIT) else np.abs(v) + size
+            for each, v in zip(self.parameters, u, strict=True)
+        ]
+        return differences(at, u, units)
+
+    def units(self, u: Predictors) -> Predictors:
+        units: list[Any] = [
+            1.0 if each.link in (LOG, LOGIT) else np.where(v == 0, 1.0, np.abs(v))
+            for each, v in zip(self.parameters, u, strict=True)
+        ]
+        if self.parameters[0].link is IDENTITY and self.support is REAL:
+            frozen = self.distribution(*self.natural_parameters(u))
+            units[0] = frozen.ppf(0.75) - frozen.ppf(0.25)
+        return units
+
+    def distribution(self, *parameters: Any) -> Any:
+        if self.frozen is not None:
+            return self.frozen(*parameters)
+        if self.support.discrete:
+            raise NotApplicableError(
+                f"Tails, moments and quantiles of the discrete family {self.name!r} need "
+                "distribution= in Family.from_logpdf. which='location' works without it."
+            )
+        return Integrated(self._log_density, parameters, self.support, self.name)
+
+    def rough_location(self, y: Array) -> Array:
+        if self.start is not None:
+            return np.full(len(y), self._given(0))
+        link = self.parameters[0].link
+        guess = y if link is IDENTITY else link.forward(0.9 * y + 0.1 * y.mean())
+        return np.where(np.isfinite(guess), guess, 0.0)
+
+    def rough_scale(self, dispersion: Any) -> Any:
+        if self.start is not None:
+            return self._given(1)
+        guess = self.parameters[1].link.forward(np.sqrt(dispersion))
+        return np.where(np.isfinite(guess), guess, 0.0)[()]

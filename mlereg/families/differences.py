@@ -1,0 +1,63 @@
+"""Numerical derivatives of a row-wise function of a few predictors."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+# In units of the predictor. Fourth-order formulas then err by about 1e-10, from
+# truncation and from rounding alike.
+_STEP = 4e-3
+
+
+def differences(
+    function: Callable[..., Any], u: Sequence[Any], units: Sequence[Any], adapt: bool = True
+) -> Iterator[Any]:
+    """Yield ``function(*u)``, its gradient and the lower triangle of its Hessian.
+
+    The cost depends on the number of predictors alone. With `adapt`, `function`
+    is a log probability, and a row's step shrinks until that changes little.
+    """
+    centre = function(*u)
+    yield centre
+
+    def moved(times: int, steps: dict[int, Any]) -> Any:
+        return function(*(v + times * steps[i] if i in steps else v for i, v in enumerate(u)))
+
+    def bend(steps: dict[int, Any]) -> Any:
+        return _bend(centre, [moved(times, steps) for times in (-2, -1, 1, 2)])
+
+    steps, lines = [], []
+    for i, unit in enumerate(units):
+        step = _STEP * unit
+        for _ in range(12):
+            step = (u[i] + step) - u[i]  # exactly representable
+            low, high = moved(-2, {i: step}), moved(2, {i: step})
+            if not adapt:
+                break
+            change = np.sqrt(np.abs(high + low - 2 * centre)) + np.abs(high - low) / 20
+            excess = np.where(np.isfinite(change), change / (2 * _STEP), 30.0)
+            too_long = (excess > 4) & np.isfinite(centre)
+            if not too_long.any():
+                break
+            step = step / np.where(too_long, np.minimum(excess, 1e4), 1.0)
+        steps.append(step)
+        lines.append([low, moved(-1, {i: step}), moved(1, {i: step}), high])
+    yield [
+        (8 * (line[2] - line[1]) - (line[3] - line[0])) / (12 * step)
+        for line, step in zip(lines, steps, strict=True)
+    ]
+
+    bends, triangle = [_bend(centre, line) for line in lines], []
+    for i, step in enumerate(steps):
+        for j in range(i):
+            joint = bend({i: step, j: steps[j]})
+            triangle.append((joint - bends[i] - bends[j]) / (2 * step * steps[j]))
+        triangle.append(bends[i] / step**2)
+    yield triangle
+
+
+def _bend(centre: Any, line: Sequence[Any]) -> Any:
+    """Return the second derivative times the squared step, from values at -2, -1, 1 and 2 steps."""
+    far_low, low, high, far_high = (value - centre for value in line)
+    return (16 * (low + high) - (far_low + far_high)) / 12

@@ -1,0 +1,64 @@
+"""Links: maps between a parameter and its linear predictor."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from mlereg.errors import DataError, nearest
+
+
+@dataclass(frozen=True)
+class Link:
+    """A link, its inverse, and the first two derivatives of the inverse.
+
+    Outside the predictor's domain the inverse is NaN.
+    """
+
+    name: str
+    forward: Callable[[Any], Any] = field(compare=False)
+    inverse: Callable[[Any], Any] = field(compare=False)
+    slopes: Callable[[Any], tuple[Any, Any]] = field(compare=False)
+
+
+def softplus(x: Any) -> Any:
+    """Return log(1 + exp(x)); several times as fast as ``np.logaddexp``."""
+    return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
+
+
+def _logit_slopes(eta: Any) -> tuple[Any, Any]:
+    p, q = special.expit(eta), special.expit(-eta)
+    return p * q, p * q * (q - p)
+
+
+def _exp_slopes(eta: Any) -> tuple[Any, Any]:
+    return (np.exp(eta),) * 2
+
+
+IDENTITY = Link("identity", np.positive, np.positive, lambda eta: (1.0, 0.0))
+LOG = Link("log", np.log, np.exp, _exp_slopes)
+LOGIT = Link("logit", special.logit, special.expit, _logit_slopes)
+INVERSE = Link("inverse", np.reciprocal, np.reciprocal, lambda eta: (-(eta**-2), 2 * eta**-3))
+SQRT = Link(
+    "sqrt", np.sqrt, lambda eta: np.where(eta > 0, eta**2, np.nan), lambda eta: (2 * eta, 2.0)
+)
+SOFTPLUS = Link(
+    "softplus",
+    lambda value: value + np.log(-np.expm1(-value)),
+    softplus,
+    lambda eta: (special.expit(eta), _logit_slopes(eta)[0]),
+)
+LOG_ABOVE_ONE = Link(
+    "log(mean - 1)", lambda mean: np.log(mean - 1), lambda eta: 1 + np.exp(eta), _exp_slopes
+)
+
+LINKS = {link.name: link for link in (IDENTITY, LOG, LOGIT, INVERSE, SQRT, SOFTPLUS)}
+
+
+def get_link(name: str) -> Link:
+    """Look up a link by name."""
+    if not isinstance(name, str) or name not in LINKS:
+        raise DataError(f"Unknown link {name!r}. {nearest(name, LINKS)}")
+    return LINKS[name]

@@ -1,0 +1,112 @@
+"""Special functions in forms that keep their digits at extreme arguments."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+LOG_ROOT_2PI = 0.5 * np.log(2 * np.pi)
+
+# Bernoulli numbers B2 to B14: from x = 10 up, Stirling's series is exact to rounding.
+_BERNOULLI = np.array([1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6])
+_EVEN = 2.0 * np.arange(1, 8)
+_SERIES_FROM = 10
+_UNDERFLOW = 1e-280
+_NODES, _WEIGHTS = np.polynomial.laguerre.laggauss(16)
+
+
+def _polynomial(coefficients: Any, x: Any) -> Any:
+    total = coefficients[-1] * x
+    for coefficient in coefficients[-2:0:-1]:
+        total += coefficient
+        total *= x
+    return total + coefficients[0]
+
+
+def stirling_error(x: Any) -> Iterator[Any]:
+    """Yield log Gamma(x) less Stirling's approximation, then its two derivatives.
+
+    Densities written with it do not cancel when a shape parameter is huge.
+    """
+    small = x < _SERIES_FROM
+    inverse, log = 1 / x, np.log(x)
+    square = inverse * inverse
+
+    def choose(direct: Callable[[], Any], factor: Any, coefficients: Any) -> Any:
+        if np.all(small):
+            return direct()
+        series = factor * _polynomial(coefficients, square)
+        return np.where(small, direct(), series) if np.any(small) else series
+
+    yield choose(
+        lambda: special.gammaln(x) - (x - 0.5) * log + x - LOG_ROOT_2PI,
+        inverse,
+        _BERNOULLI / (_EVEN * (_EVEN - 1)),
+    )
+    yield choose(lambda: special.digamma(x) - log + inverse / 2, square, -_BERNOULLI / _EVEN)
+    yield choose(lambda: _trigamma(x) - inverse - square / 2, square * inverse, _BERNOULLI)
+
+
+def _trigamma(x: Any) -> Any:
+    """Recur upwards to the series; ten times as fast as scipy's polygamma."""
+    total = sum(1 / (x + shift) ** 2 for shift in range(_SERIES_FROM))
+    inverse = 1 / (x + _SERIES_FROM)
+    square = inverse * inverse
+    return total + inverse + square / 2 + square * inverse * _polynomial(_BERNOULLI, square)
+
+
+def log1p_and_excess(x: Any, one_plus_x: Any) -> tuple[Any, Any]:
+    """Return log(1 + x) and log(1 + x) - x, given 1 + x computed without cancellation."""
+    near = np.abs(x) < 0.01
+    series = x * x * _polynomial([(-1) ** (k + 1) / k for k in range(2, 9)], x)
+    log = np.where(near, x + series, np.log(one_plus_x))
+    return log, np.where(near, series, log - x)
+
+
+def log1mexp(x: Any) -> Any:
+    """Return log(1 - exp(x)) for x below 0."""
+    return np.where(x > -0.7, np.log(-np.expm1(x)), np.log1p(-np.exp(x)))
+
+
+def log_gamma_tail(shape: Any, x: Any, upper: bool) -> Any:
+    """Return the log of a regularised incomplete gamma function."""
+    plain = special.gammaincc(shape, x) if upper else special.gammainc(shape, x)
+
+    def far(a: Any, x: Any) -> Any:
+        return _far_tail(lambda t: a * t - np.exp(t) - special.gammaln(a), np.log(x), a - x)
+
+    return log_or_far(plain, far, shape, x)
+
+
+def log_beta_tail(a: Any, b: Any, logit: Any) -> Any:
+    """Return log I_x(a, b), the lower tail of a beta distribution, given the logit of x."""
+    a, b, logit = np.broadcast_arrays(a, b, logit)
+    # Near 1, x has lost the digits that 1 - x still has.
+    high = logit > 8
+    plain = special.betainc(a, b, special.expit(logit))
+    plain[high] = special.betaincc(b[high], a[high], special.expit(-logit[high]))
+    return log_or_far(plain, far_beta_tail, a, b, logit)
+
+
+def far_beta_tail(a: Any, b: Any, logit: Any) -> Any:
+    """Return log I_x(a, b) where it is too small for a float."""
+
+    def log_density(t: Any) -> Any:
+        return a * special.log_expit(t) + b * special.log_expit(-t) - special.betaln(a, b)
+
+    return _far_tail(log_density, logit, a * special.expit(-logit) - b * special.expit(logit))
+
+
+def log_or_far(probability: Any, far: Callable[..., Any], *arguments: Any) -> Any:
+    """Take logs, and call `far` on the rows whose probability underflows."""
+    log, lost = np.log(probability), probability < _UNDERFLOW
+    if lost.any():
+        log[lost] = far(*(np.broadcast_to(each, lost.shape)[lost] for each in arguments))
+    return log
+
+
+def _far_tail(log_density: Callable[[Any], Any], edge: Any, slope: Any) -> Any:
+    """Integrate outwards from `edge`, where the density is all but exponential."""
+    logs = log_density(edge - _NODES[:, None] / slope) + (_NODES + np.log(_WEIGHTS))[:, None]
+    return special.logsumexp(logs, axis=0) - np.log(np.abs(slope))
