@@ -1,0 +1,1 @@
+"""Sum row derivatives over blocks, and find the maximum of the sum."""

@@ -1,0 +1,135 @@
+"""Aligned rows of everything that the likelihood reads."""
+
+import operator
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+
+from mlereg.derivatives import Array
+from mlereg.families.base import take
+from mlereg.families.linked import Outcome
+from mlereg.likelihood.matrix import Matrix
+
+T = TypeVar("T")
+
+# Small enough that a block's columns and temporaries stay in cache.
+BLOCK_ROWS = 8192
+
+
+class Summable(Protocol):
+    """Anything that can be summed block by block."""
+
+    def total(
+        self, function: Callable[["Block"], T], combine: Callable[[T, T], T] = operator.add
+    ) -> T:
+        """Apply `function` to every block and combine the results in a fixed order."""
+
+
+class Rows(Summable, Protocol):
+    """A model's rows: in memory, or in partitions elsewhere."""
+
+    def on_sample(self, function: Callable[["Block"], T], step: int) -> T:
+        """Apply `function` to one block that holds about one row in `step`."""
+
+    def map(self, change: Callable[["Block"], "Block"]) -> "Rows":
+        """Return the same rows with `change` applied to every block."""
+
+
+def sample_step(count: int, width: int) -> int:
+    """Return how thinly to sample `count` rows for a first fit; 1 means not at all."""
+    wanted = max(min(count // 16, 100_000), 4_000, 150 * width)
+    return count // wanted if count >= 5 * wanted else 1
+
+
+def sample_rows(count: int, step: int) -> Array:
+    """Pick one row from each run of `step`, at a place that no periodic order can match."""
+    starts = np.arange(0, count, step)
+    rows = starts + np.random.default_rng(0).integers(step, size=len(starts))
+    return rows[rows < count]
+
+
+def add_each(left: Sequence[Any], right: Sequence[Any]) -> list[Any]:
+    """Combine blocks' results that are lists of sums."""
+    return list(map(operator.add, left, right))
+
+
+@dataclass(frozen=True)
+class Block:
+    """The outcome, a design and an offset for each equation, and the likelihood's weights.
+
+    `first` is the position of the first row in the block that this one was cut from.
+    """
+
+    outcome: Outcome
+    matrices: tuple[Matrix, ...]
+    offsets: tuple[Array | None, ...]
+    weights: Array | None = None
+    first: int = 0
+
+    def __len__(self) -> int:
+        return self.matrices[0].rows
+
+    @property
+    def row_weights(self) -> Array:
+        return np.ones(len(self)) if self.weights is None else self.weights
+
+    def weigh(self, values: Any) -> Any:
+        return values if self.weights is None else values * self.weights
+
+    def take(self, rows: Any) -> "Block":
+        return Block(
+            self.outcome.take(rows),
+            tuple(matrix.take(rows) for matrix in self.matrices),
+            tuple(take(offset, rows) for offset in self.offsets),
+            take(self.weights, rows),
+            self.first + (rows.start or 0) if isinstance(rows, slice) else 0,
+        )
+
+    def predictors(self, coefficients: Sequence[Array]) -> list[Any]:
+        """Return each equation's linear predictor."""
+        parts = zip(self.matrices, self.offsets, coefficients, strict=True)
+        return [
+            matrix.dot(values) if offset is None else matrix.dot(values) + offset
+            for matrix, offset, values in parts
+        ]
+
+    @cached_property
+    def spans(self) -> list[slice]:
+        # With many dummies a block's sums outweigh its rows, so blocks grow to match.
+        dummies = sum(matrix.width - len(matrix.dense) for matrix in self.matrices)
+        size = BLOCK_ROWS * min(1 + dummies // 25, 32)
+        return [slice(start, start + size) for start in range(0, max(len(self), 1), size)]
+
+    @cached_property
+    def pieces(self) -> list["Block"]:
+        return [replace(self)] if len(self.spans) == 1 else [self.take(s) for s in self.spans]
+
+    def total(
+        self, function: Callable[["Block"], T], combine: Callable[[T, T], T] = operator.add
+    ) -> T:
+        with np.errstate(all="ignore"):
+            return reduce(combine, map(function, self.pieces))
+
+    def map(self, change: Callable[["Block"], "Block"]) -> "Block":
+        return change(self)
+
+    def per_row(self, function: Callable[["Block"], Array]) -> Array:
+        """Join the blocks' results, which have rows on their last axis."""
+        with np.errstate(all="ignore"):
+            return np.concatenate([function(piece) for piece in self.pieces], axis=-1)
+
+    def sample(self, step: int) -> "Block":
+        if step not in self._samples:
+            self._samples[step] = self.take(sample_rows(len(self), step))
+        return self._samples[step]
+
+    @cached_property
+    def _samples(self) -> dict[int, "Block"]:
+        return {}
+
+    def on_sample(self, function: Callable[["Block"], T], step: int) -> T:
+        with np.errstate(all="ignore"):
+            return function(self.sample(step))

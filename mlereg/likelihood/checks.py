@@ -1,0 +1,85 @@
+"""Row-level signs that a stationary point is no estimate, or lies at a family's limit."""
+
+from functools import partial
+
+import numpy as np
+
+from mlereg.derivatives import Array
+from mlereg.likelihood.basis import independent_columns, triangular_factor
+from mlereg.likelihood.block import Block
+from mlereg.likelihood.matrix import Matrix
+from mlereg.likelihood.objective import Likelihood, Predictor
+
+KINK, EDGE, SPIKE = "kink", "edge", "spike"
+
+
+def spike_rows(predictor: Predictor, point: Array, block: Block) -> Array:
+    """Flag rows whose spread has shrunk to the rounding error of their location."""
+    curvature = np.abs(predictor.row_derivatives(point, 2, block).hessian[0, 0])
+    magnitude = block.matrices[0].absolute().dot(np.abs(predictor.split(point)[0]))
+    if block.offsets[0] is not None:
+        magnitude = magnitude + np.abs(block.offsets[0])
+    return np.sqrt(curvature) * magnitude > 2e13
+
+
+def flaw(likelihood: Likelihood, point: Array, hessian: Array) -> str | None:
+    """Return why a point that passed Newton's test is still no estimate."""
+    predictor = likelihood.predictor
+    # Any spike makes some coefficient this precise, so that a good fit skips the pass.
+    precision = np.abs(point) * np.sqrt(np.abs(hessian.diagonal()))
+    if precision.max(initial=0.0) > 1e9 and likelihood.total(
+        lambda block: spike_rows(predictor, point, block).sum()
+    ):
+        return SPIKE
+    return irregularity(likelihood, point)
+
+
+def irregularity(likelihood: Likelihood, point: Array) -> str | None:
+    """For a user's density, return whether rows sit at a kink or at the edge of the support."""
+    if not likelihood.predictor.linked.family.numerical:
+        return None
+    lost, change, curvature = likelihood.total(partial(_nudge, likelihood.predictor, point))
+    if lost.any():
+        return EDGE
+    return KINK if (change > 0.4 * curvature).any() else None
+
+
+def _nudge(predictor: Predictor, point: Array, block: Block) -> Array:
+    """Move each predictor by 3% of a row's own uncertainty, which a smooth density barely feels."""
+    predictors = block.predictors(predictor.split(point))
+    here = predictor.linked.log_likelihood(block.outcome, predictors, 2)
+    sums = np.zeros((3, len(predictors)))
+    for i, slopes in enumerate(here.gradient):
+        bend = np.nan_to_num(here.hessian[i, i])
+        nudge = np.nan_to_num(0.03 / np.sqrt(np.abs(bend) + np.nanmean(slopes**2)), posinf=0.0)
+        for way in (-1, 1):
+            moved = [*predictors[:i], predictors[i] + way * nudge, *predictors[i + 1 :]]
+            there = predictor.linked.log_likelihood(block.outcome, moved, 2)
+            change = np.nansum(np.abs(there.hessian[i, i] - bend))
+            sums[:, i] += (~np.isfinite(there.value)).sum(), change, np.abs(bend).sum()
+    return sums
+
+
+def limit_directions(likelihood: Likelihood, point: Array, step: Array) -> Array:
+    """Return working directions that move only rows bound for the family's limiting model."""
+    predictor, limit = likelihood.predictor, likelihood.predictor.linked.family.limit
+    if limit is None:
+        return np.zeros((len(point), 0))
+    span = predictor.spans[limit.equation]
+
+    def staying(block: Block) -> tuple[Matrix, Array]:
+        now, then = (
+            predictor.linked.natural(block.predictors(predictor.split(at)))[limit.equation]
+            for at in (point, point + step)
+        )
+        leaving = (limit.sign * now > 7) & (limit.sign * (then - now) > 0.02)
+        # Rows that have already arrived have no say in the step.
+        leaving = leaving | (limit.sign * now > 25)
+        return block.matrices[limit.equation], np.broadcast_to(~leaving, len(block)).astype(float)
+
+    kept, _, aliases = independent_columns(triangular_factor(likelihood, staying))
+    loose = np.setdiff1d(np.arange(span.stop - span.start), kept)
+    directions = np.zeros((len(point), len(loose)))
+    directions[span.start + kept] = -aliases
+    directions[span.start + loose] = np.eye(len(loose))
+    return directions

@@ -1,0 +1,252 @@
+"""Find a regression's maximum: choose starts, climb from them, and keep the best checked end."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import islice
+
+import numpy as np
+
+from mlereg.derivatives import Array, Derivatives, Objective
+from mlereg.likelihood import checks
+from mlereg.likelihood.basis import Basis, independent_columns, triangular_factor
+from mlereg.likelihood.block import Block, sample_step
+from mlereg.likelihood.matrix import Matrix
+from mlereg.likelihood.objective import Likelihood, Predictor
+from mlereg.likelihood.restricted import Restricted
+from mlereg.likelihood.starts import Starts
+from mlereg.optimize.methods import NELDER_MEAD, NEWTON, approach
+from mlereg.optimize.newton import Settings, newton
+from mlereg.optimize.optimum import Optimum, Stop
+from mlereg.optimize.quadratic import Quadratic, inflation, inverse_root
+from mlereg.optimize.subspace import Subspace
+
+# Per row. It leaves the Hessian, and so the standard errors, right to about 1e-8.
+_TOLERANCE = 1e-17
+_ILL_CONDITIONED = 1e8
+# With fewer rows than this per coefficient, a varying scale may have several maxima.
+_FEW_ROWS = 12
+
+
+@dataclass(frozen=True)
+class Request:
+    """What to maximise and how. `start` and `fixed` are in the design's own coefficients.
+
+    A `refit` follows a known maximum, so it tries only its own start and the first automatic one.
+    """
+
+    start: Array | None = None
+    fixed: Mapping[int, float] = field(default_factory=dict)
+    method: str | None = None
+    maxiter: int | None = None
+    reml: bool = False
+    refit: bool = False
+    report: Callable[[int, float, float], None] | None = None
+
+
+@dataclass(frozen=True)
+class Solution:
+    """The end of one climb, in the working basis of `likelihood`.
+
+    Attributes
+    ----------
+    flaw
+        Why a stationary point is no estimate.
+    at_limit
+        Directions in which the family has reached its limiting model.
+    """
+
+    likelihood: Likelihood
+    optimum: Optimum
+    flaw: str | None = None
+    at_limit: Array | None = None
+
+    @property
+    def found(self) -> bool:
+        return self.optimum.is_maximum and self.flaw is None
+
+    @property
+    def params(self) -> Array:
+        return self.likelihood.predictor.to_raw(self.optimum.point)
+
+
+def search(likelihood: Likelihood, request: Request) -> Solution:
+    """Return the highest checked maximum, or failing any, the most telling dead end."""
+    widths = [basis.width for basis in likelihood.predictor.bases]
+    thorough = max(widths[1:], default=0) > 1 and likelihood.count < _FEW_ROWS * sum(widths)
+    ends: list[Solution] = []
+    with np.errstate(all="ignore"):
+        for end in _climbs(likelihood, request):
+            ends.append(end)
+            if end.found and (request.refit or not thorough or len(ends) >= 8):
+                break
+            if request.refit and len(ends) == 2:
+                break
+            if end.optimum.stop is Stop.ITERATIONS and request.maxiter is not None:
+                break
+    best = ends[0]
+    for end in ends[1:]:
+        higher = end.optimum.value > best.optimum.value + 1e-7
+        if end.found > best.found or (end.found and higher) or not best.optimum.derivatives.finite:
+            best = end
+    return best
+
+
+def _climbs(likelihood: Likelihood, request: Request) -> Iterator[Solution]:
+    predictor = likelihood.predictor
+    width = predictor.spans[-1].stop
+    step = sample_step(likelihood.count, width)
+    if request.start is not None:
+        yield climb(likelihood, predictor.to_working(request.start), request)
+    elif step > 1 and not (request.fixed or request.reml):
+        pilot = likelihood.rows.on_sample(partial(_pilot, predictor), step)
+        if pilot is not None:
+            yield climb(likelihood, pilot[0], request, information=pilot[1] * likelihood.size)
+    starts, centre, climbed = Starts(likelihood), None, 0
+    # Further starts cost a small fit little, and a large one that has no maximum a lot.
+    spare = int(np.clip(3e7 // (likelihood.count * (width + 10) ** 2), 0, 24))
+    for start in starts:
+        end = climb(likelihood, start, request)
+        yield end
+        if end.optimum.derivatives.finite:
+            centre, climbed = start if climbed < 2 else centre, climbed + 1
+        if climbed > spare + 1:
+            return
+    if centre is None:
+        yield climb(likelihood, np.zeros(width), request)
+    elif len(predictor.bases) > 1 and spare:
+        # Short steps follow the slope, and so cannot leap a low ridge into a spike.
+        yield climb(likelihood, centre, request, longest=0.5)
+        for start in starts.scattered(centre, spare):
+            yield climb(likelihood, start, request, longest=np.sqrt(likelihood.size))
+
+
+def _pilot(predictor: Predictor, sample: Block) -> tuple[Array, Array] | None:
+    """Fit a sample; return its maximum and its information per row."""
+    likelihood = Likelihood(sample, predictor, len(sample), float(sample.row_weights.sum()))
+    for start in islice(Starts(likelihood), 3):
+        end = newton(likelihood, start, Settings(maxiter=20, tolerance=1e-3))
+        if end.stop is Stop.CRITICAL:
+            return end.point, -end.derivatives.hessian / likelihood.size
+        if end.stop is not Stop.NOT_FINITE:
+            break
+    return None
+
+
+def climb(
+    likelihood: Likelihood,
+    start: Array,
+    request: Request,
+    information: Array | None = None,
+    longest: float = np.inf,
+) -> Solution:
+    """Climb from one working point, and check the end."""
+    in_memory = isinstance(likelihood.rows, Block)
+    settings = Settings(
+        maxiter=200 if request.maxiter is None else request.maxiter,
+        tolerance=_TOLERANCE * likelihood.size,
+        # Where a pass is dominated by reading the data, each may as well bring a Hessian.
+        trial_order=1 if information is not None and in_memory else 2,
+        longest=longest,
+        report=request.report,
+    )
+    end = _ascend(likelihood, start, request, settings, information)
+    for _ in range(2):
+        rebased = _rebase(likelihood, end) if _needs_new_basis(likelihood, end, request) else None
+        if rebased is None:
+            break
+        again = _ascend(*rebased, replace(request, method=None), settings)
+        likelihood, end = rebased[0], replace(again, iterations=end.iterations + again.iterations)
+    at_limit = None
+    if end.stop is Stop.FLAT:
+        held = checks.limit_directions(likelihood, end.point, end.step)
+        if held.size:
+            rest = _ascend(
+                likelihood, end.point, replace(request, method=None), settings, held=held
+            )
+            if rest.is_maximum:
+                end, at_limit = replace(rest, iterations=end.iterations + rest.iterations), held
+    if not end.is_maximum:
+        return Solution(likelihood, end)
+    hessian = end.derivatives.hessian
+    if len(hessian) < len(end.point):
+        hessian = likelihood(end.point, 2).hessian
+    return Solution(likelihood, end, checks.flaw(likelihood, end.point, hessian), at_limit)
+
+
+def _ascend(
+    likelihood: Likelihood,
+    start: Array,
+    request: Request,
+    settings: Settings,
+    information: Array | None = None,
+    held: Array | None = None,
+) -> Optimum:
+    """Run the optimiser with the fixed coefficients and the `held` directions kept still."""
+    objective: Objective = Restricted(likelihood) if request.reml else likelihood
+
+    def scoring(point: Array, order: int) -> Derivatives:
+        return likelihood.total(partial(likelihood.predictor.outer_product, point))
+
+    outer: Objective = scoring
+    space = _free_space(likelihood, start, request.fixed, held)
+    if space is not None:
+        objective, outer, start = space.restrict(objective), space.restrict(outer), space.zero
+    iterations = 0
+    if request.method not in (None, NEWTON) and (here := objective(start, 2)).finite:
+        model = Quadratic(here)
+        units = np.where(model.units > 0, model.units, 1.0)
+        axes = np.diag(1 / units) if model.axes is None else model.axes
+        patient = request.maxiter is None and request.method == NELDER_MEAD
+        limit = replace(settings, maxiter=200 * len(start)) if patient else settings
+        start, iterations = approach(
+            str(request.method), objective, start, axes, limit, lambda point: outer(point, 2)
+        )
+    end = newton(objective, start, settings, information)
+    end = replace(end, iterations=end.iterations + iterations) if iterations else end
+    return end if space is None else space.lift(end)
+
+
+def _free_space(
+    likelihood: Likelihood, start: Array, fixed: Mapping[int, float], held: Array | None
+) -> Subspace | None:
+    if not fixed and held is None:
+        return None
+    rows = likelihood.predictor.to_raw(np.eye(len(start)))[list(fixed)]
+    values = np.array(list(fixed.values()), float)
+    if held is not None:
+        rows, values = np.vstack([rows, held.T]), np.concatenate([values, start @ held])
+    return Subspace.solving(rows, values, start, np.ones(len(start)))
+
+
+def _needs_new_basis(likelihood: Likelihood, end: Optimum, request: Request) -> bool:
+    """Whether rows' weights, such as 1 / sigma^2, differ enough to spoil the conditioning."""
+    if end.stop in (Stop.FLAT, Stop.NOT_FINITE):
+        return False
+    if end.stop is Stop.ITERATIONS and request.maxiter is not None:
+        return False
+    hessian = end.derivatives.hessian
+    if len(hessian) < len(end.point):
+        hessian = likelihood(end.point, 2).hessian
+    elif end.axes is not None and inflation(-hessian, end.axes) < _ILL_CONDITIONED:
+        return False
+    location = -hessian[likelihood.predictor.spans[0], likelihood.predictor.spans[0]]
+    root = inverse_root(location)
+    return root is None or inflation(location, root) > _ILL_CONDITIONED
+
+
+def _rebase(likelihood: Likelihood, end: Optimum) -> tuple[Likelihood, Array] | None:
+    """Orthogonalise the location's columns under their rows' curvature; move the point along."""
+    predictor = likelihood.predictor
+
+    def weighted(block: Block) -> tuple[Matrix, Array]:
+        rows = predictor.row_derivatives(end.point, 2, block)
+        return block.matrices[0], block.weigh(np.abs(rows.hessian[0, 0]))
+
+    whole = triangular_factor(likelihood, weighted)
+    if not np.isfinite(whole).all() or len(independent_columns(whole)[0]) < len(whole):
+        return None
+    old, (location, *others) = predictor.bases[0], predictor.split(end.point)
+    basis = Basis(old.width, whole if old.triangle is None else whole @ old.triangle)
+    predictor = Predictor(predictor.linked, (basis, *predictor.bases[1:]))
+    return replace(likelihood, predictor=predictor), np.concatenate([whole @ location, *others])

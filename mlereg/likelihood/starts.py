@@ -1,0 +1,132 @@
+"""Starting values, from least squares on each row's own rough guess."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from mlereg.derivatives import Array
+from mlereg.likelihood.basis import grams
+from mlereg.likelihood.block import Block, add_each
+from mlereg.likelihood.objective import Likelihood, Predictor
+from mlereg.optimize.quadratic import inverse_root
+
+# The mean log of a squared standard normal, once a thousandth is added to guard the log.
+_MEAN_LOG_SQUARE = -1.19
+
+
+class Starts:
+    """Starting points in working coefficients. Each is made only when it is asked for."""
+
+    def __init__(self, likelihood: Likelihood) -> None:
+        self.likelihood, self.predictor = likelihood, likelihood.predictor
+        self.linked = self.predictor.linked
+        count = len(self.predictor.bases)
+        target, mean, self.squares, *sums = likelihood.total(
+            partial(_location_sums, self.predictor), add_each
+        )
+        roots = [inverse_root(gram) for gram in sums[:count]]
+        self.roots = [
+            np.full_like(gram, np.nan) if root is None else root
+            for gram, root in zip(sums, roots, strict=False)
+        ]
+        self.ones = [self._regress(i, sums[count + i]) for i in range(count)]
+        self.offsets = [self._regress(i, sums[2 * count + i]) for i in range(count)]
+        self.mean = mean / likelihood.size
+        self.regressed = self._regress(0, target) - self.offsets[0]
+
+    def _regress(self, equation: int, sums: Array) -> Array:
+        return self.roots[equation] @ (sums @ self.roots[equation])
+
+    def constant(self, equation: int, natural: Any) -> Array:
+        """Return the coefficients that come closest to one natural predictor for all rows."""
+        level = self.linked.linear(equation, np.float64(natural))
+        return level * self.ones[equation] - self.offsets[equation]
+
+    def _dispersion(self, location: Array) -> float:
+        return self.likelihood.total(partial(_dispersion, self.predictor, location))
+
+    def fits_perfectly(self) -> bool:
+        """Whether the location explains the response to within rounding."""
+        return bool(self._dispersion(self.regressed) <= 1e-24 * self.squares)
+
+    def __iter__(self) -> Iterator[Array]:
+        """Yield the most promising point first."""
+        yield from self._completed(self.regressed, vary_scale=True)
+        yield from self._completed(self.constant(0, self.mean), vary_scale=False)
+
+    def _completed(self, location: Array, vary_scale: bool) -> Iterator[Array]:
+        family, count = self.linked.family, len(self.ones)
+        if not np.isfinite(location).all():
+            return
+        if count == 1:
+            yield location
+            return
+        dispersion = self._dispersion(location) / self.likelihood.size
+        scale = family.rough_scale(dispersion)
+        scales = [(scale, self.constant(1, scale))]
+        if vary_scale and family.scale_is_spread and len(self.ones[1]) > 1:
+            sums = self.likelihood.total(partial(_scale_sums, self.predictor, location, dispersion))
+            scales.insert(0, (scale, self._regress(1, sums) - self.offsets[1]))
+        if family.numerical:
+            # A density with an edge needs a scale wide enough to cover every row.
+            scales += [(scale + wider, self.constant(1, scale + wider)) for wider in (1, 2.5, 5)]
+        shapes = [[self.constant(2, s)] for s in family.rough_shapes] if count > 2 else [[]]
+        for shape in shapes:
+            for natural, coefficients in scales:
+                shift = 0.0 if 0 in self.linked.relinked else family.rough_centre(natural)
+                yield np.concatenate([location - shift * self.ones[0], coefficients, *shape])
+
+    def scattered(self, centre: Array, count: int) -> Iterator[Array]:
+        """Yield seeded points at which each predictor is off by about one row's uncertainty."""
+
+        def squared_slopes(block: Block) -> Array:
+            slopes = self.predictor.row_derivatives(centre, 1, block).gradient
+            return block.weigh(slopes**2).sum(axis=1)
+
+        size, generator = self.likelihood.size, np.random.default_rng(0)
+        spreads = size / np.sqrt(self.likelihood.total(squared_slopes))
+        for _ in range(count):
+            moves = [
+                root @ generator.normal(size=len(root)) * spread / np.sqrt(max(len(root), 1))
+                for root, spread in zip(self.roots, spreads, strict=True)
+            ]
+            move = np.concatenate(moves) * generator.uniform(0.3, 1.5)
+            for _ in range(8):
+                if self.likelihood(centre + move, 0).finite:
+                    yield centre + move
+                    break
+                move /= 1.5
+
+
+def _location_sums(predictor: Predictor, block: Block) -> list[Any]:
+    linked, weights = predictor.linked, block.row_weights
+    guess = linked.family.rough_location(block.outcome.y)
+    ones = [matrix.sums(weights) for matrix in block.matrices]
+    offsets = [
+        np.zeros(matrix.width) if offset is None else matrix.sums(block.weigh(offset))
+        for matrix, offset in zip(block.matrices, block.offsets, strict=True)
+    ]
+    target = block.matrices[0].sums(block.weigh(linked.linear(0, guess)))
+    return [target, weights @ guess, weights @ guess**2, *grams(block), *ones, *offsets]
+
+
+def _row_dispersion(predictor: Predictor, location: Array, block: Block) -> Array:
+    linked, outcome, offset = predictor.linked, block.outcome, block.offsets[0]
+    fitted = block.matrices[0].dot(location) + (0.0 if offset is None else offset)
+    dispersion = linked.family.rough_dispersion(outcome.y, linked.natural_one(0, fitted))
+    return dispersion if outcome.var_weights is None else dispersion * outcome.var_weights
+
+
+def _dispersion(predictor: Predictor, location: Array, block: Block) -> float:
+    return block.weigh(_row_dispersion(predictor, location, block)).sum()
+
+
+def _scale_sums(predictor: Predictor, location: Array, mean: float, block: Block) -> Array:
+    linked = predictor.linked
+    dispersion = _row_dispersion(predictor, location, block) + mean / 1000
+    # The constants undo the bias of regressing log |residual|, or |residual| itself.
+    unbiased = np.pi / 2 if 1 in linked.relinked else np.exp(-_MEAN_LOG_SQUARE)
+    target = linked.linear(1, linked.family.rough_scale(dispersion * unbiased))
+    return block.matrices[1].sums(block.weigh(target))
