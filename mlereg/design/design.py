@@ -1,0 +1,187 @@
+"""A learnt design: all that is needed to turn rows into a block, and none of the rows."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from mlereg.derivatives import Array
+from mlereg.design.columns import Coded, Table, code
+from mlereg.design.equations import Equation, build_matrices
+from mlereg.design.factors import Factor, Value
+from mlereg.design.helpers import Bounds
+from mlereg.design.levels import recode
+from mlereg.design.plan import table_arguments
+from mlereg.design.response import CENSOR, TRUNCATE, limits_of, observe
+from mlereg.errors import DataError, listing
+from mlereg.families.base import Family
+from mlereg.families.linked import Outcome
+from mlereg.likelihood.block import Block
+from mlereg.likelihood.matrix import Matrix
+
+PREFIXES = ("", "scale_", "shape_")
+
+
+@dataclass(frozen=True)
+class Design:
+    """The response, factors and equations of a model.
+
+    Attributes
+    ----------
+    arguments
+        Each weight and limit in use: a number for all rows, a column's name, or
+        None if it came as an array.
+    weight_unit
+        The mean probability weight, by which those weights are divided.
+    from_arrays
+        Whether the model was given matrices, whose columns are the factors.
+    """
+
+    family: Family
+    response: Factor
+    factors: dict[str, Factor]
+    equations: tuple[Equation, ...]
+    arguments: dict[str, float | str | None]
+    weight_unit: float = 1.0
+    from_arrays: bool = False
+
+    @cached_property
+    def names(self) -> list[str]:
+        """The coefficients' names."""
+        pairs = zip(PREFIXES, self.equations, strict=False)
+        return [prefix + name for prefix, equation in pairs for name in equation.fitted_names]
+
+    @property
+    def omitted(self) -> list[str]:
+        pairs = zip(PREFIXES, self.equations, strict=False)
+        return [prefix + each.names[i] for prefix, each in pairs for i in each.left_out]
+
+    @property
+    def terms(self) -> list[str]:
+        """The term of each coefficient."""
+        pairs = [
+            (p, each.terms, each.kept) for p, each in zip(PREFIXES, self.equations, strict=False)
+        ]
+        return [prefix + terms[i] for prefix, terms, kept in pairs for i in kept]
+
+    @property
+    def weighting(self) -> str | None:
+        """The kind of weights that multiply the rows' log-likelihoods."""
+        return next((w for w in ("freq_weights", "prob_weights") if w in self.arguments), None)
+
+    @property
+    def limited(self) -> bool:
+        """Whether the outcome is censored or truncated at known limits."""
+        return any(key in self.arguments for key in (*CENSOR, *TRUNCATE))
+
+    @property
+    def every_equation(self) -> range:
+        return range(len(self.equations))
+
+    def codes(self, equations: Collection[int]) -> list[str]:
+        return list(dict.fromkeys(code for i in equations for code in self.equations[i].codes))
+
+    def variables(self, equations: Collection[int]) -> list[str]:
+        """Return the data's variables that these equations read."""
+        used = (name for code in self.codes(equations) for name in self.factors[code].columns)
+        return list(dict.fromkeys(used))
+
+    def values(
+        self, table: Table, codes: Collection[str], known: Mapping[str, Value] | None = None
+    ) -> dict[str, Array]:
+        """Evaluate factors as they were fitted: numbers, or positions in the levels."""
+        return {
+            code: _conform(
+                self.factors[code], known[code] if known else self.factors[code].evaluate(table)
+            )
+            for code in codes
+        }
+
+    def limits(self, table: Table) -> Outcome:
+        shared = {key: value for key, value in self.arguments.items() if isinstance(value, float)}
+        return limits_of(shared | table_arguments(table), self.family)
+
+    def outcome(self, table: Table, value: Value = None) -> Outcome:
+        """Return the checked response with its limits."""
+        value = self.response.evaluate(table) if value is None else value
+        name = self.response.code
+        if isinstance(value, Bounds):
+            if self.family.support.discrete:
+                raise DataError(
+                    f"{name} needs a continuous family, and {self.family.name} is discrete."
+                )
+        elif isinstance(value, Coded) and value.levels == [False, True]:
+            value = value.codes.astype(float)
+        else:
+            value = _conform(self.response, value).astype(float)
+        return observe(name, value, self.limits(table), self.family)
+
+    def weights(self, table: Table) -> Array | None:
+        given = table_arguments(table)
+        if "prob_weights" in given:
+            return given["prob_weights"] / self.weight_unit
+        return given.get("freq_weights")
+
+    def wide_block(
+        self,
+        table: Table,
+        outcome: Outcome,
+        values: Mapping[str, Array],
+        equations: Collection[int],
+    ) -> Block:
+        """Return a block with every column of the chosen `equations`; the others are zero."""
+        chosen = [self.equations[i] for i in equations]
+        built = dict(zip(equations, build_matrices(chosen, values, len(table)), strict=True))
+        matrices = tuple(
+            built.get(i) or Matrix(np.broadcast_to(0.0, (0, len(table))))
+            for i in self.every_equation
+        )
+        offsets = tuple(
+            each.offset(values) if i in built else None for i, each in enumerate(self.equations)
+        )
+        return Block(outcome, matrices, offsets, self.weights(table))
+
+    def narrow(self, block: Block) -> Block:
+        """Leave out the columns that are not fitted."""
+        pairs = zip(block.matrices, self.equations, strict=True)
+        return replace(block, matrices=tuple(m.select(e.kept) if m.width else m for m, e in pairs))
+
+    def block(self, table: Table) -> Block:
+        """Return complete rows, with their response, as the likelihood reads them."""
+        values = self.values(table, self.factors)
+        return self.narrow(self.wide_block(table, self.outcome(table), values, self.every_equation))
+
+    def estimable(self, wide: Block) -> Array:
+        """Flag rows whose left-out columns follow from the others as they did in the fit."""
+        estimable = np.ones(len(wide), bool)
+        for matrix, equation in zip(wide.matrices, self.equations, strict=True):
+            if matrix.width and len(left_out := equation.left_out):
+                relations = np.zeros((len(left_out), matrix.width))
+                relations[:, np.setdiff1d(np.arange(matrix.width), left_out)] = equation.aliases.T
+                relations[np.arange(len(left_out)), left_out] = -1.0
+                sizes = matrix.absolute().dot(np.abs(relations))
+                estimable &= (np.abs(matrix.dot(relations)) <= 1e-10 * sizes).all(axis=0)
+        return estimable
+
+
+def _conform(factor: Factor, value: Any) -> Array:
+    if factor.levels is not None:
+        return recode(factor.code, code(value), factor.levels)
+    if isinstance(value, Coded):
+        present = [value.levels[i] for i in np.unique(value.codes)]
+        if text := [level for level in present if not isinstance(level, int | float)]:
+            raise DataError(
+                f"{factor.code} was fitted as a number, but here holds {listing(text, 3)}. "
+                "Convert it with pd.to_numeric."
+            )
+        return np.array([x if isinstance(x, int | float) else np.nan for x in value.levels], float)[
+            value.codes
+        ]
+    width = 1 if value.ndim == 1 else value.shape[1]
+    if width != factor.width:
+        raise DataError(
+            f"{factor.code} had {factor.width} columns in the fit, but has {width} here."
+        )
+    return value

@@ -1,0 +1,262 @@
+"""How one formula's terms become columns: patsy chooses the coding, and this applies it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from math import prod
+from typing import Any
+
+import numpy as np
+import patsy
+
+from mlereg.derivatives import Array
+from mlereg.design.factors import Factor
+from mlereg.design.formula import Formula
+from mlereg.design.levels import MOST_COLUMNS, too_wide
+from mlereg.errors import DataError, listing
+from mlereg.likelihood.matrix import Indicators, Matrix
+
+# From this many dummies up, summing by codes beats a dense product.
+_SPARSE_FROM = 6
+_CHUNK_ROWS = 32768
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Adjacent columns: every product of one column from each factor, the first varying fastest.
+
+    A factor's coding is None for numbers; a (levels, columns) contrast matrix; or for
+    plain dummies each level's column, with -1 for the reference.
+    """
+
+    term: str
+    factors: tuple[str, ...]
+    codings: tuple[Array | None, ...]
+    widths: tuple[int, ...]
+
+    @cached_property
+    def width(self) -> int:
+        return prod(self.widths)
+
+    @cached_property
+    def sparse(self) -> bool:
+        return self.width >= _SPARSE_FROM and all(
+            width == 1 if coding is None else coding.ndim == 1
+            for coding, width in zip(self.codings, self.widths, strict=True)
+        )
+
+    @property
+    def key(self) -> tuple[Any, ...]:
+        return self.factors, self.widths
+
+    def columns(self, values: Mapping[str, Array], rows: slice) -> Any:
+        """Return (width, rows) numbers, or what broadcasts to them."""
+        product: Any = 1.0
+        for i, (name, coding) in enumerate(zip(self.factors, self.codings, strict=True)):
+            value = values[name][rows]
+            if coding is None:
+                own = value[None] if value.ndim == 1 else value.T
+            elif coding.ndim == 1:
+                own = coding[value] == np.arange(self.widths[i])[:, None]
+            else:
+                own = coding.T[:, value]
+            if i:
+                own = np.multiply(own[:, None], product, dtype=float)
+                own = own.reshape(prod(self.widths[: i + 1]), -1 if own.size else 0)
+            product = own
+        return product
+
+    def indicators(self, values: Mapping[str, Array], start: int) -> Indicators:
+        codes: Any = 0
+        numbers, stride = None, 1
+        for name, coding, width in zip(self.factors, self.codings, self.widths, strict=True):
+            if coding is None:
+                numbers = values[name] * (1.0 if numbers is None else numbers)
+            else:
+                codes = codes + np.where(coding < 0, self.width, coding * stride)[values[name]]
+            stride *= width
+        return Indicators(np.minimum(codes, self.width), numbers, start + np.arange(self.width))
+
+
+@dataclass(frozen=True)
+class Equation:
+    """One parameter's design.
+
+    Attributes
+    ----------
+    names
+        All columns, of which those at `kept` are fitted.
+    aliases
+        (kept, left out) weights that give the other columns from the kept ones.
+    anchored
+        Whether the first column is a constant that only serves to find columns
+        that span it, because the equation must not have one.
+    """
+
+    formula: str
+    pieces: tuple[Piece, ...]
+    offsets: tuple[str, ...]
+    names: tuple[str, ...]
+    kept: Array
+    aliases: Array
+    anchored: bool = False
+
+    @property
+    def codes(self) -> list[str]:
+        used = [code for piece in self.pieces for code in piece.factors]
+        return list(dict.fromkeys([*used, *self.offsets]))
+
+    @property
+    def fitted_names(self) -> list[str]:
+        return [self.names[i] for i in self.kept]
+
+    @property
+    def left_out(self) -> Array:
+        """The positions of collinear columns."""
+        if len(self.kept) + self.anchored == len(self.names):
+            return np.zeros(0, int)
+        return np.setdiff1d(np.arange(self.anchored, len(self.names)), self.kept)
+
+    @property
+    def terms(self) -> list[str]:
+        """The term of each column."""
+        return [piece.term for piece in self.pieces for _ in range(piece.width)]
+
+    @property
+    def dense_pieces(self) -> list[Piece]:
+        return [piece for piece in self.pieces if not piece.sparse]
+
+    @property
+    def layout(self) -> tuple[int, Array]:
+        """The number of columns, and the positions of the ordinary ones."""
+        sparse = [piece.sparse for piece in self.pieces for _ in range(piece.width)]
+        return len(sparse), np.flatnonzero(np.logical_not(sparse))
+
+    def constant(self) -> "Equation":
+        """Return this equation with only an intercept, which an anchored one does not fit."""
+        kept, pieces = np.arange(0 if self.anchored else 1), (Piece("Intercept", (), (), ()),)
+        return Equation(
+            "~ 1", pieces, self.offsets, ("Intercept",), kept, np.zeros((1, 0)), self.anchored
+        )
+
+    def offset(self, values: Mapping[str, Array]) -> Array | None:
+        return sum((values[code] for code in self.offsets), np.float64(0)) if self.offsets else None
+
+
+def build_matrices(
+    equations: Sequence[Equation], values: Mapping[str, Array], rows: int
+) -> list[Matrix]:
+    """Build all columns. An equation that repeats the first one's leading columns shares them."""
+    matrices: list[Matrix] = []
+    for equation in equations:
+        pieces = equation.dense_pieces
+        width = sum(piece.width for piece in pieces)
+        if [piece.factors for piece in equation.pieces] == [()]:
+            matrices.append(Matrix.intercept(rows))
+            continue
+        leading = equations[0].dense_pieces[: len(pieces)]
+        if (
+            matrices
+            and not matrices[0].constant
+            and [p.key for p in pieces] == [p.key for p in leading]
+        ):
+            dense = matrices[0].dense[:width]
+        else:
+            dense = np.empty((width, rows))
+            # In chunks, so that a row-major source is read from memory once.
+            for first in range(0, rows, _CHUNK_ROWS):
+                span, start = slice(first, first + _CHUNK_ROWS), 0
+                for piece in pieces:
+                    dense[start : start + piece.width, span] = piece.columns(values, span)
+                    start += piece.width
+        sparse, start = [], 0
+        for piece in equation.pieces:
+            if piece.sparse:
+                sparse.append(piece.indicators(values, start))
+            start += piece.width
+        matrices.append(Matrix(dense, tuple(sparse)))
+    return matrices
+
+
+def code_equations(
+    formulas: Sequence[Formula],
+    factors: Mapping[str, Factor],
+    contrasts: Mapping[str, Any],
+    anchored: Sequence[bool],
+) -> list[Equation]:
+    """Have patsy order the terms, choose contrasts and name the columns, from one made-up row."""
+    term_lists = [
+        ((), *(term for term in formula.terms if term)) if anchor else formula.terms
+        for formula, anchor in zip(formulas, anchored, strict=True)
+    ]
+    for terms in term_lists:
+        _refuse_wide(terms, factors)
+    row, lookups = {}, {}
+    for code in dict.fromkeys(code for terms in term_lists for term in terms for code in term):
+        levels, lookups[code] = factors[code].levels, patsy.LookupFactor(code)
+        if levels is None:
+            row[code] = np.zeros((1, factors[code].width))
+        elif len(levels) < 2:
+            raise DataError(
+                f"{code} is {listing(levels)} in every fitted row, so it has no effect to "
+                "estimate. Drop the term, or check subset= and the missing values."
+            )
+        else:
+            row[code] = patsy.builtins.C(None, contrasts.get(code), levels)
+    wanted = [
+        [patsy.Term([lookups[code] for code in term]) for term in terms] for terms in term_lists
+    ]
+    try:
+        infos = patsy.design_matrix_builders(wanted, lambda: [row], patsy.EvalEnvironment([]))
+    except (patsy.PatsyError, ValueError, IndexError, TypeError) as error:
+        coded = {
+            code: factors[code].levels for code, given in contrasts.items() if given is not None
+        }
+        raise DataError(f"A contrast does not suit the fitted levels {coded}: {error}") from error
+    equations = []
+    for formula, info, anchor in zip(formulas, infos, anchored, strict=True):
+        pieces = tuple(
+            _piece(term.name(), subterm, factors)
+            for term, subterms in info.term_codings.items()
+            for subterm in subterms
+        )
+        width = len(info.column_names)
+        names, kept, aliases = tuple(info.column_names), np.arange(width), np.zeros((width, 0))
+        equations.append(
+            Equation(formula.text, pieces, formula.offsets, names, kept, aliases, anchor)
+        )
+    return equations
+
+
+def _refuse_wide(terms: Sequence[tuple[str, ...]], factors: Mapping[str, Factor]) -> None:
+    """Count columns before anything is allocated; a margin that is absent adds its columns."""
+
+    def width(term: tuple[str, ...], code: str) -> int:
+        levels = factors[code].levels
+        margin = any(set(other) == set(term) - {code} for other in terms) if levels else False
+        return factors[code].width if levels is None else len(levels) - margin
+
+    widths = {":".join(term): prod(width(term, code) for code in term) for term in terms}
+    if sum(widths.values()) > MOST_COLUMNS:
+        widest = max(widths, key=lambda name: widths[name])
+        raise too_wide(f"{widest} needs {widths[widest]:,} columns")
+
+
+def _piece(term: str, subterm: Any, factors: Mapping[str, Factor]) -> Piece:
+    codes = tuple(factor.name() for factor in subterm.factors)
+    codings, widths = [], []
+    for code, factor in zip(codes, subterm.factors, strict=True):
+        contrast = subterm.contrast_matrices.get(factor)
+        matrix = None if contrast is None else contrast.matrix
+        widths.append(factors[code].width if matrix is None else matrix.shape[1])
+        if matrix is not None:
+            if len(matrix) != len(factors[code].levels or ()):
+                raise DataError(
+                    f"The contrast of {code} has {len(matrix)} rows, but the fitted levels are "
+                    f"{listing(factors[code].levels or ())}."
+                )
+            filled = np.count_nonzero(matrix, axis=1)
+            if (filled <= 1).all() and (matrix.sum(axis=1) == filled).all():
+                matrix = np.where(filled, matrix.argmax(axis=1), -1)
+        codings.append(matrix)
+    return Piece(term, codes, tuple(codings), tuple(widths))

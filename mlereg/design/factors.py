@@ -1,0 +1,305 @@
+"""Evaluate one expression of a formula, on fitted rows or new ones."""
+
+import builtins
+import copy
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from types import ModuleType
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from mlereg.derivatives import Array
+from mlereg.design.columns import LARGEST, Coded, Table, code, convert, is_numeric, is_tame
+from mlereg.design.frames import no_such_column
+from mlereg.design.helpers import HELPERS, R_SPELLINGS, Bounds, Center, Moments
+from mlereg.design.levels import refuse_numbers_as_text
+from mlereg.design.portable import freeze, revive, thaw
+from mlereg.design.syntax import parse_expression
+from mlereg.errors import DataError, counted, listing
+
+# Numbers as (rows,) or (rows, columns); labels; or a response's bounds.
+Value: TypeAlias = Any
+# Teaches a stateful transform, given the call's arguments.
+Teacher: TypeAlias = Callable[..., None]
+
+
+@dataclass
+class Factor:
+    """An expression, with all that it needs to be evaluated again.
+
+    Attributes
+    ----------
+    columns
+        The data's variables that it reads.
+    constants, functions
+        What it takes from the caller's scope, as of the fit.
+    transforms
+        By call site, the stateful transforms that have learnt from the fitted rows.
+    levels
+        Its categories; None if it is numeric, with `width` columns.
+    rowwise
+        Whether each row's value depends on that row alone.
+    """
+
+    code: str
+    columns: tuple[str, ...]
+    bare: bool = True
+    constants: dict[str, Any] = field(default_factory=dict)
+    functions: dict[str, Any] = field(default_factory=dict)
+    transforms: dict[int, Any] = field(default_factory=dict)
+    levels: list[Any] | None = None
+    width: int = 1
+    rowwise: bool = True
+
+    @property
+    def gives_bounds(self) -> bool:
+        return not self.bare and parse_expression(self.code).head in ("Surv", "Interval")
+
+    def function(self, name: str) -> Any:
+        return self.functions.get(name) or HELPERS.get(name) or getattr(builtins, name)
+
+    def transform_classes(self) -> dict[int, type]:
+        """Return the stateful transforms by call site."""
+        calls = () if self.bare else parse_expression(self.code).calls
+        found = {site: _transform_class(self.function(name)) for site, name in enumerate(calls)}
+        return {site: kind for site, kind in found.items() if kind}
+
+    def learnt(self) -> dict[int, dict[str, Any]]:
+        """Return the transforms' attributes, since patsy's transforms refuse to be pickled."""
+        return {site: dict(vars(transform)) for site, transform in self.transforms.items()}
+
+    def relearn(self, learnt: Mapping[int, dict[str, Any]]) -> None:
+        classes = self.transform_classes()
+        self.transforms = {site: revive(classes[site], state) for site, state in learnt.items()}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"transforms": self.learnt()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self.relearn(state["transforms"])
+
+    def evaluate(self, table: Table, teach: Teacher | None = None) -> Value:
+        """Return the checked value. `teach` is called for transforms that have not learnt yet."""
+        if self.bare:
+            name = self.columns[0]
+            return self._checked(table.columns[name], table, name in table.finite)
+        try:
+            with np.errstate(all="ignore"):
+                result = eval(parse_expression(self.code).program, self._namespace(table, teach))
+        except Exception as error:
+            self._refuse_text(table)
+            raise DataError(f"{self.code} cannot be computed: {_explain(error)}") from error
+        value = self._as_value(result, table)
+        if isinstance(value, Coded) and not value.intended:
+            self._refuse_text(table)  # arithmetic on text can succeed: "1" * 2
+        return self._checked(value, table, False)
+
+    def _refuse_text(self, table: Table) -> None:
+        for name in self.columns:
+            if isinstance(column := table.columns[name], Coded) and not column.intended:
+                counts = np.bincount(column.codes[column.codes >= 0], minlength=len(column.levels))
+                refuse_numbers_as_text(name, column.levels, counts)
+
+    def _namespace(self, table: Table, teach: Teacher | None) -> dict[str, Any]:
+        syntax, namespace = parse_expression(self.code), {}
+        for i, name in enumerate(syntax.variables):
+            if name not in self.columns:
+                value = (
+                    thaw(self.constants[name]) if name in self.constants else self.function(name)
+                )
+            elif i == 0 and syntax.labelled:
+                value = table.columns[name]
+            else:
+                value = table.series(name)
+                if value.dtype.kind in "iu" and not syntax.keeps_integers:
+                    value = value.astype(float)
+            namespace[f"_v{i}"] = value
+        namespace |= {f"_f{site}": self.function(name) for site, name in enumerate(syntax.calls)}
+        for site, kind in self.transform_classes().items():
+            namespace[f"_f{site}"] = partial(self._transform, site, kind, teach)
+        return namespace
+
+    def _transform(
+        self, site: int, kind: type, teach: Teacher, /, *args: Any, **kwargs: Any
+    ) -> Any:
+        if site not in self.transforms:
+            teach(self, site, kind(), args, kwargs)
+        return self.transforms[site].transform(*args, **kwargs)
+
+    def _as_value(self, result: Any, table: Table) -> Value:
+        if isinstance(result, Bounds):
+            return Bounds(*(np.broadcast_to(end, len(table)) for end in result))
+        if not isinstance(result, Coded | pd.Series | pd.Categorical):
+            result = np.asarray(result)
+        if getattr(result, "ndim", 1) not in (1, 2) or len(result) != len(table):
+            raise DataError(
+                f"{self.code} must give one value for each of the {counted(len(table))}, "
+                f"but has shape {getattr(result, 'shape', len(result))}."
+            )
+        if isinstance(result, Coded):
+            return result
+        if isinstance(result, pd.Series) and not result.index.equals(table.index):
+            # patsy's transforms and users' functions may return a fresh RangeIndex.
+            if not isinstance(result.index, pd.RangeIndex):
+                raise DataError(f"{self.code} reorders the rows. Make it a column of the data.")
+        if result.ndim == 2:
+            return result[:, 0].astype(float) if result.shape[1] == 1 else result.astype(float)
+        column, missing = convert(result, self.code)
+        if missing is not None and missing.any() and is_numeric(column):
+            return np.where(missing, np.nan, column)
+        return column
+
+    def _checked(self, value: Value, table: Table, known_finite: bool) -> Value:
+        if isinstance(value, Bounds):
+            return value
+        if isinstance(value, Coded):
+            if not self.bare and (lost := value.codes < 0).any():
+                raise self._undefined("is missing", lost, table)
+            return value
+        if not is_numeric(value):
+            raise DataError(
+                f"{self.code} holds dates or durations, such as {listing(value[:1])}. Make it a "
+                "number, as in (date - date.min()).dt.days, or write C(date) for one level each."
+            )
+        if value.dtype == bool:
+            return code(value)
+        if value.dtype.kind == "f" and not (known_finite or is_tame(value)):
+            for problem, bad in (
+                ("is infinite or undefined", ~np.isfinite(value)),
+                (f"is beyond {LARGEST:g}", np.abs(value) > LARGEST),
+            ):
+                if bad.any():
+                    raise self._undefined(problem, bad.reshape(len(value), -1).any(axis=1), table)
+        return value
+
+    def _undefined(self, problem: str, rows: Array, table: Table) -> DataError:
+        first = table.take(np.flatnonzero(rows)[:1])
+        where = ", ".join(f"{name} = {listing(first.series(name))}" for name in self.columns)
+        return DataError(
+            f"{self.code} {problem} in {counted(rows.sum())}, first in row {listing(first.index)} "
+            f"({where}). Correct those rows, leave them out with subset=, or change the term."
+        )
+
+    def looks_across_rows(self, table: Table, value: Value) -> bool:
+        """Whether the rows with the extreme values get other values when taken alone."""
+        if self.bare or not len(table):
+            return False
+        if not (self.functions or parse_expression(self.code).opaque or self._calls_builtins()):
+            return False
+        seen = _comparable(value)
+        ranked = value.codes if isinstance(value, Coded) else seen[:, 0]
+        for row in (ranked.argmin(), ranked.argmax()):
+            try:
+                alone = _comparable(self.evaluate(table.take(np.array([row, row]))))
+            except DataError:
+                return True
+            if isinstance(value, Coded) or alone.dtype == object:
+                if (alone != seen[row]).any():
+                    return True
+            elif alone.shape[1:] != seen.shape[1:] or not np.allclose(alone, seen[row], 1e-9, 0):
+                return True
+        return False
+
+    def _calls_builtins(self) -> bool:
+        return any(name not in HELPERS for name in parse_expression(self.code).calls)
+
+
+def _comparable(value: Value) -> Array:
+    if isinstance(value, Coded):
+        return pd.Series(value.levels, dtype=object).to_numpy()[value.codes]
+    return np.column_stack(value) if isinstance(value, Bounds) else value.reshape(len(value), -1)
+
+
+def _explain(error: Exception) -> str:
+    if "outside the outermost knots" in str(error):
+        return (
+            "some values lie outside the range that the spline was fitted on. Give bs() a wider "
+            "lower_bound and upper_bound, or use cr(), which extrapolates."
+        )
+    return f"{error}." if isinstance(error, DataError) else f"{type(error).__name__}: {error}"
+
+
+def _transform_class(function: Any) -> type | None:
+    if isinstance(function, type) and issubclass(function, Center):
+        return function
+    return getattr(function, "__patsy_stateful_transform__", None)
+
+
+def teach_at_once(
+    frequencies: Array | None, factor: Factor, site: int, transform: Any, args: Any, kwargs: Any
+) -> None:
+    """Teach a transform from rows that are all at hand."""
+    if isinstance(transform, Center):
+        transform.moments = Moments.of(args[0], frequencies)
+    else:
+        if frequencies is not None and not (frequencies % 1).any() and frequencies.sum() < 5e7:
+            # Knots then fall where they would for the repeated rows.
+            rows = np.repeat(np.arange(len(frequencies)), frequencies.astype(int))
+            per_row = [np.shape(each)[:1] == frequencies.shape for each in args]
+            args = [
+                np.asarray(a)[rows] if long else a for a, long in zip(args, per_row, strict=True)
+            ]
+        transform.memorize_chunk(*args, **kwargs)
+        transform.memorize_finish()
+    factor.transforms[site] = transform
+
+
+def bind(
+    code: str, frame: pd.DataFrame, scope: Mapping[str, Any], sources: dict[str, Any]
+) -> Factor:
+    """Resolve an expression's names, and add the per-row variables among them to `sources`."""
+    syntax = parse_expression(code)
+    for dotted in syntax.dotted:
+        if dotted in frame.columns:
+            raise DataError(f"The column {dotted!r} has a dot in its name. Write Q({dotted!r}).")
+    factor, columns = Factor(code, (), syntax.bare), []
+    for name in syntax.variables:
+        if name in frame.columns:
+            sources[name] = name
+            columns.append(name)
+            continue
+        value = scope.get(name, HELPERS.get(name, getattr(builtins, str(name), None)))
+        size = (
+            len(value) if isinstance(value, list | np.ndarray | pd.Series | pd.Categorical) else -1
+        )
+        per_row = size == len(frame) and np.ndim(value) == 1 and name not in syntax.only_in_keywords
+        if per_row or (syntax.bare and isinstance(value, pd.Series)):
+            sources[name] = value if isinstance(value, pd.Series) else pd.Series(value, frame.index)
+            columns.append(name)
+        elif isinstance(value, pd.DataFrame | np.ndarray) and value.shape[:-1] == (len(frame),):
+            raise DataError(
+                f"{code} uses the table {name!r} from outside the data. Name the data's columns "
+                "directly, as in 'y ~ x', or pass arrays to mlereg.Regression(endog, exog)."
+            )
+        elif syntax.bare or (value is None and name not in scope):
+            raise no_such_column(name, frame)
+        elif callable(value) or isinstance(value, ModuleType):
+            factor.functions |= _own_function(name, scope)
+        else:
+            plain = isinstance(value, list | dict | set | np.ndarray | pd.Series | pd.DataFrame)
+            factor.constants[name] = copy.deepcopy(value) if plain else freeze(value)
+    for name in syntax.calls:
+        factor.functions |= _own_function(name, scope)
+        if not (name in factor.functions or name in HELPERS or hasattr(builtins, name)):
+            spelling = f"np.{name}" if hasattr(np, name) else "its definition before the fit"
+            raise DataError(
+                f"There is no function {name!r} for {code}. Write {R_SPELLINGS.get(name, spelling)}."
+            )
+    if not columns:
+        variables = [name for name in syntax.variables if name != "np"]
+        raise no_such_column(variables[0] if variables else code, frame)
+    factor.columns = tuple(columns)
+    return factor
+
+
+def _own_function(name: str, scope: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the caller's function or module of this name, unless a helper does its job."""
+    value = scope.get(name)
+    if not (callable(value) or isinstance(value, ModuleType)) or value is HELPERS.get(name):
+        return {}
+    origin = str(getattr(value, "__module__", "")).split(".")[0]
+    return {} if name in HELPERS and origin in ("patsy", "math") else {name: value}

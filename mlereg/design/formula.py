@@ -1,0 +1,130 @@
+"""Parse formulas, and refuse spellings that patsy would silently misread."""
+
+import re
+from dataclasses import dataclass
+from functools import lru_cache
+
+import patsy
+
+from mlereg.design.syntax import parse_expression
+from mlereg.errors import DataError
+
+_STRING = re.compile(r"""'[^']*'|"[^"]*\"""")
+_CALL = re.compile(r"[\w.]+\s*(\([^()]*\)|\[[^\[\]]*\])")
+_GROUP_IN_CALL = re.compile(r"([\w.]\s*\([^()]*)\(([^()]*)\)")
+
+
+@dataclass(frozen=True)
+class Formula:
+    """A formula's response, terms and offsets, as Python code. The intercept is the empty term."""
+
+    text: str
+    response: str | None
+    terms: tuple[tuple[str, ...], ...]
+    offsets: tuple[str, ...] = ()
+
+    @property
+    def codes(self) -> list[str]:
+        return list(dict.fromkeys([code for term in self.terms for code in term] + [*self.offsets]))
+
+    @property
+    def is_constant(self) -> bool:
+        return self.terms == ((),) and not self.offsets
+
+
+def parse_formula(text: str, argument: str = "formula") -> Formula:
+    """Parse the main formula, or for another `argument`, a right-hand side."""
+    if not isinstance(text, str):
+        raise DataError(
+            f"{argument} must be a string such as '~ x + z', not {type(text).__name__}."
+        )
+    formula = _parse(text)
+    if argument == "formula" and formula.response is None:
+        raise DataError(f"The formula {text!r} has no response. Write it as 'y ~ x'.")
+    if argument != "formula" and formula.response is not None:
+        raise DataError(
+            f"{argument}={text!r} takes no response. Write '~{text.partition('~')[2]}'."
+        )
+    return formula
+
+
+@lru_cache(maxsize=256)
+def _parse(text: str) -> Formula:
+    _refuse_misreadings(text)
+    try:
+        description = patsy.ModelDesc.from_formula(text)
+    except (patsy.PatsyError, SyntaxError) as error:
+        hint = "\nArithmetic goes inside I(), as in I(x / 100)." if "number" in str(error) else ""
+        raise DataError(f"The formula cannot be read: {error}{hint}") from error
+    response = next((term.factors[0].code for term in description.lhs_termlist), None)
+    terms, offsets = [], []
+    for term in description.rhs_termlist:
+        codes = tuple(factor.code for factor in term.factors)
+        calls = [call for code in codes for call in parse_expression(code).calls]
+        if "offset" not in calls:
+            terms.append(codes)
+        elif (
+            len(codes) == calls.count("offset") == 1 and parse_expression(codes[0]).head == "offset"
+        ):
+            offsets.append(codes[0])
+        else:
+            raise DataError(f"In {term.name()!r}, offset() must be a term of its own: + offset(x).")
+    return Formula(text, response, tuple(terms), tuple(offsets))
+
+
+def _outline(text: str) -> str:
+    """Replace each string and call by one word, leaving the formula's own operators."""
+    words: dict[str, str] = {}
+
+    def word(match: re.Match[str]) -> str:
+        return words.setdefault("".join(match.group().split()), f"_{len(words)}")
+
+    outline, previous = _STRING.sub(word, text), None
+    while outline != previous:
+        previous = outline
+        outline = _CALL.sub(word, outline)
+        if outline == previous:
+            outline = _GROUP_IN_CALL.sub(r"\1\2", outline)
+    return outline
+
+
+def _refuse_misreadings(text: str) -> None:
+    outline = _outline(text)
+    left, _, right = outline.rpartition("~")
+    power = re.search(r"([\w.]+)\s*\^\s*([\w.]+)", text)
+    lone_power = re.search(r"([\w.]+)\s*\*\*\s*([\w.]+)", text)
+    example = "I({}**{})".format(*(found.groups() if (found := power or lone_power) else "x2"))
+    removed = re.findall(r"-\s*([^\W\d][\w.]*)", right)
+    problems = [
+        (
+            "^" in _STRING.sub("", text),
+            f"^ is not a power in Python. Write {example}, or (a + b)**2 for interactions",
+        ),
+        (
+            re.search(r"(\w|\([^()+*/]*\))\s*\*\*|(?<![\w.])([\w.]+)\s*[*:]\s*\2(?![\w.])", right),
+            f"a term crossed with itself is just that term. For a power, write {example}",
+        ),
+        (
+            "|" in outline,
+            "| does not separate equations. Write regression('y ~ x', data, scale='~ z')",
+        ),
+        (
+            re.search(r"(?<![\w.])\.(?![\w.])", right),
+            "'.' does not stand for the other columns. List them, as in "
+            "'y ~ ' + ' + '.join(data.columns.drop('y'))",
+        ),
+        (
+            re.search(r"[-+*/:]", left) or left.strip().isdigit(),
+            f"the response must be one expression. Write I({text.partition('~')[0].strip()}) ~ ...",
+        ),
+        (
+            any(
+                len(re.findall(rf"(?<![\w.]){re.escape(name)}(?![\w.])", right)) == 1
+                for name in removed
+            ),
+            "a minus sign removes a term, and this one is not there. For a difference, write I(a - b)",
+        ),
+    ]
+    for found_problem, remedy in problems:
+        if found_problem:
+            raise DataError(f"In {text!r}, {remedy}.")

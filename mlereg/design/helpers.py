@@ -1,0 +1,138 @@
+"""The functions that formulas can call."""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import patsy.builtins
+
+from mlereg.derivatives import Array
+from mlereg.design.columns import Coded, code, convert, is_numeric
+from mlereg.errors import DataError, listing
+
+
+def C(data: Any, contrast: Any = None, levels: Any = None) -> Coded:  # noqa: N802
+    """Mark values as categorical, like patsy's ``C`` but without a Python loop over rows."""
+    if not isinstance(data, Coded):
+        data = code(convert(data if hasattr(data, "dtype") else np.asarray(data), "C()")[0])
+    if levels is not None:
+        position = {level: i for i, level in enumerate(levels)}
+        recode = np.array([*(position.get(level, -2) for level in data.levels), -1])
+        codes = recode[data.codes]
+        if (unlisted := codes == -2).any():
+            values = [data.levels[i] for i in np.unique(data.codes[unlisted])]
+            raise DataError(f"the data hold {listing(values)}, which levels= does not list")
+        data = Coded(codes, list(position), declared=True, contrast=data.contrast)
+    return replace(data, intended=True, contrast=data.contrast if contrast is None else contrast)
+
+
+def factor(data: Any, levels: Any = None) -> Coded:
+    """R's name for `C`."""
+    return C(data, levels=levels)
+
+
+class Bounds(NamedTuple):
+    """A response known to lie between two values, which are equal where it was seen."""
+
+    lower: Array
+    upper: Array
+
+
+def _numbers(values: Any, what: str) -> Array:
+    series = values if isinstance(values, pd.Series) else pd.Series(np.atleast_1d(values))
+    column, missing = convert(series, what)
+    if not is_numeric(column):
+        raise DataError(f"{what} must be numbers, but holds {listing(series.iloc[:1])}")
+    return column.astype(float) if missing is None else np.where(missing, np.nan, column)
+
+
+def Interval(lower: Any, upper: Any) -> Bounds:  # noqa: N802
+    """Declare a response by its bounds. NaN or infinity is an open end."""
+    lower, upper = np.broadcast_arrays(_numbers(lower, "lower"), _numbers(upper, "upper"))
+    return Bounds(
+        np.where(np.isfinite(lower), lower, -np.inf), np.where(np.isfinite(upper), upper, np.inf)
+    )
+
+
+def Surv(time: Any, event: Any = 1) -> Bounds:  # noqa: N802
+    """Declare durations, right-censored where `event` is 0 or False."""
+    time, event = np.broadcast_arrays(_numbers(time, "time"), _numbers(event, "event"))
+    if (wrong := (event != 0) & (event != 1)).any():
+        raise DataError(
+            f"event must be 0 or 1, but holds {listing(np.unique(event[wrong]))}. "
+            "Write the condition out, as in Surv(time, status == 2)"
+        )
+    if not np.isfinite(time).all():
+        raise DataError(f"time is not finite in {(~np.isfinite(time)).sum():,} of the rows")
+    return Bounds(time, np.where(event == 1, time, np.inf))
+
+
+@dataclass(frozen=True)
+class Moments:
+    """What ``center`` and ``standardize`` learn. Moments of separate rows add."""
+
+    count: float
+    mean: Any
+    squares: Any
+
+    @classmethod
+    def of(cls, x: Any, weights: Array | None) -> "Moments":
+        x = np.asarray(x, float)
+        if not len(x):
+            return cls(0.0, 0.0, 0.0)
+        count = float(len(x) if weights is None else weights.sum())
+        mean = np.average(x, axis=0, weights=weights)
+        return cls(count, mean, count * np.average((x - mean) ** 2, axis=0, weights=weights))
+
+    def __add__(self, other: "Moments") -> "Moments":
+        count, gap = self.count + other.count, other.mean - self.mean
+        share = other.count / count if count else 0.0
+        squares = self.squares + other.squares + gap**2 * self.count * share
+        return Moments(count, self.mean + gap * share, squares)
+
+
+class Center:
+    """Subtract the fitted rows' mean."""
+
+    moments: Moments
+
+    def transform(self, x: Any) -> Any:
+        return x - self.moments.mean
+
+
+class Standardize(Center):
+    """Subtract the fitted rows' mean, and divide by their standard deviation."""
+
+    def transform(self, x: Any, center: bool = True, rescale: bool = True, ddof: int = 0) -> Any:
+        x = super().transform(x) if center else x
+        return x / np.sqrt(self.moments.squares / (self.moments.count - ddof)) if rescale else x
+
+
+HELPERS: dict[str, Any] = {name: getattr(patsy.builtins, name) for name in patsy.builtins.__all__}
+HELPERS |= {
+    "np": np,
+    "log": np.log,
+    "exp": np.exp,
+    "sqrt": np.sqrt,
+    "offset": patsy.builtins.I,
+    "C": C,
+    "factor": factor,
+    "Surv": Surv,
+    "Interval": Interval,
+    "center": Center,
+    "standardize": Standardize,
+    "scale": Standardize,
+}
+
+# What to write for R functions that have no namesake here.
+R_SPELLINGS = {
+    "poly": "x + I(x**2), or bs(x, df=4)",
+    "ns": "cr(x, df=4, constraints='center')",
+    "s": "cr(x, df=4, constraints='center')",
+    "pb": "cr(x, df=4, constraints='center')",
+    "ifelse": "np.where(condition, a, b)",
+    "relevel": "C(x, Treatment('level'))",
+    "cbind": "Interval(lower, upper) for bounds, or one row per trial",
+    "c": "a list, [1, 2]",
+}

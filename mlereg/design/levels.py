@@ -1,0 +1,120 @@
+"""Learn a factor's levels, notice text that is not what it seems, and recode new rows."""
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from mlereg.derivatives import Array
+from mlereg.design.columns import Coded
+from mlereg.design.portable import freeze
+from mlereg.errors import DataError, counted, listing, warn
+
+MOST_COLUMNS = 5000
+
+_NUMBER = re.compile(r"[\s(]*[-+\u2212]?[$€£]?\s*[.,]?\d[\d\s.,']*([eE][-+]?\d+)?\s*[%$€£]?[)\s]*")
+_MARKERS = {"", ".", "..", "-", "--", "?", "n/a", "n.a.", "#n/a", "missing", "null"}
+
+
+@dataclass(frozen=True)
+class Tally:
+    """How often each label of a `Coded` occurs. Tallies of separate rows add."""
+
+    labels: Coded
+    counts: Array
+
+    @classmethod
+    def of(cls, labels: Coded) -> "Tally":
+        counts = np.bincount(labels.codes, minlength=len(labels.levels))
+        return cls(
+            replace(labels, codes=np.zeros(0, np.intp), contrast=freeze(labels.contrast)), counts
+        )
+
+    def __add__(self, other: "Tally") -> "Tally":
+        if len(self.counts) > 10 * MOST_COLUMNS and np.count_nonzero(self.counts) > MOST_COLUMNS:
+            return self  # it will be refused; do not gather an identifier's every value
+        counts = dict(zip(self.labels.levels, self.counts, strict=True))
+        for level, count in zip(other.labels.levels, other.counts, strict=True):
+            counts[level] = counts.get(level, 0) + count
+        # Parts that list different levels do not agree on an order.
+        declared = self.labels.declared and self.labels.levels == other.labels.levels
+        labels = replace(self.labels, levels=list(counts), declared=declared)
+        return Tally(labels, np.array(list(counts.values()), int))
+
+    def settle(self, name: str) -> list[Any]:
+        """Return the levels that occur, in order, after checking that they are what was meant."""
+        labels = self.labels
+        if not labels.intended:
+            refuse_numbers_as_text(name, labels.levels, self.counts)
+        present = np.flatnonzero(self.counts)
+        if len(present) > MOST_COLUMNS:
+            raise too_wide(f"{name} has {len(present):,} distinct values")
+        levels = [labels.levels[i] for i in present]
+        _warn_of_lookalikes(name, levels)
+        if labels.declared:
+            return levels
+        try:
+            return sorted(levels)
+        except TypeError:
+            return sorted(levels, key=str)
+
+
+def too_wide(cause: str) -> DataError:
+    return DataError(
+        f"{cause}, which takes the design past the limit of {MOST_COLUMNS:,} columns. "
+        "If it is an identifier, leave it out, or use it to cluster the standard errors."
+    )
+
+
+def refuse_numbers_as_text(name: str, levels: list[Any], counts: Array) -> None:
+    """Refuse text that is mostly numbers, which would otherwise get one dummy per value."""
+    levels, counts = levels[:2000], counts[:2000]
+    text = [str(level) for level in levels]
+    numeric = np.array([bool(_NUMBER.fullmatch(each)) for each in text], bool) & (counts > 0)
+    marker = np.array([each.strip().lower() in _MARKERS for each in text], bool)
+    by_rows = 2 * counts[numeric].sum() > counts[~marker].sum()
+    by_values = numeric.sum() > 5 and 2 * numeric.sum() > np.count_nonzero(counts)
+    if not (by_rows or by_values):
+        return
+    plain = np.array([bool(re.fullmatch(r"-?\d*\.?\d+", each)) for each in text], bool)
+    culprits = next(m for m in (~numeric & (counts > 0), numeric & ~plain, numeric) if m.any())
+    examples = listing((levels[i] for i in np.flatnonzero(culprits)[:3]), 3)
+    raise DataError(
+        f"{name!r} is text that is mostly numbers, with values such as {examples}. Convert it "
+        "with pd.to_numeric(..., errors='coerce'), or read the file with pd.read_csv's decimal=, "
+        f"thousands= or na_values=. For one dummy per value, write C({name})."
+    )
+
+
+def _warn_of_lookalikes(name: str, levels: list[Any]) -> None:
+    spellings = defaultdict(list)
+    for level in levels:
+        if isinstance(level, str):
+            spellings[level.strip().casefold()].append(level)
+    if alike := [level for group in spellings.values() if len(group) > 1 for level in group]:
+        warn(
+            f"Levels of {name} differ only in case or outer spaces, and are fitted as distinct: "
+            f"{listing(alike, 8)}. To merge them, use .str.strip().str.lower()."
+        )
+    if markers := [level for key in spellings if key in _MARKERS for level in spellings[key]]:
+        warn(
+            f"{name} has the level {listing(markers)}, which is fitted as a category. "
+            "If it marks missing values, read the file with pd.read_csv(..., na_values=...)."
+        )
+
+
+def recode(name: str, labels: Coded, levels: list[Any]) -> Array:
+    """Return each row's position in the fitted `levels`."""
+    if labels.levels == levels:
+        return labels.codes
+    position = {level: i for i, level in enumerate(levels)}
+    codes = np.array([position.get(level, -1) for level in labels.levels], np.intp)[labels.codes]
+    if (unseen := codes < 0).any():
+        values = [labels.levels[i] for i in np.unique(labels.codes[unseen])]
+        raise DataError(
+            f"{name} is {listing(values)} in {counted(unseen.sum())}, but the fitted data had "
+            f"only {listing(levels, 8)}. Recode or drop those rows."
+        )
+    return codes

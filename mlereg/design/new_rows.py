@@ -1,0 +1,101 @@
+"""Read the rows that a prediction is for."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mlereg.derivatives import Array
+from mlereg.design.columns import Table
+from mlereg.design.design import Design
+from mlereg.design.factors import Factor
+from mlereg.design.frames import read
+from mlereg.design.plan import WEIGHTS, argument_key, read_observed
+from mlereg.errors import DataError, counted, warn
+from mlereg.families.linked import Outcome
+from mlereg.likelihood.block import Block
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What a prediction reads: some equations, and perhaps the limits and the response."""
+
+    equations: Sequence[int]
+    limits: bool = False
+    response: bool = False
+
+
+@dataclass(frozen=True)
+class NewRows:
+    """The usable rows, and their `positions` among all the rows in `index` (None: all)."""
+
+    table: Table
+    block: Block
+    index: pd.Index
+    positions: Array | None = None
+
+    def spread(self, values: Array) -> Array:
+        """Return one value per input row along the last axis, with NaN for unusable rows."""
+        if self.positions is None:
+            return values
+        whole = np.full((*values.shape[:-1], len(self.index)), np.nan)
+        whole[..., self.positions] = values
+        return whole
+
+
+def read_new(design: Design, frame: pd.DataFrame, needs: Needs) -> NewRows:
+    """Apply the fitted design to `frame`."""
+    sources: dict[str, Any] = {name: name for name in design.variables(needs.equations)}
+    for name, source in design.arguments.items():
+        if name in WEIGHTS:
+            # New rows have unit weight unless they bring the fitted column.
+            wanted = needs.response or (name == "var_weights" and 1 in needs.equations)
+            if wanted and isinstance(source, str) and source in frame.columns:
+                sources[argument_key(name)] = source
+        elif needs.limits and not isinstance(source, float):
+            if source is None:
+                raise DataError(
+                    f"The fit took its {name} limit from an array, so new rows have none. "
+                    "Fit with a column's name as the limit, or pass latent=True."
+                )
+            sources[argument_key(name)] = source
+    if needs.response:
+        sources |= {name: name for name in design.response.columns}
+        reading = read_observed(frame, sources, design.response, design.factors)
+    else:
+        reading = read(frame, sources)
+    block, estimable = build(design, reading.table, needs)
+    if not estimable.all():
+        warn(
+            f"The prediction is NaN for {counted((~estimable).sum())} that the fit cannot "
+            f"determine, because it left out {', '.join(design.omitted)} as collinear."
+        )
+        reading, block = reading.keep(estimable), block.take(np.flatnonzero(estimable))
+    return NewRows(reading.table, block, frame.index, reading.positions)
+
+
+def build(design: Design, table: Table, needs: Needs) -> tuple[Block, Array]:
+    """Return the block for a table of complete rows, and which of them the fit determines."""
+    codes = design.codes(needs.equations)
+    require_rowwise([design.factors[code] for code in codes] + [design.response] * needs.response)
+    if len(table):
+        values = design.values(table, codes)
+    else:
+        values = {code: np.zeros((0, design.factors[code].width)).squeeze() for code in codes}
+        values |= {code: np.zeros(0, int) for code in codes if design.factors[code].levels}
+    outcome = design.outcome(table) if needs.response and len(table) else design.limits(table)
+    if not needs.limits:
+        outcome = Outcome(var_weights=outcome.var_weights)
+    wide = design.wide_block(table, outcome, values, needs.equations)
+    return design.narrow(wide), design.estimable(wide)
+
+
+def require_rowwise(factors: Iterable[Factor]) -> None:
+    for factor in factors:
+        if not factor.rowwise:
+            raise DataError(
+                f"{factor.code} depends on the other rows, so on other rows it would change its "
+                "meaning. Fit with center(x) or standardize(x), or compute the column beforehand."
+            )

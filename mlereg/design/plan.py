@@ -1,0 +1,198 @@
+"""A model's specification, checked and bound to a frame's columns."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mlereg.design.columns import Table, is_numeric
+from mlereg.design.factors import Factor, bind
+from mlereg.design.formula import Formula
+from mlereg.design.frames import Reading, read, select_rows
+from mlereg.design.response import CENSOR, TRUNCATE
+from mlereg.design.syntax import parse_expression
+from mlereg.errors import DataError, counted, listing
+from mlereg.families import EQUATIONS
+from mlereg.families.base import Family
+
+WEIGHTS = ("freq_weights", "var_weights", "prob_weights")
+ARGUMENTS = (*WEIGHTS, *CENSOR, *TRUNCATE)
+
+
+@dataclass(frozen=True)
+class Options:
+    """The model keywords that concern rows."""
+
+    censor: Any = None
+    truncate: Any = None
+    freq_weights: Any = None
+    var_weights: Any = None
+    prob_weights: Any = None
+    subset: Any = None
+    missing: str = "drop"
+
+    def arguments(self, family: Family) -> dict[str, Any]:
+        """Return the weights and limits that were given, by their keys in a table."""
+        given = {name: getattr(self, name) for name in WEIGHTS}
+        for name, keys in (("censor", CENSOR), ("truncate", TRUNCATE)):
+            pair = (None, None) if getattr(self, name) is None else getattr(self, name)
+            if not isinstance(pair, tuple | list) or len(pair) != 2:
+                raise DataError(f"{name} must be a pair (left, right), as in {name}=(0, None).")
+            for key, limit in zip(keys, pair, strict=True):
+                if isinstance(limit, Real) and np.isnan(float(limit)):
+                    raise DataError(f"A limit of {name} is NaN. Use None for no limit.")
+                given[key] = float(limit) if isinstance(limit, Real) else limit
+        given = {key: value for key, value in given.items() if value is not None}
+        if self.missing not in ("drop", "raise", "none"):
+            raise DataError(f"missing must be 'drop' or 'raise', not {self.missing!r}.")
+        if "freq_weights" in given and "prob_weights" in given:
+            raise DataError("Give freq_weights or prob_weights, not both.")
+        if "var_weights" in given and not family.scale_is_spread:
+            raise DataError(
+                f"var_weights divide the variance, which the {family.name} family cannot do "
+                "alone. Use freq_weights, or an offset() in the formula."
+            )
+        if family.support.discrete and given.keys() & set(CENSOR):
+            raise DataError(f"censor= needs a continuous family, and {family.name} is discrete.")
+        if family.latent_scale and given.keys() & set(TRUNCATE):
+            raise DataError(f"The {family.name} family cannot be truncated; use subset=.")
+        return given
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What to read, and how to tell which rows count.
+
+    Attributes
+    ----------
+    sources
+        For each column of the table: a column's name, a Series or an array.
+    shared
+        Limits that are one number for all rows.
+    """
+
+    family: Family
+    formulas: tuple[Formula, ...]
+    response: Factor
+    factors: dict[str, Factor]
+    sources: dict[str, Any]
+    shared: dict[str, float]
+    subset: Any = None
+    scope: Mapping[str, Any] = field(default_factory=dict)
+    missing: str = "drop"
+
+    @classmethod
+    def of(
+        cls,
+        family: Family,
+        formulas: Sequence[Formula],
+        response: Factor,
+        factors: dict[str, Factor],
+        sources: dict[str, Any],
+        options: Options,
+        scope: Mapping[str, Any],
+    ) -> "Plan":
+        arguments, count = options.arguments(family), len(family.parameters)
+        for equation, formula in list(zip(EQUATIONS, formulas, strict=False))[count:]:
+            if not formula.is_constant:
+                raise DataError(
+                    f"The {family.name} family has no {equation} parameter for "
+                    f"{formula.text!r} to model. Choose a family that has one."
+                )
+        shared = {k: v for k, v in arguments.items() if isinstance(v, float) and k not in WEIGHTS}
+        sources = sources | {argument_key(k): v for k, v in arguments.items() if k not in shared}
+        # Keep only the names that a query refers to, since the scope may have to travel.
+        query = options.subset if isinstance(options.subset, str) else ""
+        names = {name: scope[name] for name in _referenced(query) if name in scope}
+        return cls(
+            family,
+            tuple(formulas[:count]),
+            response,
+            factors,
+            sources,
+            shared,
+            options.subset,
+            names,
+            options.missing,
+        )
+
+    @classmethod
+    def from_formulas(
+        cls,
+        family: Family,
+        formulas: Sequence[Formula],
+        frame: pd.DataFrame,
+        options: Options,
+        scope: Mapping[str, Any],
+    ) -> "Plan":
+        sources: dict[str, Any] = {}
+        response = bind(str(formulas[0].response), frame, scope, sources)
+        codes = dict.fromkeys(code for formula in formulas for code in formula.codes)
+        factors = {code: bind(code, frame, scope, sources) for code in codes}
+        return cls.of(family, formulas, response, factors, sources, options, scope)
+
+    def read(self, frame: pd.DataFrame) -> Reading:
+        """Return the rows of `frame` that enter the likelihood."""
+        rows = None if self.subset is None else select_rows(frame, self.subset, self.scope)
+        reading = read_observed(frame, self.sources, self.response, self.factors, rows)
+        if reading.missing and self.missing != "drop":
+            raise DataError(
+                f"Values are missing: {describe_missing(reading.missing)}. "
+                "Pass missing='drop' to leave those rows out."
+            )
+        return reading
+
+
+def read_observed(
+    frame: pd.DataFrame,
+    sources: Mapping[str, Any],
+    response: Factor,
+    factors: Mapping[str, Factor],
+    rows: Any = None,
+) -> Reading:
+    """Read complete rows that have a response and a positive weight."""
+    interval = not response.bare and parse_expression(response.code).head == "Interval"
+    regressors = {name for factor in factors.values() for name in factor.columns}
+    reading = read(frame, sources, rows, set(response.columns) - regressors if interval else ())
+    if interval and len(reading.table):
+        lower, upper = response.evaluate(reading.table)
+        reading = reading.keep(np.isfinite(lower) | np.isfinite(upper), response.code)
+    for name, weights in table_arguments(reading.table).items():
+        if name in WEIGHTS and (bad := ~((weights >= 0) & (weights < np.inf))).any():
+            raise DataError(
+                f"{name} must be finite and not negative, which fails in {counted(bad.sum())}, "
+                f"with values such as {listing(np.unique(weights[bad])[:3])}."
+            )
+    for name in WEIGHTS:
+        if argument_key(name) in sources:
+            reading = reading.keep(reading.table.columns[argument_key(name)] > 0)
+    return reading
+
+
+def argument_key(name: str) -> str:
+    """Return the name under which a table holds a per-row argument."""
+    return f"{name}="
+
+
+def table_arguments(table: Table) -> dict[str, Any]:
+    """Return a table's weights and per-row limits, as floats."""
+    found = {}
+    for name in ARGUMENTS:
+        if (column := table.columns.get(argument_key(name))) is not None:
+            if len(column) and not is_numeric(column):
+                example = listing(table.series(argument_key(name)).iloc[:1])
+                raise DataError(f"{name} must be numbers, but holds {example}. Use pd.to_numeric.")
+            found[name] = column.astype(float) if len(column) else np.zeros(0)
+    return found
+
+
+def describe_missing(missing: Mapping[str, int]) -> str:
+    return ", ".join(f"{name} in {counted(count)}" for name, count in missing.items())
+
+
+def _referenced(query: str) -> list[str]:
+    return re.findall(r"@(\w+)", query)

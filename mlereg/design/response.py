@@ -1,0 +1,114 @@
+"""Check the response and its limits against the family, and turn them into an `Outcome`."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from mlereg.derivatives import Array
+from mlereg.design.helpers import Bounds
+from mlereg.errors import DataError, counted, listing
+from mlereg.families.base import Family
+from mlereg.families.linked import Outcome
+
+CENSOR = ("censor left", "censor right")
+TRUNCATE = ("truncate left", "truncate right")
+
+
+def limits_of(values: Mapping[str, Any], family: Family) -> Outcome:
+    """Gather the limits and variance weights in `values`, each a number or one per row."""
+    pairs: list[Any] = []
+    for keys in (CENSOR, TRUNCATE):
+        if not any(key in values for key in keys):
+            pairs += [None, None]
+            continue
+        left, right = values.get(keys[0], -np.inf), values.get(keys[1], np.inf)
+        if np.any(crossed := left >= right):
+            raise DataError(
+                f"{keys[0].split()[0]}=(left, right) needs left below right, which fails "
+                f"{f'in {counted(np.sum(crossed))}' if np.ndim(crossed) else f'for ({left}, {right})'}."
+            )
+        if keys is TRUNCATE:
+            if family.support.discrete:
+                # Counts lie strictly between the limits; the engine's intervals are (left, right].
+                left, right = np.floor(left), np.ceil(right) - 1
+            left, right = _open_ends(left, right, family)
+        pairs += [left, right]
+    return Outcome(None, None, None, *pairs, values.get("var_weights"))
+
+
+def _open_ends(lower: Any, upper: Any, family: Family) -> tuple[Any, Any]:
+    """Treat an end that cuts off nothing as open."""
+    support = family.support
+    idle = lower < support.lower if support.discrete else lower <= support.lower
+    return np.where(idle, -np.inf, lower)[()], np.where(upper >= support.upper, np.inf, upper)[()]
+
+
+def observe(name: str, value: Any, limits: Outcome, family: Family) -> Outcome:
+    """Combine the response, numbers or `Bounds`, with its limits."""
+    bounded = isinstance(value, Bounds)
+    lower, upper = value if bounded else (value, value)
+    if bounded and (reversed_rows := lower > upper).any():
+        _refuse(
+            name, "has its lower end above its upper", reversed_rows, lower, "Swap or correct them"
+        )
+    if limits.censor_left is not None:
+        left, right = limits.censor_left, limits.censor_right
+        below, above = upper <= left, lower >= right
+        lower = np.where(below, -np.inf, np.where(above, right, lower))
+        upper = np.where(above, np.inf, np.where(below, left, upper))
+    elif not bounded:
+        _check_exact(name, value, limits, family)
+        return replace(limits, y=value)
+    exact = lower == upper
+    _check_exact(name, lower[exact], limits.take(exact), family)
+    if exact.all():
+        return replace(limits, y=np.array(lower))
+    stated = np.where(np.isfinite(lower), lower, upper)
+    window = limits.between(lower, upper)
+    lower, upper = window.lower, window.upper
+    support = family.support
+    empty = ~exact & (np.maximum(lower, support.lower) >= np.minimum(upper, support.upper))
+    if empty.any():
+        problem = f"is censored to a range that the {family.name} family or truncate= rules out"
+        _refuse(name, problem, empty, stated, "Check the limits")
+    opened = _open_ends(lower, upper, family)
+    lower, upper = np.where(exact, lower, opened[0]), np.where(exact, upper, opened[1])
+    return replace(limits, y=_stand_in(lower, upper), lower=lower, upper=upper)
+
+
+def _stand_in(lower: Array, upper: Array) -> Array:
+    """Return a finite value in each interval, for starting values and plots."""
+    low, high = (
+        np.where(np.isfinite(lower), lower, upper),
+        np.where(np.isfinite(upper), upper, lower),
+    )
+    known = np.isfinite(low)
+    y = np.full(len(low), np.median(low[known]) if not known.all() and known.any() else 0.5)
+    y[known] = (low[known] + high[known]) / 2
+    return y
+
+
+def _check_exact(name: str, y: Array, limits: Outcome, family: Family) -> None:
+    support = family.support
+    if support.discrete or np.isfinite([support.lower, support.upper]).any():
+        if not (inside := support.holds(y)).all():
+            problem = f"is outside the {family.name} family's support ({support.description})"
+            remedy = "Choose another family, or leave those rows out with subset="
+            if family.latent_scale:
+                remedy = f"Write a condition, as in I({name} == {y.max():g}) ~ x"
+            _refuse(name, problem, ~inside, y, remedy)
+    if limits.truncate_left is not None:
+        left, right = limits.truncate_left, limits.truncate_right
+        outside = (y > right) | (y <= left if support.discrete else y < left)
+        if outside.any():
+            remedy = "A truncated sample has no such rows: drop them with subset=, or use censor="
+            _refuse(name, "is outside the limits of truncate=", outside, y, remedy)
+
+
+def _refuse(name: str, problem: str, rows: Array, values: Array, remedy: str) -> None:
+    examples = listing(np.unique(values[rows][:1000])[:3])
+    raise DataError(
+        f"{name} {problem} in {counted(rows.sum())}, with values such as {examples}. {remedy}."
+    )

@@ -1,0 +1,294 @@
+"""Learn a design from the rows, and keep the rows that were fitted."""
+
+from collections import Counter
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mlereg.derivatives import Array
+from mlereg.design.columns import Coded, Table
+from mlereg.design.design import Design
+from mlereg.design.equations import Equation, code_equations
+from mlereg.design.factors import Value, teach_at_once
+from mlereg.design.frames import Reading
+from mlereg.design.helpers import Bounds
+from mlereg.design.levels import Tally, refuse_numbers_as_text
+from mlereg.design.plan import ARGUMENTS, Plan, argument_key, describe_missing, table_arguments
+from mlereg.design.portable import thaw
+from mlereg.design.response import CENSOR
+from mlereg.errors import DataError, counted, listing, warn
+from mlereg.likelihood.basis import Basis, analyse
+from mlereg.likelihood.block import Block, Rows
+from mlereg.likelihood.matrix import Matrix
+
+RESPONSE = "~"  # the response's key beside the factors' codes
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What some rows say about the design. Surveys of separate rows add.
+
+    `shapes` holds a `Tally` for each categorical factor, and for the others a width.
+    """
+
+    count: int
+    weight: float
+    dropped: int
+    missing: Counter[str]
+    shapes: dict[str, Any]
+    across_rows: frozenset[str]
+
+    def __add__(self, other: "Survey") -> "Survey":
+        shapes = self.shapes | other.shapes
+        for code in self.shapes.keys() & other.shapes.keys():
+            mine, theirs = self.shapes[code], other.shapes[code]
+            if isinstance(mine, Tally) and isinstance(theirs, Tally):
+                shapes[code] = mine + theirs
+            elif type(mine) is not type(theirs) or mine != theirs:
+                raise DataError(f"{code} is not of one type throughout. Convert it with astype().")
+        return Survey(
+            self.count + other.count,
+            self.weight + other.weight,
+            self.dropped + other.dropped,
+            self.missing + other.missing,
+            shapes,
+            self.across_rows | other.across_rows,
+        )
+
+
+@dataclass(frozen=True)
+class Sample:
+    """A design with its fitted rows.
+
+    Attributes
+    ----------
+    count, size
+        The number of rows, and of observations: the sum of any frequency weights.
+    censored
+        How many observations are left-, right- and interval-censored.
+    rows
+        None once the data are removed.
+    table
+        The rows' own variables, where they are in memory.
+    frame, positions
+        The user's frame and the fitted rows' places in it, for arguments that come later.
+    """
+
+    design: Design
+    bases: tuple[Basis, ...]
+    count: int
+    size: float
+    dropped: int
+    censored: tuple[float, ...]
+    rows: Rows | None = None
+    table: Table | None = None
+    frame: pd.DataFrame | None = None
+    positions: Array | None = None
+
+    def with_constant(self, chosen: Collection[int]) -> "Sample":
+        """Return the same rows with only an intercept and any offset in the `chosen` equations."""
+        design, equations, bases = self.design, list(self.design.equations), list(self.bases)
+        for i in chosen:
+            equations[i] = equations[i].constant()
+            bases[i] = Basis(len(equations[i].kept))
+        rows = None if self.rows is None else self.rows.map(partial(_with_constant, chosen, bases))
+        return replace(
+            self, design=replace(design, equations=tuple(equations)), bases=tuple(bases), rows=rows
+        )
+
+
+def _with_constant(chosen: Collection[int], bases: list[Basis], block: Block) -> Block:
+    intercept = Matrix.intercept(len(block))
+    matrices = [
+        intercept.select(np.arange(bases[i].width)) if i in chosen else matrix
+        for i, matrix in enumerate(block.matrices)
+    ]
+    return replace(block, matrices=tuple(matrices))
+
+
+def survey(plan: Plan, reading: Reading) -> tuple[Survey, dict[str, Value]]:
+    """Evaluate every expression once; return what that shows, and the values."""
+    table, arguments = reading.table, table_arguments(reading.table)
+    teach = partial(teach_at_once, arguments.get("freq_weights"))
+    factors = {RESPONSE: plan.response, **plan.factors} if len(table) else {}
+    values = {code: factor.evaluate(table, teach) for code, factor in factors.items()}
+    weights = arguments.get("freq_weights", arguments.get("prob_weights"))
+    found = Survey(
+        len(table),
+        float(len(table) if weights is None else weights.sum()),
+        reading.dropped,
+        Counter(reading.missing),
+        {code: _shape(code, value) for code, value in values.items()},
+        frozenset(code for code, v in values.items() if factors[code].looks_across_rows(table, v)),
+    )
+    return found, values
+
+
+def _shape(code: str, value: Value) -> Any:
+    if isinstance(value, Bounds):
+        if code != RESPONSE:
+            raise DataError(f"{code} describes a response, so it belongs left of the ~.")
+        return 1
+    return Tally.of(value) if isinstance(value, Coded) else value.reshape(len(value), -1).shape[1]
+
+
+def learn(plan: Plan, found: Survey, from_arrays: bool = False) -> Design:
+    """Settle the levels and the coding. Collinear columns are still in."""
+    if not found.count:
+        causes = f"Values are missing: {describe_missing(found.missing)}." if found.missing else ""
+        raise DataError(
+            f"No rows are left to fit (0 rows). {causes or 'Check the data, subset= and the weights.'}"
+        )
+    _settle_response(plan, found.shapes[RESPONSE])
+    plan.response.rowwise = RESPONSE not in found.across_rows
+    offsets = {code for formula in plan.formulas for code in formula.offsets}
+    contrasts = {}
+    for code, factor in plan.factors.items():
+        shape, factor.rowwise = found.shapes[code], code not in found.across_rows
+        if isinstance(shape, Tally):
+            factor.levels, contrasts[code] = shape.settle(code), thaw(shape.labels.contrast)
+        else:
+            factor.width = shape
+        if code in offsets and (factor.levels is not None or factor.width != 1):
+            raise DataError(f"{code} must be one number per row.")
+    anchored = [plan.family.latent_scale and i == 1 for i in range(len(plan.formulas))]
+    equations = code_equations(plan.formulas, plan.factors, contrasts, anchored)
+    if from_arrays:
+        equations = [_unprefixed(equation, plan) for equation in equations]
+    arguments: dict[str, float | str | None] = dict(plan.shared)
+    for name in ARGUMENTS:
+        if (source := plan.sources.get(argument_key(name))) is not None:
+            arguments[name] = source if isinstance(source, str) else None
+    unit = found.weight / found.count if "prob_weights" in arguments else 1.0
+    return Design(
+        plan.family, plan.response, plan.factors, tuple(equations), arguments, unit, from_arrays
+    )
+
+
+def _unprefixed(equation: Equation, plan: Plan) -> Equation:
+    """Name a matrix's columns as the user did; their keys carry the equation's prefix."""
+    label = {key: factor.code for key, factor in plan.factors.items()}
+    pieces = tuple(
+        replace(piece, term=label.get(piece.term, piece.term)) for piece in equation.pieces
+    )
+    return replace(equation, pieces=pieces, names=tuple(piece.term for piece in pieces))
+
+
+def _settle_response(plan: Plan, shape: Any) -> None:
+    name, family = plan.response.code, plan.family
+    if not isinstance(shape, Tally):
+        if shape != 1:
+            raise DataError(f"The response {name} has {shape} columns, and must have one.")
+        return
+    if shape.labels.levels == [False, True]:
+        plan.response.levels = [False, True]
+        return
+    present = [shape.labels.levels[i] for i in np.flatnonzero(shape.counts)[:50]]
+    if not family.latent_scale:
+        if not shape.labels.intended:
+            refuse_numbers_as_text(name, shape.labels.levels, shape.counts)
+        raise DataError(
+            f"The response {name} holds labels ({listing(present, 3)}), but the {family.name} "
+            "family needs numbers. Convert it with pd.to_numeric, or for two outcomes use "
+            "family='probit' or family='logit'."
+        )
+    plan.response.levels = shape.settle(name)
+    if len(present) != 2:
+        raise DataError(
+            f"The {family.name} family needs two outcomes, but {name} holds {listing(present)}. "
+            f"Write a condition, as in I({name} == {present[-1]!r}) ~ x."
+        )
+
+
+def finish(design: Design, found: Survey, wide: Rows) -> Sample:
+    """Leave out collinear columns, and check what remains."""
+    size = found.weight if "freq_weights" in design.arguments else float(found.count)
+    width = sum(len(equation.names) - equation.anchored for equation in design.equations)
+    if size < width:
+        lost = f" after {found.dropped:,} with missing values were dropped" if found.dropped else ""
+        raise DataError(
+            f"The model has {counted(width, 'coefficient')} but only {counted(size)}{lost}. "
+            "Use fewer terms, or merge levels."
+        )
+    ranks = analyse(wide, found.count, [equation.layout for equation in design.equations])
+    equations, bases = [], []
+    for equation, rank in zip(design.equations, ranks, strict=True):
+        kept, basis = (
+            (rank.kept[1:], rank.basis.without_first())
+            if equation.anchored
+            else (rank.kept, rank.basis)
+        )
+        equations.append(replace(equation, kept=kept, aliases=rank.aliases))
+        bases.append(basis)
+    design = replace(design, equations=tuple(equations))
+    if len(set(design.names)) < len(design.names):
+        twice = [name for name, count in Counter(design.names).items() if count > 1]
+        raise DataError(f"Two coefficients would be called {listing(twice)}. Rename that column.")
+    if omitted := design.omitted:
+        spline = " Give cr() and cc() constraints='center'." * any(
+            "cr(" in n or "cc(" in n for n in omitted
+        )
+        warn(f"Left out, as collinear with earlier columns: {listing(omitted, 10)}.{spline}")
+    censored = (0.0, 0.0, 0.0)
+    if design.response.gives_bounds or design.arguments.keys() & set(CENSOR):
+        censored = tuple(wide.total(partial(_count_censored, design.weighting)).tolist())
+    rows = wide.map(design.narrow)
+    return Sample(design, tuple(bases), found.count, size, found.dropped, censored, rows)
+
+
+def _count_censored(weighting: str | None, block: Block) -> Array:
+    outcome = block.outcome
+    if outcome.lower is None:
+        return np.zeros(3)
+    floor, ceiling = (
+        (-np.inf, np.inf)
+        if outcome.truncate_left is None
+        else (outcome.truncate_left, outcome.truncate_right)
+    )
+    right = ~outcome.exact & (outcome.upper >= ceiling)
+    left = ~outcome.exact & ~right & (outcome.lower <= floor)
+    kinds = np.array([left, right, ~(outcome.exact | left | right)])
+    return kinds @ (block.row_weights if weighting == "freq_weights" else np.ones(len(block)))
+
+
+def prepare(plan: Plan, frame: pd.DataFrame, from_arrays: bool = False) -> Sample:
+    """Clean rows that are in memory, and build their block."""
+    reading = plan.read(frame)
+    table = reading.table
+    found, known = survey(plan, reading)
+    design = learn(plan, found, from_arrays)
+    outcome = design.outcome(table, known[RESPONSE])
+    values = design.values(table, design.factors, known)
+    wide = design.wide_block(table, outcome, values, design.every_equation)
+    sample = finish(design, found, wide)
+    table = _detached(table, _built_columns(design, wide), copy=reading.positions is None)
+    return replace(sample, table=table, frame=frame.copy(deep=False), positions=reading.positions)
+
+
+def _built_columns(design: Design, wide: Block) -> dict[str, Array]:
+    """Return the variables that the block holds unchanged."""
+    built = {}
+    if design.response.bare and wide.outcome.lower is None:
+        built[design.response.columns[0]] = wide.outcome.y
+    for equation, matrix in zip(design.equations, wide.matrices, strict=True):
+        start = 0
+        for piece in equation.dense_pieces:
+            if len(piece.factors) == 1 and (factor := design.factors[piece.factors[0]]).bare:
+                built[factor.columns[0]] = matrix.dense[start]
+            start += piece.width
+    return built
+
+
+def _detached(table: Table, built: Mapping[str, Array], copy: bool) -> Table:
+    """Free a table from the user's frame, copying only what the block does not hold."""
+    columns = {}
+    for name, column in table.columns.items():
+        if name in built and getattr(column, "dtype", None) == np.float64:
+            columns[name] = built[name]
+        else:
+            columns[name] = column.copy() if copy else column
+    return replace(table, columns=columns)
