@@ -1,0 +1,1 @@
+"""Covariances, tests and intervals, written once for regressions and hand-written likelihoods."""

@@ -1,0 +1,39 @@
+"""The expected information, by averaging each row's score products over its own distribution."""
+
+from functools import partial
+
+import numpy as np
+
+from mlereg.derivatives import Array
+from mlereg.families.base import symmetric
+from mlereg.families.distribution import Distribution
+from mlereg.likelihood.block import Block
+from mlereg.likelihood.objective import Likelihood, Predictor, sum_hessian
+
+
+def expected_information(likelihood: Likelihood, point: Array) -> Array:
+    """Return the Fisher information at working coefficients."""
+    return likelihood.total(partial(_block_information, likelihood.predictor, point))
+
+
+def _block_information(predictor: Predictor, point: Array, block: Block) -> Array:
+    linked, limits, count = predictor.linked, block.outcome, len(block)
+    family, predictors = linked.family, block.predictors(predictor.split(point))
+    u = linked.natural(predictors, limits.var_weights)
+    unlimited = limits.censor_left is None and limits.truncate_left is None
+    if unlimited and (known := family.information(u)) is not None:
+        slopes = np.array(
+            [np.broadcast_to(linked.slopes(i, p)[0], count) for i, p in enumerate(predictors)]
+        )
+        rows = symmetric(known, len(u), count)
+        return sum_hessian(block.matrices, block.weigh(rows * slopes * slopes[:, None]))
+    total = np.zeros((len(u), len(u), count))
+    for nodes in Distribution(family, u, limits, count).nodes():
+        # Nodes that round onto the edge of the support carry no weight to speak of.
+        node, row = np.nonzero((nodes.weight > 1e-30) & family.support.holds(nodes.y))
+        seen = limits.take(row).seeing(nodes.y[node, row])
+        at = [each[row] if np.ndim(each) else each for each in predictors]
+        slopes = np.nan_to_num(linked.log_likelihood(seen, at, 1).gradient, posinf=0, neginf=0)
+        for i, j in np.ndindex(len(u), len(u)):
+            total[i, j] += np.bincount(row, nodes.weight[node, row] * slopes[i] * slopes[j], count)
+    return sum_hessian(block.matrices, block.weigh(total))

@@ -1,0 +1,146 @@
+"""Decide whether two regressions share their rows, and whether one is a case of the other.
+
+Each model is reduced to a sketch: the same few random sums of its rows. A linear
+relation between columns holds in the sketch exactly if, and almost surely only if,
+it holds in the rows. That works wherever the rows are, and takes one pass.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy import linalg
+
+from mlereg.derivatives import Array
+from mlereg.families.linked import LinkedFamily
+from mlereg.likelihood.basis import Basis
+from mlereg.likelihood.block import Block, add_each
+from mlereg.likelihood.matrix import Matrix
+from mlereg.likelihood.objective import Likelihood
+
+# Families that become the exponential when their scale is 1, in the interior of its range.
+_CONTAIN_EXPONENTIAL = ("weibull", "gamma")
+
+
+@dataclass(frozen=True)
+class Sketch:
+    """Random sums of the outcome, a constant, and each equation's working columns and offset."""
+
+    linked: LinkedFamily
+    outcome: Array
+    var_weights: Array
+    constant: Array
+    designs: list[Array]
+    offsets: list[Array]
+
+    @classmethod
+    def of(cls, likelihood: Likelihood, width: int) -> "Sketch":
+        """Sketch a model, for comparison with one of at most `width` coefficients."""
+        predictor, count = likelihood.predictor, len(likelihood.predictor.bases)
+        sums = partial(_sketch, 2 * width + 16)
+        outcome, var_weights, constant, *rest = likelihood.total(sums, add_each)
+        return cls(predictor.linked, outcome, var_weights, constant, rest[:count], rest[count:])
+
+    def same_outcome(self, other: "Sketch") -> bool:
+        sizes = np.abs(self.outcome).max(axis=1, keepdims=True)
+        return bool((np.abs(self.outcome - other.outcome) <= 1e-10 * sizes).all())
+
+    def predictor(self, equation: int, working: Array) -> Array:
+        return self.designs[equation] @ working + self.offsets[equation]
+
+
+def _mixed(places: Array) -> Array:
+    """Scramble row numbers (splitmix64), so that a row's weights do not depend on its block."""
+    bits = (places.astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return (bits >> np.uint64(11)).astype(np.int64)
+
+
+def _sketch(size: int, block: Block) -> list[Any]:
+    bits, outcome, count = _mixed(block.first + np.arange(len(block))), block.outcome, len(block)
+    # Each row enters two sums, so that two rare dummies hardly ever fall together.
+    mixers = [
+        Matrix.of_groups(part % size, size, part / 2**25 - 1) for part in (bits >> 27, bits % 2**26)
+    ]
+
+    def sums(values: Any, default: float = 0.0) -> Array:
+        values = np.broadcast_to(default if values is None else values, count)
+        return np.concatenate([mixer.sums(values) for mixer in mixers])
+
+    ends = [outcome.y if end is None else end for end in (outcome.lower, outcome.upper)]
+    ends += (
+        [-np.inf, np.inf]
+        if outcome.truncate_left is None
+        else [outcome.truncate_left, outcome.truncate_right]
+    )
+    parts = [sums(np.where(np.isinf(end), 0.0, end)) for end in ends]
+    parts += [sums(np.isinf(end) * 1.0) for end in ends] + [sums(block.weights, 1.0)]
+    designs = [np.vstack([mixer.cross(matrix) for mixer in mixers]) for matrix in block.matrices]
+    offsets = [sums(offset) for offset in block.offsets]
+    return [np.array(parts), sums(outcome.var_weights, 1.0), sums(1.0), *designs, *offsets]
+
+
+def solve_in_span(columns: Array, targets: Array) -> Array | None:
+    """Return the weights on `columns` that give each target, or None if some target needs more."""
+    sizes = np.linalg.norm(columns, axis=0)
+    sizes[sizes == 0] = 1.0
+    weights = np.linalg.lstsq(columns / sizes, targets, rcond=1e-11)[0] / sizes[:, None]
+    misses = np.linalg.norm(targets - columns @ weights, axis=0)
+    return weights if (misses <= 1e-6 * np.linalg.norm(targets, axis=0)).all() else None
+
+
+@dataclass(frozen=True)
+class Span:
+    """A fit as a set of predictors: its sketch, its working point and its free directions."""
+
+    sketch: Sketch
+    point: list[Array]
+    free: list[Array]
+
+
+def embed(small: Span, large: Span) -> tuple[Array, Array] | None:
+    """Return the small fit's point and directions in the large model, or None if not nested."""
+    own, other = small.sketch.linked, large.sketch.linked
+    within = own.family.name == "exponential" and other.family.name in _CONTAIN_EXPONENTIAL
+    if not (own.family == other.family or within):
+        return None
+    if not np.allclose(small.sketch.var_weights, large.sketch.var_weights, rtol=1e-10, atol=0):
+        return None
+    points, blocks, one = [], [], large.sketch.constant[:, None]
+    for i, (point, free) in enumerate(zip(large.point, large.free, strict=True)):
+        if i < len(small.point):
+            level = small.sketch.predictor(i, small.point[i])[:, None]
+            moves = small.sketch.designs[i] @ small.free[i]
+        else:
+            level, moves = other.linear(i, 0.0) * one, one[:, :0]
+        both_default = i not in own.relinked and i not in other.relinked
+        if i < len(small.point) and not both_default and (within or own.links[i] != other.links[i]):
+            # Under different links, only a constant predictor carries over.
+            value = solve_in_span(one, np.hstack([level, moves]))
+            if value is None:
+                return None
+            level = other.linear(i, own.natural_one(i, value[0, 0])) * one
+        here = large.sketch.predictor(i, point)[:, None]
+        gap = np.where(
+            np.linalg.norm(level - here) > 1e-12 * np.linalg.norm(here), level - here, 0.0
+        )
+        weights = solve_in_span(large.sketch.designs[i] @ free, np.hstack([gap, moves]))
+        if weights is None:
+            return None
+        points.append(point + free @ weights[:, 0])
+        blocks.append(free @ weights[:, 1:])
+    return np.concatenate(points), linalg.block_diag(*blocks)
+
+
+def same_restricted_likelihood(one: Sketch, other: Sketch, bases: Sequence[Basis]) -> bool:
+    """Whether two location designs give REML the same constant: one span, and one volume."""
+    mine, theirs = one.designs[0], other.designs[0]
+    change = solve_in_span(mine, theirs) if mine.shape == theirs.shape else None
+    if change is None or not np.allclose(one.offsets[0], other.offsets[0]):
+        return False
+    return bool(
+        abs(np.linalg.slogdet(change)[1] + bases[1].log_volume - bases[0].log_volume) < 1e-6
+    )

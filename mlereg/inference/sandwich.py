@@ -1,0 +1,136 @@
+"""Sums of products of row scores: the meat of every sandwich."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Protocol
+
+import numpy as np
+import pandas as pd
+
+from mlereg.derivatives import Array
+from mlereg.errors import DataError, NotApplicableError, counted
+from mlereg.inference.estimate import Scores
+from mlereg.likelihood.block import BLOCK_ROWS, Block
+from mlereg.likelihood.matrix import Matrix
+from mlereg.likelihood.objective import sum_hessian
+
+# The most cluster-by-coefficient sums that are held at once.
+_MOST_SUMS = 2**21
+
+
+def outer_product(scores: Scores, squared_weights: bool) -> Array:
+    """Sum each row's score times itself. A frequency weight counts once, a sampling weight twice."""
+    return scores.rows.total(partial(_outer_product, scores.at, squared_weights))
+
+
+def _outer_product(at: Any, squared_weights: bool, rows: Block) -> Array:
+    block, slopes = at(rows)
+    weighted = block.weigh(slopes)
+    return sum_hessian(
+        block.matrices, weighted * (weighted if squared_weights else slopes)[:, None]
+    )
+
+
+def group_sums(at: Any, rows: Block, codes: Array, count: int) -> Array:
+    """Return (coefficients, count) sums of the weighted scores within groups."""
+    total, size = np.zeros(()), max(BLOCK_ROWS, 2 * count)
+    for start in range(0, len(rows), size):
+        span = slice(start, start + size)
+        with np.errstate(all="ignore"):
+            block, slopes = at(rows.take(span))
+        groups = Matrix.of_groups(codes[span], count)
+        parts = zip(block.matrices, block.weigh(slopes), strict=True)
+        total = total + np.vstack([matrix.cross(groups, weights) for matrix, weights in parts])
+    return total
+
+
+class Clustering(Protocol):
+    """One or two ways of grouping the fitted rows."""
+
+    @property
+    def ways(self) -> int: ...
+
+    def meat(self, scores: Scores, ways: Sequence[int]) -> tuple[Array, int]:
+        """Return the products of scores summed in each intersection of `ways`, and how many."""
+
+
+def missing_labels(count: int) -> DataError:
+    return DataError(
+        f"The cluster label is missing in {counted(count)} of the fit. "
+        "Fill it in, or leave those rows out with subset=."
+    )
+
+
+@dataclass(frozen=True)
+class Clusters:
+    """Cluster codes for rows in memory, as (codes, number of clusters) for each way."""
+
+    codes: list[tuple[Array, int]]
+
+    @classmethod
+    def of(cls, labels: Sequence[Any]) -> "Clusters":
+        factorized = [pd.factorize(each) for each in labels]
+        if missing := np.any([codes < 0 for codes, _ in factorized], axis=0).sum():
+            raise missing_labels(missing)
+        return cls([(codes, len(levels)) for codes, levels in factorized])
+
+    @property
+    def ways(self) -> int:
+        return len(self.codes)
+
+    def meat(self, scores: Scores, ways: Sequence[int]) -> tuple[Array, int]:
+        rows = in_memory(scores, "Clustering by an array")
+        codes, count = self.codes[ways[0]]
+        for other, other_count in (self.codes[way] for way in ways[1:]):
+            codes, levels = pd.factorize(codes * other_count + other)
+            count = len(levels)
+        step = max(1, _MOST_SUMS // max(1, sum(matrix.width for matrix in rows.matrices)))
+        meat = np.zeros(())
+        for first in range(0, count, step):
+            within = (codes >= first) & (codes < first + step)
+            chosen = np.flatnonzero(within) if count > step else slice(None)
+            sums = group_sums(scores.at, rows.take(chosen), codes[chosen] - first, min(step, count))
+            meat = meat + sums @ sums.T
+        return meat, count
+
+
+def autocorrelated(scores: Scores, lags: int, frequencies: bool) -> Array:
+    """Return Newey and West's sum, with Bartlett weights, over the rows in their order."""
+    rows = in_memory(scores, "cov_type='HAC'")
+    order = np.arange(len(rows))
+    if frequencies:
+        order = np.repeat(order, whole_frequencies(rows, "cov_type='HAC'"))
+    meat = np.zeros(())
+    size = max(BLOCK_ROWS, 4 * lags)
+    for start in range(0, len(order), size):
+        before = min(start, lags)
+        with np.errstate(all="ignore"):
+            block, slopes = scores.at(rows.take(order[start - before : start + size]))
+        series = dense_scores(block, slopes if frequencies else block.weigh(slopes))
+        # Each row times its own half and its weighted past; the transpose adds the future.
+        past = series[:, before:] / 2
+        for lag in range(1, min(lags, series.shape[1] - 1) + 1):
+            first = max(lag - before, 0)
+            past[:, first:] += (1 - lag / (lags + 1)) * series[:, before + first - lag : -lag]
+        meat = meat + series[:, before:] @ past.T
+    return meat + meat.T
+
+
+def dense_scores(block: Block, slopes: Array) -> Array:
+    """Return a block's scores as (coefficients, rows)."""
+    return np.vstack([m.to_array() * row for m, row in zip(block.matrices, slopes, strict=True)])
+
+
+def in_memory(scores: Scores, what: str) -> Block:
+    if not isinstance(scores.rows, Block):
+        raise NotApplicableError(
+            f"{what} needs the rows in memory, and these are in Dask partitions."
+        )
+    return scores.rows
+
+
+def whole_frequencies(block: Block, what: str) -> Array:
+    if (block.row_weights % 1).any():
+        raise NotApplicableError(f"{what} repeats rows, so it needs whole numbers as freq_weights.")
+    return block.row_weights.astype(np.int64)

@@ -1,0 +1,1 @@
+"""Quantities of the predictive distribution, their uncertainty, and effects on them."""

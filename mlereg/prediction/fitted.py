@@ -1,0 +1,142 @@
+"""A fitted model as a function of rows."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from mlereg.derivatives import Array, Derivatives
+from mlereg.design.design import Design
+from mlereg.errors import counted, warn
+from mlereg.families.base import Family, Predictors, collect
+from mlereg.families.differences import differences
+from mlereg.families.distribution import Distribution
+from mlereg.families.linked import LinkedFamily, Outcome
+from mlereg.inference.covariance import Covariance
+from mlereg.inference.wald import root
+from mlereg.likelihood.block import Block
+from mlereg.likelihood.objective import slices_of
+from mlereg.prediction.quantities import Quantity
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """Coefficients with their design, and what intervals need.
+
+    Attributes
+    ----------
+    df
+        Degrees of freedom for Student's t, or None for the normal.
+    shrinkage
+        The factor by which fitting the coefficients biases the squared scale down.
+    """
+
+    design: Design
+    linked: LinkedFamily
+    params: Array
+    covariance: Covariance
+    df: float | None = None
+    shrinkage: float = 1.0
+
+    @cached_property
+    def spans(self) -> list[slice]:
+        return slices_of([len(equation.kept) for equation in self.design.equations])
+
+    def chunks(self, count: int) -> Iterator[slice]:
+        """Cut rows so that a chunk's temporaries stay small, and scipy's overhead is shared."""
+        size = int(np.clip(4_000_000 // (len(self.params) + 1), 512, 32_768))
+        return (slice(start, start + size) for start in range(0, max(count, 1), size))
+
+    def predictors(self, block: Block) -> list[Any]:
+        """Return the linear predictors; 0 for an equation that was not built."""
+        pairs = zip(self.spans, block.matrices, strict=True)
+        return block.predictors([self.params[span][: matrix.width] for span, matrix in pairs])
+
+    def natural(self, block: Block) -> list[Any]:
+        return self.linked.natural(self.predictors(block), block.outcome.var_weights)
+
+    def family(self, latent: bool) -> Family:
+        return self.design.family.beneath() if latent else self.design.family
+
+    def distribution(
+        self, u: Predictors, limits: Outcome, count: int, latent: bool
+    ) -> Distribution:
+        return Distribution(self.family(latent), u, Outcome() if latent else limits, count)
+
+    def warn_out_of_range(self, block: Block, equations: Any) -> None:
+        """Count the rows where a link has put a parameter outside its range."""
+        relinked = [i for i in self.linked.relinked if i in equations]
+        u = self.natural(block) if relinked else []
+        for i in relinked:
+            if count := np.broadcast_to(np.isnan(u[i]), len(block)).sum():
+                warn(
+                    f"The prediction is NaN for {counted(count)} where the "
+                    f"{self.linked.links[i].name} link makes the "
+                    f"{self.design.family.parameters[i].meaning} not positive, or out of its range."
+                )
+
+    def values(self, quantity: Quantity, block: Block) -> Array:
+        """Return the quantity for each row."""
+        self.warn_out_of_range(block, quantity.needs.equations)
+        parts = []
+        for span in self.chunks(len(block)):
+            rows = block.take(span)
+            parts.append(self.at(quantity.on(span), self.natural(rows), rows.outcome, len(rows)))
+        return np.concatenate(parts)
+
+    def at(self, quantity: Quantity, u: Predictors, limits: Outcome, count: int) -> Array:
+        return quantity(self.distribution(u, limits, count, quantity.latent))
+
+    def natural_derivatives(
+        self, quantity: Quantity, u: Predictors, limits: Outcome, count: int, order: int
+    ) -> Derivatives:
+        """Differentiate the quantity in the natural predictors that it depends on."""
+        quantity.require_smooth(self.design, self.distribution(u, limits, count, quantity.latent))
+        needed = list(quantity.needs.equations)
+        # A parameter alone is differentiated without the others, which were not built.
+        units = self.family(quantity.latent).units(u) if len(needed) == len(u) else None
+
+        def at(*moved: Any) -> Array:
+            v = [moved[needed.index(i)] if i in needed else each for i, each in enumerate(u)]
+            return self.at(quantity, v, limits, count)
+
+        if units is None:
+            linear = self.design.family.parameters[needed[0]].link.name == "identity"
+            units = [np.abs(u[needed[0]]) + 1.0 if linear else 1.0]
+        some = collect(differences(at, [u[i] for i in needed], units, adapt=False), order, count)
+        if len(needed) == len(u):
+            return some
+        parts = [np.zeros((len(u),) * degree + (count,)) for degree in range(order + 1)]
+        for degree, part in enumerate(some.parts):
+            parts[degree][(needed[0],) * degree] = part[(0,) * degree]
+        return Derivatives(*parts)
+
+    def derivatives(
+        self, quantity: Quantity, predictors: Predictors, block: Block, order: int
+    ) -> Derivatives:
+        """Differentiate the quantity in the linear predictors."""
+        u = self.linked.natural(predictors, block.outcome.var_weights)
+        rows = self.natural_derivatives(quantity, u, block.outcome, len(block), order)
+        return self.linked.through_links(rows, predictors, quantity.needs.equations)
+
+    def gradient(self, block: Block, weights: Any) -> Array:
+        """Sum (equations, rows) weights over the designs into one vector of coefficients."""
+        total = np.zeros(len(self.params))
+        for span, matrix, row in zip(self.spans, block.matrices, weights, strict=True):
+            if matrix.width:
+                total[span] = matrix.sums(row)
+        return total
+
+    def errors(self, gradients: Array) -> Array:
+        """Return the standard errors of functions with these gradients."""
+        return root(self.covariance.variances(gradients @ self.covariance.axes))
+
+    def natural_moves(self, block: Block, moves: Array) -> list[Array]:
+        """Return how each column of coefficient `moves` shifts each row's natural predictors."""
+        parts = zip(self.spans, block.matrices, self.predictors(block), strict=True)
+        return [
+            matrix.dot(moves[span].T) * self.linked.slopes(i, predictor)[0]
+            for i, (span, matrix, predictor) in enumerate(parts)
+        ]

@@ -1,0 +1,168 @@
+"""Intervals for a predicted quantity, and for a new observation."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from mlereg.derivatives import Array
+from mlereg.design.new_rows import NewRows
+from mlereg.families import link_family
+from mlereg.families.base import Predictors
+from mlereg.families.linked import Outcome
+from mlereg.inference.wald import critical_value
+from mlereg.likelihood.block import Block
+from mlereg.prediction.fitted import Fitted
+from mlereg.prediction.quantities import Quantity
+
+_COLUMNS = ["mean", "mean_se", "mean_ci_lower", "mean_ci_upper", "obs_ci_lower", "obs_ci_upper"]
+
+
+class Prediction:
+    """A predicted quantity with its uncertainty, one row per input row."""
+
+    def __init__(self, fitted: Fitted, quantity: Quantity, rows: NewRows) -> None:
+        self._fitted, self._quantity, self._rows = fitted, quantity, rows
+        self._frames: dict[float, pd.DataFrame] = {}
+        with np.errstate(all="ignore"):
+            fitted.warn_out_of_range(rows.block, fitted.design.every_equation)
+            first = rows.block.take(slice(0, 1000))
+            distribution = fitted.distribution(
+                fitted.natural(first), first.outcome, len(first), quantity.latent
+            )
+            quantity.on(slice(0, 1000)).require_smooth(fitted.design, distribution)
+
+    def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Tabulate the quantity and its intervals.
+
+        Parameters
+        ----------
+        alpha : float, default 0.05
+            One minus the intervals' level.
+
+        Returns
+        -------
+        pandas.DataFrame
+            ``mean`` holds the quantity, whichever it is, and ``mean_se``,
+            ``mean_ci_lower`` and ``mean_ci_upper`` its uncertainty. ``obs_ci_lower``
+            and ``obs_ci_upper`` bound a new observation.
+        """
+        if alpha not in self._frames:
+            fitted, block = self._fitted, self._rows.block
+            table = np.empty((len(_COLUMNS), len(block)))
+            with np.errstate(all="ignore"):
+                for span in fitted.chunks(len(block)):
+                    table[:, span] = _summarise(
+                        fitted, self._quantity.on(span), block.take(span), alpha
+                    )
+            values = self._rows.spread(table).T
+            self._frames[alpha] = pd.DataFrame(values, self._rows.index, _COLUMNS, copy=False)
+        return self._frames[alpha].copy()
+
+    @property
+    def predicted(self) -> pd.Series:
+        """The quantity."""
+        return self.summary_frame()["mean"]
+
+    @property
+    def se(self) -> pd.Series:
+        """Its standard error."""
+        return self.summary_frame()["mean_se"]
+
+    predicted_mean, se_mean = predicted, se
+
+    def conf_int(self, obs: bool = False, alpha: float = 0.05) -> Array:
+        """Return the ends of the quantity's interval, or with `obs`, a new observation's."""
+        return self.summary_frame(alpha)[_COLUMNS[4:] if obs else _COLUMNS[2:4]].to_numpy()
+
+    def __repr__(self) -> str:
+        return repr(self.summary_frame())
+
+
+def _summarise(fitted: Fitted, quantity: Quantity, block: Block, alpha: float) -> list[Array]:
+    u, limits, count = fitted.natural(block), block.outcome, len(block)
+    covariance = predictor_covariance(fitted, block)
+    value, slopes = fitted.natural_derivatives(quantity, u, limits, count, 1).parts
+    pull = (covariance * slopes).sum(axis=1)
+    se = np.sqrt(np.maximum((pull * slopes).sum(axis=0), 0.0))
+    # The interval's ends are the quantity itself at the predictors' least favourable
+    # values, so they cannot leave its range. For a mean, this is the link-scale interval.
+    reach = critical_value(alpha, fitted.df) * np.where(se > 0, pull / se, 0.0)
+    ends = [
+        fitted.at(quantity, [v + way * r for v, r in zip(u, reach, strict=True)], limits, count)
+        for way in (-1, 1)
+    ]
+    interval = [se, np.minimum.reduce([*ends, value]), np.maximum.reduce([*ends, value])]
+    limit = fitted.design.family.limit
+    if limit and list(quantity.needs.equations) == [limit.equation]:
+        interval = [np.where(limit.sign * u[limit.equation] > 9, np.nan, each) for each in interval]
+    return [
+        value,
+        *interval,
+        *observation_interval(fitted, block, covariance, alpha, quantity.latent),
+    ]
+
+
+def predictor_covariance(fitted: Fitted, block: Block) -> Array:
+    """Return each row's (equations, equations) covariance of the natural predictors."""
+    moves = fitted.natural_moves(block, fitted.covariance.root)
+    covariance = np.empty((len(moves), len(moves), len(block)))
+    for i, own in enumerate(moves):
+        for j in range(i + 1):
+            covariance[i, j] = covariance[j, i] = np.einsum("kn,kn->n", own, moves[j])
+    return covariance
+
+
+def observation_interval(
+    fitted: Fitted, block: Block, covariance: Array, alpha: float, latent: bool = False
+) -> list[Array]:
+    """Return the ends of an interval for a new observation, widened for every equation.
+
+    Uncertainty about the scale and shape raises the normal quantile to Student's, with
+    Satterthwaite's degrees of freedom; uncertainty about the location moves each end
+    outwards. For the normal family with a constant scale, this is lm's exact interval.
+    """
+    u, count, z = fitted.natural(block), len(block), critical_value(alpha, None)
+    limits = Outcome() if latent else block.outcome
+    uncensored = replace(limits, censor_left=None, censor_right=None, var_weights=None)
+    plain, ends = fitted.distribution(u, uncensored, count, latent), []
+    for way, end in zip((-1, 1), plain.interval(1 - alpha), strict=True):
+        slopes = _probit_slopes(fitted, u, uncensored, end, latent)
+        whole = ((covariance * slopes).sum(axis=1) * slopes).sum(axis=0)
+        location = np.minimum(covariance[0, 0] * slopes[0] ** 2, whole)
+        inverse_df = 2 * (whole - location) / (z * z * fitted.shrinkage)
+        widened = _student_quantile(z, alpha, inverse_df) / np.sqrt(fitted.shrinkage)
+        # For the normal family this turns z * sigma into z * sqrt(sigma^2 + se^2).
+        shift = widened * np.sqrt(covariance[0, 0] * location) / (np.sqrt(1 + location) + 1)
+        moved = [u[0] - way * np.sign(slopes[0]) * shift, *u[1:]]
+        distribution = fitted.distribution(moved, limits, count, latent)
+        tail = np.maximum(special.ndtr(-widened), 1e-15 if plain.discrete else 1e-300)
+        ends.append(distribution.ppf(tail) if way < 0 else distribution.isf(tail))
+    return ends
+
+
+def _probit_slopes(fitted: Fitted, u: Predictors, limits: Outcome, y: Array, latent: bool) -> Array:
+    """Return the slopes of the normal score of P(Y <= y) in the natural predictors."""
+    family = fitted.family(latent)
+    below = replace(limits, y=y).between(-np.inf, np.where(y >= family.support.upper, np.inf, y))
+    log, slopes = link_family(family, [None] * len(u)).log_likelihood(below, u, 1).parts
+    score = special.ndtri(np.exp(log))
+    return np.nan_to_num(
+        slopes * np.exp(log + score**2 / 2) * np.sqrt(2 * np.pi), posinf=0, neginf=0
+    )
+
+
+def _student_quantile(z: float, alpha: float, inverse_df: Any) -> Array:
+    """Use Fisher's expansion where it is good to 1e-8, since scipy's quantile is slow."""
+    terms = (
+        (z**3 + z) / 4,
+        (5 * z**5 + 16 * z**3 + 3 * z) / 96,
+        (3 * z**7 + 19 * z**5 + 17 * z**3 - 15 * z) / 384,
+        (79 * z**9 + 776 * z**7 + 1482 * z**5 - 1920 * z**3 - 945 * z) / 92160,
+    )
+    quantile = np.polynomial.polynomial.polyval(inverse_df, (z, *terms))
+    few = inverse_df * z * z > 0.08
+    quantile[few] = -special.stdtrit(np.maximum(1 / inverse_df[few], 1.0), alpha / 2)
+    return quantile

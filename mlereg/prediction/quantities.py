@@ -1,0 +1,106 @@
+"""What ``which=`` asks for."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from mlereg.derivatives import Array
+from mlereg.design.design import Design
+from mlereg.design.new_rows import Needs
+from mlereg.errors import DataError, NotApplicableError, nearest
+from mlereg.families import EQUATIONS
+from mlereg.families.base import take
+from mlereg.families.distribution import Distribution
+
+# Each quantity's method of the distribution, and the keyword that it takes.
+_METHODS = {
+    "mean": ("mean", None),
+    "sd": ("std", None),
+    "var": ("var", None),
+    "median": ("median", None),
+    "quantile": ("ppf", "q"),
+    "cdf": ("cdf", "y"),
+    "sf": ("sf", "y"),
+}
+
+
+@dataclass(frozen=True)
+class Quantity:
+    """A function of each row's predictive distribution.
+
+    Attributes
+    ----------
+    which
+        A name, or the user's function.
+    argument
+        The value of ``q`` or ``y``: one for all rows, or one each.
+    """
+
+    which: Any
+    argument: Any
+    needs: Needs
+    latent: bool
+
+    @classmethod
+    def of(
+        cls, design: Design, which: Any = "mean", q: Any = None, y: Any = None, latent: bool = False
+    ) -> "Quantity":
+        family, every = design.family.beneath() if latent else design.family, design.every_equation
+        parameters = EQUATIONS[: len(every)]
+        if not callable(which) and which not in (*_METHODS, *parameters):
+            choices = nearest(which, [*_METHODS, *parameters])
+            raise DataError(
+                f"which={which!r} is no quantity of the {family.name} family. {choices}"
+            )
+        wanted = _METHODS.get(which, (None, None))[1]
+        for keyword, value in (("q", q), ("y", y)):
+            if (value is None) == (keyword == wanted):
+                verb = "needs" if value is None else "takes no"
+                raise DataError(f"which={which!r} {verb} {keyword}=.")
+        if q is not None and not (np.ndim(q) == 0 and 0 <= q <= 1):
+            raise DataError(f"q must be one probability, such as 0.9; got {q!r}.")
+        limited = not latent and design.limited
+        needs = Needs(every, limited)
+        if which in parameters:
+            needs = Needs([parameters.index(which)])
+        elif which == "mean" and family.location_is_mean and not limited:
+            needs = Needs([0])
+        return cls(which, y if q is None else q, needs, latent)
+
+    @property
+    def label(self) -> str:
+        if callable(self.which):
+            name = getattr(self.which, "__name__", "<lambda>")
+            return "quantity" if name == "<lambda>" else name
+        if self.which == "quantile":
+            return f"{self.argument:g} quantile"
+        return f"{self.which} at {self.argument}" if np.isscalar(self.argument) else self.which
+
+    def on(self, rows: Any) -> "Quantity":
+        return replace(self, argument=take(self.argument, rows))
+
+    def __call__(self, distribution: Distribution) -> Array:
+        if self.which in EQUATIONS:
+            return distribution.parameters[EQUATIONS.index(self.which)]
+        if not callable(self.which):
+            method: Callable[..., Array] = getattr(distribution, _METHODS[self.which][0])
+            return method() if self.argument is None else method(self.argument)
+        value = np.asarray(self.which(distribution), float)
+        if value.shape != distribution.parameters[0].shape:
+            raise DataError(
+                f"A function for which= must return one value per row, not shape {value.shape}."
+            )
+        return value
+
+    def require_smooth(self, design: Design, distribution: Distribution) -> None:
+        """Refuse a quantity that moves in jumps, whose derivative says nothing."""
+        jumps = self.which in ("median", "quantile")
+        if distribution.discrete and (
+            jumps or (callable(self.which) and not (self(distribution) % 1).any())
+        ):
+            raise NotApplicableError(
+                f"Quantiles of the {design.family.name} family move in whole steps, so they have "
+                "no slope or standard error. Use which='cdf' or 'sf' with y=, or simulate()."
+            )

@@ -1,0 +1,65 @@
+"""Residuals, and scores of the predictive distribution against what was seen."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from mlereg.derivatives import Array
+from mlereg.families.distribution import Distribution
+from mlereg.families.linked import Outcome
+from mlereg.likelihood.block import Block
+from mlereg.prediction.fitted import Fitted
+from mlereg.prediction.intervals import observation_interval, predictor_covariance
+
+
+def observed(outcome: Outcome) -> Array:
+    """Return the response; NaN where only an interval is known and no limit stands for it."""
+    if outcome.lower is None:
+        return outcome.y
+    y = np.where(outcome.exact, outcome.y, np.nan)
+    if outcome.censor_left is not None:
+        y = np.where(outcome.upper <= outcome.censor_left, outcome.censor_left, y)
+        y = np.where(outcome.lower >= outcome.censor_right, outcome.censor_right, y)
+    return y
+
+
+def quantile_residuals(fitted: Fitted, block: Block, seed: Any) -> Array:
+    """Return Dunn and Smyth's (1996) residuals, which are standard normal under the model."""
+    outcome, discrete = block.outcome, fitted.design.family.support.discrete
+    uncensored = replace(outcome, censor_left=None, censor_right=None)
+    distribution = fitted.distribution(fitted.natural(block), uncensored, len(block), False)
+    if outcome.lower is None and not discrete:
+        below, above = distribution.logcdf(outcome.y), distribution.logsf(outcome.y)
+    else:
+        ends = (outcome.y - 1, outcome.y) if discrete else (outcome.lower, outcome.upper)
+        share = np.random.default_rng(seed).uniform(size=len(block))
+        below, above = (
+            np.logaddexp(tail(ends[0]) + np.log1p(-share), tail(ends[1]) + np.log(share))
+            for tail in (distribution.logcdf, distribution.logsf)
+        )
+    return np.where(below < above, 1, -1) * special.ndtri_exp(np.minimum(below, above))
+
+
+def scores(fitted: Fitted, block: Block, alpha: float) -> dict[str, float]:
+    """Average the log score, the CRPS and the interval's coverage over rows."""
+    sums, size = np.zeros(4), block.row_weights.sum()
+    fitted.warn_out_of_range(block, fitted.design.every_equation)
+    for span in fitted.chunks(len(block)):
+        rows = block.take(span)
+        y = observed(rows.outcome)
+        log = fitted.linked.log_likelihood(rows.outcome, fitted.predictors(rows), 0).value
+        distribution = fitted.distribution(fitted.natural(rows), rows.outcome, len(rows), False)
+        lower, upper = observation_interval(fitted, rows, predictor_covariance(fitted, rows), alpha)
+        covered = np.where(np.isnan(y + log), np.nan, (lower <= y) & (y <= upper))
+        sums += np.array([log, _crps(distribution, y), covered, upper - lower]) @ rows.row_weights
+    return dict(zip(("log_score", "crps", "coverage", "width"), sums / size, strict=True))
+
+
+def _crps(distribution: Distribution, y: Array) -> Array:
+    """Return E|X - y| - E|X - X'| / 2, as twice the mean pinball loss over all quantiles."""
+    total = np.zeros(len(y))
+    for x, weight, rank in distribution.nodes(split=y):
+        total += np.where(weight == 0, 0.0, weight * ((x > y) - rank) * (x - y)).sum(axis=0)
+    return 2 * total

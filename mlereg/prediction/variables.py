@@ -1,0 +1,132 @@
+"""The data's variables, as things that can be set to other values."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mlereg.derivatives import Array
+from mlereg.design.columns import Coded, Column, Table, code, convert, is_numeric
+from mlereg.design.design import Design
+from mlereg.design.syntax import parse_expression
+from mlereg.errors import DataError, counted, nearest
+
+
+@dataclass(frozen=True)
+class Variable:
+    """A variable, which for a model made from arrays may be a column of several designs.
+
+    Attributes
+    ----------
+    keys
+        Its columns in a table.
+    levels
+        For a factor, its levels with the reference first.
+    """
+
+    name: str
+    keys: tuple[str, ...]
+    levels: list[Any] | None = None
+    only_in_offsets: bool = False
+
+    def set_to(self, value: Any, table: Table) -> dict[str, Column]:
+        """Return its columns at one value, one per row, or a function of the present ones."""
+        present = table.columns[self.keys[0]]
+        value = value(table.series(self.keys[0])) if callable(value) else value
+        given = pd.Series([value]) if np.ndim(value) == 0 else pd.Series(value)
+        column, missing = convert(given, self.name)
+        if len(given) not in (1, len(table)) or (missing is not None and missing.any()):
+            raise DataError(
+                f"{self.name} needs one value, or one for each of {counted(len(table))}."
+            )
+        if isinstance(present, Coded) and present.declared and value is not None:
+            column = _in_levels_of(present, code(column))
+        column = column[np.zeros(len(table), np.intp)] if len(given) == 1 else column
+        return dict.fromkeys(self.keys, column)
+
+
+def _in_levels_of(present: Coded, labels: Coded) -> Coded:
+    """Keep a categorical's levels and order, which expressions may compare by."""
+    if not set(labels.levels) <= set(present.levels):
+        return labels
+    codes = np.array([present.levels.index(level) for level in labels.levels])[labels.codes]
+    return Coded(codes, present.levels, True, True, present.ordered)
+
+
+def variables_of(design: Design, table: Table) -> dict[str, Variable]:
+    """Return the regressors' variables by name."""
+    in_terms = {
+        name
+        for equation in design.equations
+        for piece in equation.pieces
+        for key in piece.factors
+        for name in design.factors[key].columns
+    }
+    names = design.variables(design.every_equation)
+    if design.from_arrays:
+        return _array_variables(names, table)
+    return {
+        name: Variable(name, (name,), _levels(design, name, table), name not in in_terms)
+        for name in names
+    }
+
+
+def find_variable(variables: dict[str, Variable], name: str) -> Variable:
+    if name not in variables:
+        raise DataError(f"{name!r} is not a regressor of the model. {nearest(name, variables)}")
+    return variables[name]
+
+
+def _array_variables(names: list[str], table: Table) -> dict[str, Variable]:
+    """Treat equal columns of different designs as one variable, and leave constants out."""
+    groups: dict[str, list[str]] = {}
+    for name in names:
+        column = table.columns[name]
+        if len(column) > 1 and column.min() == column.max():
+            continue
+        same = (
+            first
+            for first in groups
+            if (table.columns[first][:8] == column[:8]).all()
+            and (table.columns[first] == column).all()
+        )
+        groups.setdefault(next(same, name), []).append(name)
+    return {name: Variable(name, tuple(keys)) for name, keys in groups.items()}
+
+
+def _levels(design: Design, name: str, table: Table) -> list[Any] | None:
+    column = table.columns[name]
+    users = [factor for factor in design.factors.values() if name in factor.columns]
+    direct = [
+        factor
+        for factor in users
+        if factor.levels is not None and (factor.bare or parse_expression(factor.code).labelled)
+    ]
+    if not direct:
+        if is_numeric(column) and column.dtype != bool:
+            return None
+        labels = code(column)
+        present = [labels.levels[i] for i in np.unique(labels.codes)]
+        return present if labels.declared else sorted(present, key=str)
+    levels = list(direct[0].levels or ())
+    for piece in (piece for equation in design.equations for piece in equation.pieces):
+        coding = piece.codings[0] if piece.factors == (direct[0].code,) else None
+        if coding is not None and coding.ndim == 1 and (coding < 0).any():
+            return [levels.pop(int(coding.argmin())), *levels]
+    return levels
+
+
+def typical_row(design: Design, table: Table, weights: Array | None) -> Table:
+    """Return one row with each number at its mean, and each factor at its commonest level."""
+    factors = {key for v in variables_of(design, table).values() if v.levels for key in v.keys}
+    columns = {}
+    for name, column in table.columns.items():
+        if is_numeric(column) and name not in factors:
+            columns[name] = np.array([np.average(column, weights=weights)])
+        else:
+            codes = code(column).codes
+            columns[name] = column[
+                np.flatnonzero(codes == np.bincount(codes, weights).argmax())[:1]
+            ]
+    return Table(columns, pd.RangeIndex(1))
