@@ -1,0 +1,273 @@
+"""Say why a regression has no maximum, in the user's terms. Only a failed fit comes here."""
+
+from collections.abc import Callable
+from functools import cached_property, partial
+
+import numpy as np
+
+from mlereg.derivatives import Array
+from mlereg.design.columns import Coded, Table, code, is_numeric
+from mlereg.design.sample import Sample
+from mlereg.errors import counted, listing
+from mlereg.families import EQUATIONS
+from mlereg.likelihood import checks
+from mlereg.likelihood.block import Block, add_each
+from mlereg.likelihood.objective import Predictor
+from mlereg.likelihood.search import Request, Solution
+from mlereg.likelihood.starts import Starts
+from mlereg.optimize.optimum import Stop
+
+Flagger = Callable[[Block], Array]
+
+
+def diagnose(sample: Sample, solution: Solution, request: Request) -> str:
+    """Return the message of the `FitError`."""
+    case = _Case(sample, solution, request)
+    causes = (
+        case.perfect_fit,
+        case.uncentred_scale,
+        case.no_start,
+        case.out_of_iterations,
+        case.irregular_density,
+        case.collapsed_scale,
+        case.separation,
+        case.edge_of_range,
+        case.not_identified,
+    )
+    return next(filter(None, (cause() for cause in causes)), None) or case.runaway()
+
+
+class _Case:
+    """One dead end. Each cause returns its message if it applies."""
+
+    def __init__(self, sample: Sample, solution: Solution, request: Request) -> None:
+        self.sample, self.solution, self.request = sample, solution, request
+        self.design, self.likelihood, self.end = (
+            sample.design,
+            solution.likelihood,
+            solution.optimum,
+        )
+        self.predictor = self.likelihood.predictor
+        self.linked, self.family = self.predictor.linked, self.design.family
+        self.has_spread = len(self.linked.links) > 1 and not self.family.support.discrete
+
+    def perfect_fit(self) -> str | None:
+        if not (self.has_spread and Starts(self.likelihood).fits_perfectly()):
+            return None
+        return (
+            f"The likelihood is unbounded: the location formula fits all "
+            f"{counted(self.sample.count)} of {self.design.response.code} perfectly, so the spread "
+            "shrinks to zero. Check that the response varies, that no regressor is computed "
+            "from it, and that there are more rows than coefficients."
+        )
+
+    def uncentred_scale(self, ratio: float = 300) -> str | None:
+        if not self.family.latent_scale:
+            return None
+        mean, sd = (each[self.predictor.spans[1]] for each in self._column_moments)
+        names = np.array(self.design.equations[1].fitted_names, object)[np.abs(mean) > ratio * sd]
+        if not len(names):
+            return None
+        return (
+            f"No maximum was found: {listing(names)} in the scale formula is far from zero, and a "
+            f"{self.family.name} model's scale has no intercept to absorb that. "
+            f"Write center({names[0]}) in the scale formula."
+        )
+
+    def no_start(self) -> str | None:
+        if self.end.stop is not Stop.NOT_FINITE:
+            return None
+        causes = [
+            f"With the {self.linked.links[i].name} link, the {EQUATIONS[i]} formula may be unable "
+            f"to keep the {self.family.parameters[i].meaning} in range on every row: add an "
+            f"intercept, or use {self._default_link(i)}."
+            for i in self.linked.relinked
+        ]
+        causes += ["The values in fixed= may be impossible."] * bool(self.request.fixed)
+        remedy = (
+            " ".join(causes) or "Check any offset, and the family's support; or pass start_params."
+        )
+        return f"The log-likelihood is not finite at any starting point. {remedy}"
+
+    def out_of_iterations(self) -> str | None:
+        if self.end.stop is not Stop.ITERATIONS or self.request.maxiter is None:
+            return None
+        return (
+            f"No maximum was reached within maxiter={self.request.maxiter} iterations. "
+            "Raise maxiter, or leave it out."
+        )
+
+    def irregular_density(self) -> str | None:
+        flaw = self.solution.flaw or checks.irregularity(self.likelihood, self.end.point)
+        place = {
+            checks.KINK: "at a kink, where the density is not smooth (as for the Laplace)",
+            checks.EDGE: "at the edge of the support (as for the uniform)",
+        }.get(flaw or "")
+        if place is None:
+            return None
+        return (
+            f"The likelihood of {self.family.name} peaks {place}, so standard errors from its "
+            "curvature would be wrong. Choose a smooth density whose support does not move, "
+            "or use mlereg.maximize, which reports such a maximum without standard errors."
+        )
+
+    def collapsed_scale(self) -> str | None:
+        if not self.has_spread:
+            return None
+        heights = partial(_log_heights, self.predictor, self.end.point)
+        highest = self.likelihood.total(lambda block: heights(block).max(initial=-np.inf), max)
+        count, total, squares = self.likelihood.total(_response_sums)
+        spread = np.sqrt(max(squares / count - (total / count) ** 2, 0.0))
+        if not (highest + np.log(spread) > 7 or self.solution.flaw == checks.SPIKE):
+            return None
+        rows = self._describe(lambda block: heights(block) > highest - 4, (1, 0))
+        remedy = "Merge or drop that level, or take its term out of the scale formula"
+        if 1 in self.linked.relinked:
+            remedy = f"Try {self._default_link(1)}, a simpler scale formula, or more rows"
+        elif " = " not in rows:
+            remedy = "Use a simpler scale formula, or more rows"
+        return (
+            f"The likelihood is unbounded: the {self.family.parameters[1].meaning} shrinks to zero "
+            f"at {rows}, which the location fits exactly, and no interior maximum was found. {remedy}."
+        )
+
+    def separation(self) -> str | None:
+        flag = partial(_certain, self.predictor, self.end.point, self.end.step)
+        if not self.likelihood.total(lambda block: flag(block).sum()):
+            return None
+        what = "the outcome is predicted perfectly (separation)"
+        if not self.family.support.discrete:
+            what = "every response is censored"
+        elif not self.family.latent_scale:
+            what = "every count is the lowest possible, such as zero (separation)"
+        return (
+            f"The likelihood has no maximum: {what} at {self._describe(flag, (0, 1))}, so "
+            f"{self._moving()} would have to be infinite. Drop that term or those rows, or "
+            "merge the level with another."
+        )
+
+    def edge_of_range(self) -> str | None:
+        for i in self.linked.relinked:
+            flag = partial(_at_edge, self.predictor, self.end.point, i)
+            if self.likelihood.total(lambda block, flag=flag: flag(block).sum()):  # type: ignore[misc]
+                return (
+                    f"No interior maximum was found: under the {self.linked.links[i].name} link, "
+                    f"the {self.family.parameters[i].meaning} reaches the end of its range at "
+                    f"{self._describe(flag, (i,))}. Try {self._default_link(i)}."
+                )
+        return None
+
+    def not_identified(self) -> str | None:
+        # The scores' products are singular all along a ridge; the Hessian is so only on top.
+        information = -self.likelihood.total(
+            partial(self.predictor.outer_product, self.end.point)
+        ).hessian
+        units = np.sqrt(information.diagonal())
+        if self.request.fixed or not np.isfinite(information).all():
+            return None
+        units[units == 0] = 1.0
+        values, vectors = np.linalg.eigh(information / units / units[:, None])
+        if values[0] > 1e-12 or self.end.stop is Stop.ITERATIONS:
+            return None
+        hint = " A scale term needs a location that varies within it." * self.family.latent_scale
+        if self.family.numerical:
+            hint = " The density may also have a kink or an edge, as the Laplace and uniform do."
+        return (
+            f"The likelihood has no single maximum: {self._moving(vectors[:, 0] / units)} can "
+            f"change without changing it, so the model is not identified. Drop a term.{hint}"
+        )
+
+    def runaway(self) -> str:
+        hint = ""
+        if any(key.startswith("truncate") for key in self.design.arguments):
+            hint = " A truncated model has none when the data pile up at the limit."
+        if self.family.numerical:
+            hint = " The density must be smooth: a kink or an edge of the support gives no maximum."
+        return self.uncentred_scale(ratio=20) or (
+            f"No maximum was found: the log-likelihood is flat or still rising as {self._moving()} "
+            f"keeps moving. Try a simpler model or another family.{hint}"
+        )
+
+    def _default_link(self, equation: int) -> str:
+        keyword = "link" if equation == 0 else f"{EQUATIONS[equation]}_link"
+        return f'{keyword}="{self.family.parameters[equation].link.name}"'
+
+    @cached_property
+    def _column_moments(self) -> tuple[Array, Array]:
+        """The mean and standard deviation of each of the design's own columns."""
+        rows, count = self.likelihood.rows, self.sample.count
+        mean, squares = (total / count for total in rows.total(_column_sums, add_each))
+        return mean, np.sqrt(np.maximum(squares - mean**2, 1e-16 * mean**2))
+
+    def _moving(self, direction: Array | None = None) -> str:
+        """Name the coefficients that move most along a working direction."""
+        direction = self.end.step if direction is None else direction
+        mean, sd = self._column_moments
+        intercept = sd < 2e-8 * np.abs(mean)
+        effect = np.abs(self.predictor.to_raw(direction)) * np.where(intercept, np.abs(mean), sd)
+        if (effect * ~intercept).max(initial=0) > 1e-6 * effect.max():
+            effect[intercept] = 0.0
+        order = [i for i in np.argsort(-effect) if effect[i] >= 0.02 * effect.max()]
+        return f"the coefficient of {listing(self.design.names[i] for i in order)}"
+
+    def _describe(self, flag: Flagger, equations: tuple[int, ...]) -> str:
+        """Name flagged rows by the levels that they make up, and by their labels."""
+        rows, table = self.likelihood.rows, self.sample.table
+        if table is None or not isinstance(rows, Block):
+            count = self.likelihood.total(lambda block: flag(block).sum())
+            return f"{counted(count)} (see {self._moving()})"
+        flagged = rows.per_row(partial(self.predictor.within, flag))
+        if flagged.all():
+            return f"all {counted(len(flagged))}"
+        count = int(flagged.sum())
+        labels = f"row{'s' * (count > 1)} {listing(table.index[flagged][:1000], 3)}"
+        labels = labels if count <= 1000 else counted(count)
+        for key in self.design.codes([i for i in equations if i < len(self.linked.links)]):
+            if levels := self._levels_within(key, table, flagged):
+                return f"{self.design.factors[key].code} = {listing(levels)} ({labels})"
+        return labels
+
+    def _levels_within(self, key: str, table: Table, flagged: Array) -> list[object]:
+        """Return a factor's levels, if the flagged rows are just the rows of some of them."""
+        value = self.design.factors[key].evaluate(table)
+        if is_numeric(value) and (value.ndim > 1 or len(np.unique(value[:2000])) > 2):
+            return []
+        labels: Coded = code(value)
+        inside = np.bincount(labels.codes[flagged], minlength=len(labels.levels))
+        whole = (inside > 0) & (inside == np.bincount(labels.codes, minlength=len(inside)))
+        if inside[whole].sum() < 0.9 * flagged.sum():
+            return []
+        return [labels.levels[i] for i in np.flatnonzero(whole)]
+
+
+def _column_sums(block: Block) -> list[Array]:
+    ones = np.ones(len(block))
+    return [
+        np.concatenate([matrix.sums(ones) for matrix in block.matrices]),
+        np.concatenate([matrix.cross(matrix).diagonal() for matrix in block.matrices]),
+    ]
+
+
+def _response_sums(block: Block) -> Array:
+    return np.array([len(block), block.outcome.y.sum(), block.outcome.y @ block.outcome.y])
+
+
+def _log_heights(predictor: Predictor, point: Array, block: Block) -> Array:
+    value = predictor.row_derivatives(point, 0, block).value
+    return np.where(block.outcome.exact, value, -np.inf)
+
+
+def _certain(predictor: Predictor, point: Array, step: Array, block: Block) -> Array:
+    """Flag rows whose outcome has probability 1, and was still gaining on it."""
+    now = predictor.row_derivatives(point, 0, block).value
+    before = predictor.row_derivatives(point - step, 0, block).value
+    probability = predictor.linked.family.support.discrete | ~block.outcome.exact
+    return probability & (now > -1e-6) & (before <= 1.2 * now)
+
+
+def _at_edge(predictor: Predictor, point: Array, equation: int, block: Block) -> Array:
+    """Flag rows that a tiny change of the linear predictor would put out of range."""
+    linear = np.broadcast_to(block.predictors(predictor.split(point))[equation], len(block))
+    nudge = 1e-5 * np.abs(linear).mean() + 1e-9 * (np.ptp(linear) == 0)
+    beside = [predictor.linked.natural_one(equation, linear + way * nudge) for way in (-1, 1)]
+    return np.isnan(beside).any(axis=0)

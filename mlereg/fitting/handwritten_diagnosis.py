@@ -1,0 +1,134 @@
+"""Say why a hand-written log-likelihood has no maximum, or why its derivatives are wrong."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from mlereg.derivatives import Array
+from mlereg.errors import listing
+from mlereg.optimize.constrained import Region, constrained_maximum
+from mlereg.optimize.function import Function
+from mlereg.optimize.kinks import reach, widths
+from mlereg.optimize.numerical import Line, bend_matrix, first_steps, fit_line
+from mlereg.optimize.optimum import Optimum, Stop
+from mlereg.optimize.strategies import Tactics
+
+
+def _inside(function: Function, region: Region) -> Function:
+    return Function(lambda x: function.value(x) if (region.slack(x) >= 0).all() else -np.inf)
+
+
+def wrong_gradient(
+    function: Function, point: Array, names: Sequence[Any], free: Array, region: Region
+) -> str | None:
+    """Compare a supplied gradient with differences, component by component."""
+    if function.gradient is None:
+        return None
+    inside, wrong = _inside(function, region), []
+    value, gradient = inside.value(point), function.gradient(point)
+    for i in np.flatnonzero(free):
+        wide = fit_line(inside, point, value, first_steps(point)[i])
+        narrow = Line.through(inside, point, value, wide.step / 2)
+        slope, claimed = (8 * narrow.slope - wide.slope) / 3, gradient[i] * wide.step[i]
+        # At a kink the two bends are not as 1 to 4, and the gradient may be either side's.
+        doubt = 5 * abs(wide.slope - 2 * narrow.slope) + 5 * abs(wide.bend - 4 * narrow.bend)
+        if wide.step[i] and abs(claimed - slope) > 1e-4 * abs(slope) + doubt + 1e-2 * abs(
+            wide.bend
+        ) + 1e-12 * abs(value):
+            wrong.append(
+                f"for {names[i]!r} it gives {gradient[i]:.6g}, not {slope / wide.step[i]:.6g}"
+            )
+    if not wrong:
+        return None
+    return f"The supplied gradient does not match loglike: {'; '.join(wrong[:5])}. Correct grad, or leave it out."
+
+
+def wrong_hessian(function: Function, end: Optimum, names: Sequence[Any]) -> str | None:
+    """Compare a supplied Hessian with the one that was measured at the maximum."""
+    if function.hessian is None or end.axes is None or not end.axes.size:
+        return None
+    gap = end.axes.T @ function.hessian(end.point) @ end.axes + np.eye(end.axes.shape[1])
+    if np.abs(gap).max() < 1e-2:
+        return None
+    sizes = np.linalg.norm(end.axes, axis=1, keepdims=True)
+    back = np.linalg.pinv(end.axes / np.where(sizes > 0, sizes, 1.0))
+    row, column = np.unravel_index(
+        np.nan_to_num(np.abs(back.T @ gap @ back), nan=np.inf).argmax(), (len(names),) * 2
+    )
+    return (
+        f"The supplied Hessian does not match loglike, least of all for {names[row]!r} and "
+        f"{names[column]!r}. Correct hess, or leave it out."
+    )
+
+
+def diagnose(
+    function: Function,
+    start: Array,
+    end: Optimum,
+    region: Region,
+    names: Sequence[Any],
+    tactics: Tactics,
+) -> str:
+    """Return the message of the `FitError`."""
+    if end.stop is Stop.ITERATIONS:
+        return f"No maximum was reached within maxiter={tactics.maxiter} iterations. Raise maxiter, or leave it out."
+    plain, point = Function(function.value), end.point
+    first = plain.value(start)
+    soaring = end.value - first > 1e3 * (abs(first) + 1) or end.value > 1e15
+    negated = Function(lambda x: -value if np.isfinite(value := plain.value(x)) else -np.inf)
+    sign = " If loglike is a negative log-likelihood, as minimisers take, change its sign."
+    lowest = constrained_maximum(negated, start, region, Tactics(quick=True)).optimum
+    if lowest.stop is Stop.CRITICAL and (soaring or -lowest.value > 0):
+        return f"The function has no maximum, but it has a minimum of {-lowest.value:.6g}.{sign}"
+    free = region.face([], point).directions.any(axis=1)
+    inside = _inside(plain, region)
+    if soaring:
+        moved = np.abs(np.log(np.abs(point / np.where(start == 0, 1.0, start)) + 1e-300)) * free
+        return f"The function is unbounded: it reached {end.value:.3g} as {names[moved.argmax()]!r} ran to {point[moved.argmax()]:.3g}.{sign}"
+    sizes = widths(inside, point)
+    if (narrow := free & ~((sizes > 1e-12 * np.abs(point)) & (sizes > 1e-30))).any():
+        return (
+            f"The likelihood is unbounded: it has a spike in {_named(names, narrow)}, as when a "
+            f"scale shrinks to zero around one value. Try another start, or bound the scale.{sign}"
+        )
+    idle = free & _never_falls(inside, point)
+    if idle.any():
+        return f"The log-likelihood does not depend on {_named(names, idle)} here, so that is not identified. Fix or drop it, or try another start."
+    if (endless := free & np.isinf(sizes)).any():
+        return (
+            f"The log-likelihood has no maximum: it keeps rising or levels off as {_named(names, endless)} "
+            f"runs to infinity, as under separation. Bound or drop that parameter, or try another start.{sign}"
+        )
+    if (ridge := _ridge(inside, point, free)).any():
+        return (
+            f"The parameters {_named(names, ridge)} are not identified: they can move together "
+            "without lowering the log-likelihood. Fix one with fixed=, or try another start."
+        )
+    return (
+        f"No maximum was found: the search stalled at a log-likelihood of {end.value:.6g}, where "
+        "the curvature is zero, unsteady or noisy. Try another start, or another parametrisation."
+    )
+
+
+def _named(names: Sequence[Any], mask: Array) -> str:
+    return listing([names[i] for i in np.flatnonzero(mask)], 10)
+
+
+def _never_falls(function: Function, point: Array) -> Array:
+    steps = np.diag(np.where(point == 0, 1.0, np.abs(point)))
+    return np.array(
+        [all(np.isinf(reach(function, point, way * step)) for way in (-1, 1)) for step in steps]
+    )
+
+
+def _ridge(function: Function, point: Array, free: Array) -> Array:
+    """Flag the parameters that take part in a direction without curvature."""
+    value, involved = function.value(point), np.zeros(len(point), bool)
+    lines = [fit_line(function, point, value, step) for step in first_steps(point)[free]]
+    bends = -bend_matrix(function, point, value, lines)
+    units = np.sqrt(np.abs(bends.diagonal()))
+    if np.isfinite(bends).all() and units.all():
+        curvatures, vectors = np.linalg.eigh(bends / units / units[:, None])
+        involved[free] = (np.abs(vectors[:, np.abs(curvatures) < 1e-5]) > 0.01).any(axis=1)
+    return involved

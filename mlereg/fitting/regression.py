@@ -1,0 +1,222 @@
+"""A regression's likelihood as a `Problem`."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from scipy import linalg
+
+from mlereg.derivatives import Array
+from mlereg.design.sample import Sample
+from mlereg.errors import FitError, NotApplicableError
+from mlereg.families.distribution import Distribution
+from mlereg.fitting.diagnosis import diagnose
+from mlereg.inference.covariance import SANDWICHES, Choice, sandwich_meat
+from mlereg.inference.estimate import BOUNDARY, FIXED, FREE, Convergence, Estimate, Scores
+from mlereg.inference.expected import expected_information
+from mlereg.inference.nesting import Sketch, Span
+from mlereg.inference.sandwich import in_memory, whole_frequencies
+from mlereg.inference.score import ChiSquared, score_statistic
+from mlereg.likelihood.block import Block
+from mlereg.likelihood.objective import Likelihood, Predictor
+from mlereg.likelihood.restricted import separate_axes
+from mlereg.likelihood.search import Request, Solution, search
+from mlereg.optimize.methods import describe_method
+from mlereg.optimize.quadratic import inverse_root
+from mlereg.optimize.subspace import Subspace
+
+
+def fit(
+    sample: Sample, likelihood: Likelihood, request: Request
+) -> tuple["RegressionProblem", Estimate]:
+    """Return the checked maximum, or raise a `FitError` that names the cause."""
+    if request.reml:
+        _require_plain_normal(sample, likelihood, request)
+    solution = search(likelihood, request)
+    if not solution.found:
+        with np.errstate(all="ignore"):
+            last = pd.Series(solution.params, sample.design.names)
+            raise FitError(diagnose(sample, solution, request), last)
+    return RegressionProblem(sample, solution.likelihood, request.reml), _estimate(
+        solution, request
+    )
+
+
+def _require_plain_normal(sample: Sample, likelihood: Likelihood, request: Request) -> None:
+    design, predictor = sample.design, likelihood.predictor
+    obstacles = {
+        f"the {design.family.name} family": design.family.name != "normal",
+        "censoring or truncation": design.limited or design.response.gives_bounds,
+        "a link on the mean": 0 in predictor.linked.relinked,
+        "prob_weights": design.weighting == "prob_weights",
+        "fixed location coefficients": any(i < predictor.spans[0].stop for i in request.fixed),
+    }
+    if found := [name for name, present in obstacles.items() if present]:
+        raise NotApplicableError(
+            f"REML is for the uncensored normal family with a linear mean, and not for {found[0]}."
+        )
+
+
+def _estimate(solution: Solution, request: Request) -> Estimate:
+    predictor, end, params = solution.likelihood.predictor, solution.optimum, solution.params
+    axes = np.asarray(end.axes)
+    if request.reml:
+        axes = separate_axes(axes, predictor.spans[0])
+    axes, status = predictor.to_raw(axes), [FREE] * len(params)
+    kind, message = "critical", end.stop.value
+    if solution.at_limit is not None:
+        loadings = np.abs(predictor.to_raw(solution.at_limit))
+        for position in np.flatnonzero((loadings > 1e-9 * loadings.max(axis=0)).any(axis=1)):
+            status[position] = BOUNDARY
+        limit = predictor.linked.family.limit
+        kind, message = "bound", f"at the boundary where the family is {limit and limit.model}"
+    for position, value in request.fixed.items():
+        params[position], axes[position], status[position] = value, 0.0, FIXED
+    convergence = Convergence(
+        describe_method(request.method), end.iterations, kind, message, end.decrement
+    )
+    return Estimate(
+        params,
+        end.value,
+        axes,
+        tuple(status),
+        len(params) - len(request.fixed),
+        convergence,
+        request.reml,
+    )
+
+
+@dataclass(frozen=True)
+class RegressionProblem:
+    """See `mlereg.inference.estimate.Problem`."""
+
+    sample: Sample
+    likelihood: Likelihood
+    reml: bool = False
+
+    @property
+    def nobs(self) -> float:
+        return self.sample.size
+
+    @property
+    def weighting(self) -> str | None:
+        return self.sample.design.weighting
+
+    def bounds(self, position: int) -> tuple[float, float]:
+        return -np.inf, np.inf
+
+    def refit(
+        self, start: Array, fixed: Mapping[int, float], weights: Array | None = None
+    ) -> Estimate | None:
+        likelihood, block = self.likelihood, self.likelihood.rows
+        if weights is not None and isinstance(block, Block):
+            likelihood = likelihood.on(
+                replace(block, weights=weights).take(np.flatnonzero(weights))
+            )
+        return self._solve(likelihood, start, fixed)
+
+    def _solve(
+        self, likelihood: Likelihood, start: Array, fixed: Mapping[int, float]
+    ) -> Estimate | None:
+        request = Request(start, fixed, reml=self.reml, refit=True)
+        solution = search(likelihood, request)
+        return _estimate(solution, request) if solution.found else None
+
+    def scores(self, estimate: Estimate) -> Scores:
+        predictor = self.likelihood.predictor
+        at = partial(row_slopes, predictor, predictor.to_working(estimate.params))
+        return Scores(self.likelihood.rows, at, predictor.to_working)
+
+    @property
+    def _bounded(self) -> bool:
+        return self.sample.design.response.gives_bounds
+
+    def _refuse_unknown_censoring(self, what: str, remedy: str) -> None:
+        response = self.sample.design.response
+        if self._bounded:
+            raise NotApplicableError(
+                f"{what} depends on how rows come to be censored, which {response.code} "
+                f"does not say. {remedy}"
+            )
+
+    def expected_information(self, params: Array) -> Array:
+        self._refuse_unknown_censoring("The expected information", "Use cov_type='nonrobust'.")
+        return expected_information(self.likelihood, self.likelihood.predictor.to_working(params))
+
+    def free_directions(self, fixed: Collection[int]) -> list[Array]:
+        """Return, for each equation, working directions that leave `fixed` as they are."""
+        predictor, directions = self.likelihood.predictor, []
+        for basis, span in zip(predictor.bases, predictor.spans, strict=True):
+            identity = np.eye(basis.width)
+            rows = basis.to_raw(identity)[
+                [i - span.start for i in fixed if span.start <= i < span.stop]
+            ]
+            zero, ones = np.zeros(basis.width), np.ones(basis.width)
+            space = Subspace.solving(rows, zero[: len(rows)], zero, ones) if len(rows) else None
+            directions.append(identity if space is None else space.directions)
+        return directions
+
+    def span(self, estimate: Estimate, width: int) -> Span:
+        """Describe the fit for comparison with one of at most `width` coefficients."""
+        predictor = self.likelihood.predictor
+        point = predictor.split(predictor.to_working(estimate.params))
+        return Span(Sketch.of(self.likelihood, width), point, self.free_directions(estimate.fixed))
+
+    def score_test(
+        self, restricted: Estimate, kept: Mapping[int, float], choice: Choice | None
+    ) -> ChiSquared:
+        point = self.likelihood.predictor.to_working(restricted.params)
+        null = linalg.block_diag(*self.free_directions(restricted.fixed))
+        return self.score_test_at(point, null, kept, choice)
+
+    def score_test_at(
+        self, point: Array, null: Array, kept: Mapping[int, float], choice: Choice | None
+    ) -> ChiSquared:
+        """Test a restricted maximum, given as a working point and its own free directions."""
+        if self.reml:
+            raise NotApplicableError("There is no score test for REML. Fit with reml=False.")
+        likelihood, predictor = self.likelihood, self.likelihood.predictor
+        here, free = likelihood(point, 2), linalg.block_diag(*self.free_directions(kept))
+        information = -here.hessian
+        # The expected information is the textbook's; it is skipped where it needs quadrature.
+        known = predictor.linked.family.information([0.0] * len(predictor.bases)) is not None
+        plain = known and not self.sample.design.limited
+        if not self._bounded and (plain or inverse_root(free.T @ information @ free) is None):
+            information = expected_information(likelihood, point)
+        meat = None
+        if choice is not None and choice.kind in SANDWICHES:
+            scores = Scores(
+                likelihood.rows, partial(row_slopes, predictor, point), predictor.to_working
+            )
+            meat = sandwich_meat(self, scores, choice, free.shape[1])[0]
+        return score_statistic(here.gradient, information, free, null, meat)
+
+    def refit_simulated(
+        self, estimate: Estimate, generator: np.random.Generator
+    ) -> Estimate | None:
+        """Draw each observation's response from the fit, and fit those."""
+        self._refuse_unknown_censoring("The parametric bootstrap", "Use kind='pairs'.")
+        if self.weighting == "prob_weights":
+            raise NotApplicableError(
+                "The parametric bootstrap ignores the sampling design behind prob_weights. "
+                "Use kind='pairs' or kind='cluster'."
+            )
+        block, predictor = (
+            in_memory(self.scores(estimate), "bootstrap()"),
+            self.likelihood.predictor,
+        )
+        if block.weights is not None:
+            repeats = whole_frequencies(block, "The parametric bootstrap")
+            block = replace(block, weights=None).take(np.repeat(np.arange(len(block)), repeats))
+        linked, limits = predictor.linked, block.outcome
+        u = linked.natural(block.predictors(predictor.split(estimate.params)), limits.var_weights)
+        y = Distribution(linked.family, u, limits, len(block)).rvs(random_state=generator)
+        simulated = replace(block, outcome=limits.seeing(y.astype(float)))
+        return self._solve(self.likelihood.on(simulated), estimate.params, estimate.fixed)
+
+
+def row_slopes(predictor: Predictor, point: Array, rows: Block) -> tuple[Block, Array]:
+    block = predictor.in_basis(rows)
+    return block, predictor.row_derivatives(point, 1, block).gradient

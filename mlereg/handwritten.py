@@ -1,0 +1,260 @@
+"""Maximise any hand-written log-likelihood, as R's maxLik does."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from types import SimpleNamespace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy import optimize, sparse
+
+from mlereg import storage
+from mlereg.derivatives import Array
+from mlereg.design.groups import labels_of, ways_of
+from mlereg.errors import DataError, NotApplicableError, listing
+from mlereg.fitting.handwritten import HandwrittenProblem
+from mlereg.inference.covariance import Choice, covariance
+from mlereg.inference.sandwich import Clusters
+from mlereg.names import by_position, in_order, position_of
+from mlereg.optimize.constrained import Region
+from mlereg.optimize.methods import checked_maxiter, method_name, print_iteration
+from mlereg.optimize.numerical import Differences, first_steps, invert_steps, term_slopes
+from mlereg.optimize.strategies import Tactics
+from mlereg.results.handwritten import HandwrittenResults
+
+
+def maximize(
+    loglike: Callable[..., Any],
+    start: Any,
+    *,
+    args: Any = (),
+    grad: Callable[..., Any] | None = None,
+    hess: Callable[..., Any] | None = None,
+    bounds: Any = None,
+    constraints: Any = None,
+    fixed: Any = None,
+    method: str | None = None,
+    maxiter: int | None = None,
+    nobs: float | None = None,
+    disp: bool = False,
+) -> HandwrittenResults:
+    """Find and check the maximum of a log-likelihood.
+
+    Parameters
+    ----------
+    loglike : callable
+        ``loglike(params, *args)`` takes an array in the order of `start`, and returns
+        a total or one value per observation. Outside its domain it may give NaN or -inf.
+    start : dict, Series or sequence
+        Starting values. A sequence's parameters are named ``par0``, ``par1`` and so on.
+    args : tuple, optional
+    grad, hess : callable, optional
+        Derivatives, called as `loglike` is. They speed the search, and are checked.
+    bounds : dict, sequence or scipy.optimize.Bounds, optional
+        ``(lower, upper)`` pairs by name or position, with None for no bound.
+    constraints : scipy.optimize.LinearConstraint or list of them, optional
+    fixed : dict or list, optional
+        Values by name or position; or the names or positions to hold at their start.
+    method : {"Newton-Raphson", "BFGS", "BHHH", "Nelder-Mead"}, optional
+        The method to try first, under maxLik's or statsmodels' spellings.
+    maxiter : int, optional
+    nobs : int, optional
+        For the BIC, where `loglike` returns a total.
+    disp : bool, default False
+
+    Returns
+    -------
+    HandwrittenResults
+        ``convergence.kind`` says whether the maximum is a critical point, a bound or a kink.
+
+    Raises
+    ------
+    FitError
+        If no maximum was found, or a supplied derivative is wrong.
+    """
+    labelled = isinstance(start, Mapping | pd.Series)
+    names = list(start.keys()) if labelled else [f"par{i}" for i in range(np.size(start))]
+    if not names or len(set(names)) < len(names):
+        raise DataError(
+            f"start needs one value for each parameter, under distinct names; got {start!r}."
+        )
+    point = in_order(start, names, "start")
+    region = _region(bounds, constraints, names)
+    held = _fixed(fixed, names, point) | {
+        i: float(region.lower[i]) for i in np.flatnonzero(region.lower == region.upper).tolist()
+    }
+    point[list(held)] = list(held.values())
+    if (outside := (point < region.lower) | (point > region.upper)).any():
+        raise DataError(
+            f"The start or fixed value of {listing(np.array(names, object)[outside])} is outside its bounds."
+        )
+    tactics = Tactics(
+        method_name(method), checked_maxiter(maxiter), print_iteration if disp else None
+    )
+    problem = HandwrittenProblem(
+        loglike, args if isinstance(args, tuple) else (args,), grad, hess, names, region
+    )
+    estimate = problem.solve(point, held, tactics)
+    problem.nobs = (problem.rows or np.nan) if nobs is None else nobs
+    model = HandwrittenModel(
+        names, problem.nobs, str(getattr(loglike, "__name__", "loglike")), problem
+    )
+    return HandwrittenResults(
+        model, estimate, covariance(problem, estimate, Choice()), False, problem, Choice()
+    )
+
+
+def _fixed(fixed: Any, names: list[Any], start: Array) -> dict[int, float]:
+    if fixed is None or isinstance(fixed, Mapping | pd.Series):
+        return {} if fixed is None else by_position(fixed, names, "fixed")
+    chosen = np.atleast_1d(np.array(fixed, object)).tolist()
+    if len(chosen) == len(names) and all(isinstance(each, bool | np.bool_) for each in chosen):
+        chosen = np.flatnonzero(chosen).tolist()
+    return {i: float(start[i]) for i in (position_of(name, names) for name in chosen)}
+
+
+def _region(bounds: Any, constraints: Any, names: list[Any]) -> Region:
+    count = len(names)
+    ends = np.tile([-np.inf, np.inf], (count, 1))
+    if isinstance(bounds, optimize.Bounds):
+        bounds = list(
+            zip(*(np.broadcast_to(end, count) for end in (bounds.lb, bounds.ub)), strict=True)
+        )
+    if bounds is not None and not isinstance(bounds, Mapping):
+        lone_pair = count == 1 and len(bounds) == 2
+        if len(bounds) != count and not lone_pair:
+            raise DataError(f"bounds needs {count} (lower, upper) pairs, or a dict by name.")
+        bounds = dict(zip(names, [bounds] if lone_pair else bounds, strict=True))
+    for name, pair in (bounds or {}).items():
+        if pair is not None and np.shape(pair) != (2,):
+            raise DataError(f"The bounds of {name!r} must be a pair (lower, upper), not {pair!r}.")
+        i = position_of(name, names)
+        ends[i] = [
+            default if end is None else end
+            for end, default in zip((None, None) if pair is None else pair, ends[i], strict=True)
+        ]
+        if not ends[i, 0] <= ends[i, 1]:
+            raise DataError(f"The bounds of {name!r} are {pair!r}; the lower one must come first.")
+    rows, lower, upper = np.zeros((0, count)), np.zeros(0), np.zeros(0)
+    for each in (
+        []
+        if constraints is None
+        else constraints
+        if isinstance(constraints, list | tuple)
+        else [constraints]
+    ):
+        if not isinstance(each, optimize.LinearConstraint) or each.A.shape[1] != count:
+            raise DataError(
+                f"constraints takes scipy.optimize.LinearConstraint with {count} columns. maxLik's "
+                "ineqA and ineqB are LinearConstraint(A, lb=-B), and eqA and eqB LinearConstraint(A, -B, -B)."
+            )
+        rows = np.vstack([rows, sparse.csr_array(each.A).toarray()])
+        lower, upper = np.append(lower, each.lb), np.append(upper, each.ub)
+    equal = lower == upper
+    limits = np.append(-lower[~equal], upper[~equal])
+    return Region(
+        *ends.T, np.vstack([-rows[~equal], rows[~equal]]), limits, rows[equal], lower[equal]
+    )
+
+
+class HandwrittenModel:
+    """A hand-written log-likelihood, with the names and methods of a statsmodels model."""
+
+    weighting = None
+    k_constant = 0
+    _results_class = HandwrittenResults
+
+    def __init__(
+        self, names: list[Any], nobs: float, name: str, problem: HandwrittenProblem | None
+    ) -> None:
+        self.exog_names = self._terms = names
+        self.nobs, self.endog_names, self._held = nobs, name, problem
+        self.data = SimpleNamespace(ynames=name, xnames=names, param_names=names, cov_names=names)
+
+    @property
+    def _problem(self) -> HandwrittenProblem:
+        if self._held is None:
+            raise NotApplicableError(
+                "This needs the log-likelihood, which was removed with the data."
+            )
+        return self._held
+
+    def _differences(self, params: Any) -> tuple[Differences, Array]:
+        point = in_order(params, self.exog_names, "params")
+        return Differences(self._problem.function(), first_steps(point)), point
+
+    def loglike(self, params: Any) -> float:
+        """Return the total; -inf outside its domain."""
+        objective, point = self._differences(params)
+        with np.errstate(all="ignore"):
+            return objective.value(point)
+
+    def loglikeobs(self, params: Any) -> Array:
+        """Return each observation's log-likelihood."""
+        self._problem.require_rows()
+        return self._problem.terms(in_order(params, self.exog_names, "params")).ravel()
+
+    def score(self, params: Any) -> Array:
+        """Return the gradient."""
+        objective, point = self._differences(params)
+        with np.errstate(all="ignore"):
+            return objective.gradient(point)
+
+    def score_obs(self, params: Any) -> Array:
+        """Return each observation's gradient, as (observations, parameters)."""
+        self._problem.require_rows()
+        objective, point = self._differences(params)
+        with np.errstate(all="ignore"):
+            objective.lines(point)
+            steps = objective.steps / 30
+            return term_slopes(objective.function, point, steps).T @ invert_steps(steps)
+
+    def hessian(self, params: Any) -> Array:
+        """Return the Hessian."""
+        objective, point = self._differences(params)
+        with np.errstate(all="ignore"):
+            return objective.hessian(point)
+
+    def _clusters(self, groups: Any) -> Clusters:
+        index, ways = pd.RangeIndex(self._problem.require_rows()), ways_of(groups)
+        if any(isinstance(way, str) for way in ways):
+            raise DataError(
+                "A hand-written likelihood has no columns. Pass the labels themselves as groups."
+            )
+        return Clusters.of([labels_of(np.asarray(way), None, None, index) for way in ways])
+
+    def _without_rows(self) -> Self:
+        return type(self)(self.exog_names, self.nobs, self.endog_names, None)
+
+    def _state(self) -> storage.State:
+        held = self._held
+        return {
+            "model": "HandwrittenModel",
+            "names": self.exog_names,
+            "nobs": self.nobs,
+            "name": self.endog_names,
+            "functions": held
+            and {
+                "loglike": held.loglike,
+                "args": held.args,
+                "grad": held.grad,
+                "hess": held.hess,
+                "rows": held.rows,
+            },
+            "region": held and storage.fields_of(held.region),
+        }
+
+    @classmethod
+    def _from_state(cls, state: storage.State) -> Self:
+        names, nobs, functions = state["names"], state["nobs"], state["functions"]
+        region = functions and storage.record_of(Region, state["region"])
+        problem = functions and HandwrittenProblem(
+            names=names, nobs=nobs, region=region, **functions
+        )
+        return cls(names, nobs, state["name"], problem)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return type(self)(
+            self.exog_names, self.nobs, self.endog_names, self._held and replace(self._held)
+        )

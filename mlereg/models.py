@@ -1,0 +1,474 @@
+"""The regression models."""
+
+import copy
+from collections.abc import Mapping
+from dataclasses import fields, replace
+from functools import cached_property, partial
+from types import SimpleNamespace
+from typing import Any, Self
+
+import numpy as np
+from patsy import EvalEnvironment
+from statsmodels.base.model import GenericLikelihoodModel
+
+from mlereg import storage
+from mlereg.derivatives import Array, Derivatives
+from mlereg.design.arrays import plan_arrays
+from mlereg.design.formula import parse_formula
+from mlereg.design.frames import as_frame, is_dask
+from mlereg.design.groups import labels_of, ways_of
+from mlereg.design.plan import Options, Plan
+from mlereg.design.sample import Sample, prepare
+from mlereg.errors import DataError, NotApplicableError, nearest
+from mlereg.families import get_family, link_family
+from mlereg.families.base import Family
+from mlereg.families.linked import LinkedFamily
+from mlereg.fitting.regression import fit
+from mlereg.inference.covariance import Choice, Covariance, covariance
+from mlereg.inference.expected import expected_information
+from mlereg.inference.sandwich import Clustering, Clusters, dense_scores
+from mlereg.likelihood.basis import Basis, spans_constant
+from mlereg.likelihood.block import Block
+from mlereg.likelihood.objective import Likelihood, Predictor
+from mlereg.likelihood.search import Request
+from mlereg.names import by_position, in_order
+from mlereg.optimize.methods import checked_maxiter, method_name, print_iteration
+from mlereg.prediction.fitted import Fitted
+from mlereg.results.predictions import predict
+from mlereg.results.regression import RegressionResults
+
+_LINKS = ("link", "scale_link", "shape_link")
+_KEYWORDS = ("family", *_LINKS, *(field.name for field in fields(Options)))
+
+
+class Regression(GenericLikelihoodModel):
+    """A regression with an equation for each of the family's parameters.
+
+    `regression` makes one from formulas, and documents the keywords.
+
+    Parameters
+    ----------
+    endog : array_like
+        The response.
+    exog, exog_scale, exog_shape : array_like, optional
+        Each equation's design, with its own constant. None is an intercept alone.
+    **keywords
+        As in `regression`, apart from ``scale``, ``shape`` and ``eval_env``.
+    """
+
+    # The scale link of the normal family, where it is not the family's own.
+    _normal_scale_link: str | None = None
+    _exog_is_scale = False
+    _results_class = RegressionResults
+
+    def __init__(
+        self,
+        endog: Any,
+        exog: Any = None,
+        exog_scale: Any = None,
+        exog_shape: Any = None,
+        **keywords: Any,
+    ) -> None:
+        linked, options = self._read_keywords(keywords)
+        plan, frame = plan_arrays(linked.family, endog, (exog, exog_scale, exog_shape), options)
+        self._adopt(prepare(plan, frame, from_arrays=True), linked)
+
+    @classmethod
+    def from_formula(
+        cls, formula: str, data: Any, subset: Any = None, *, eval_env: Any = 0, **keywords: Any
+    ) -> Self:
+        """Make the model from formulas; see `regression`."""
+        texts = cls._formulas(formula, keywords)
+        linked, options = cls._read_keywords(keywords | {"subset": subset})
+        names = ("formula", "scale", "shape")
+        formulas = [parse_formula(text, name) for text, name in zip(texts, names, strict=True)]
+        scope, model = scope_of(eval_env, 1), cls.__new__(cls)
+        plan_for = partial(
+            Plan.from_formulas, linked.family, formulas, options=options, scope=scope
+        )
+        if is_dask(data):
+            from mlereg.partitioned.sample import prepare_partitions
+
+            model._adopt(prepare_partitions(plan_for, data), linked)
+        else:
+            frame = as_frame(data)
+            model._adopt(prepare(plan_for(frame), frame), linked)
+        return model
+
+    @classmethod
+    def _formulas(cls, formula: str, keywords: dict[str, Any]) -> list[str]:
+        """Return the three formulas, taking theirs out of `keywords`."""
+        others = (keywords.pop(name, None) for name in ("scale", "shape"))
+        return [formula, *("~ 1" if text is None else text for text in others)]
+
+    @classmethod
+    def _read_keywords(cls, keywords: dict[str, Any]) -> tuple[LinkedFamily, Options]:
+        for name in keywords:
+            if name == "weights":
+                raise _WeightsError(
+                    "weights= is ambiguous. Use freq_weights for counts of repeated rows, "
+                    "var_weights for inverse variances (as in lm and WLS), or prob_weights "
+                    "for survey weights."
+                )
+            if name in ("scale", "exog_scale"):
+                raise TypeError(
+                    f"{cls.__name__} takes no {name}= here. To model both the location and the "
+                    "scale, use mlereg.regression(formula, data, scale='~ z'), or with arrays "
+                    "mlereg.Regression(endog, exog, exog_scale=...)."
+                )
+            if name not in _KEYWORDS:
+                raise TypeError(
+                    f"Unknown keyword {name!r}. {nearest(name, ('scale', 'shape', *_KEYWORDS))}"
+                )
+        family = get_family(keywords.pop("family", "normal"))
+        links = [keywords.pop(name, None) for name in _LINKS]
+        if family.name == "normal" and links[1] is None:
+            links[1] = cls._normal_scale_link
+        return link_family(family, links), Options(**keywords)
+
+    def _adopt(self, sample: Sample, linked: LinkedFamily) -> None:
+        # statsmodels' constructor is skipped: it would scan the data again, and run an SVD.
+        self._sample, self._linked, self._design = sample, linked, sample.design
+
+    @cached_property
+    def data(self) -> Any:
+        """The labels that statsmodels' tools look for."""
+        names, table = self.exog_names, self._sample.table
+        labels = {"xnames": names, "param_names": names, "cov_names": names}
+        return SimpleNamespace(
+            ynames=self.endog_names, row_labels=None if table is None else table.index, **labels
+        )
+
+    @property
+    def family(self) -> Family:
+        """The response's distribution."""
+        return self._linked.family
+
+    @property
+    def formula(self) -> str:
+        """The location's formula."""
+        return self._design.equations[0].formula
+
+    @property
+    def endog_names(self) -> str:
+        """The response's name."""
+        return self._design.response.code
+
+    @property
+    def exog_names(self) -> list[str]:
+        """The names of all coefficients, in order."""
+        return list(self._design.names)
+
+    @property
+    def _terms(self) -> list[str]:
+        return self._design.terms
+
+    @property
+    def weighting(self) -> str | None:
+        """'freq_weights', 'prob_weights' or None."""
+        return self._design.weighting
+
+    @property
+    def nobs(self) -> float:
+        """The number of rows, or the sum of the frequency weights."""
+        size = self._sample.size
+        return int(size) if size.is_integer() else size
+
+    @property
+    def nparams(self) -> int:
+        """The number of coefficients."""
+        return len(self._design.names)
+
+    @property
+    def k_extra(self) -> int:
+        """The number of scale and shape coefficients."""
+        return self.nparams - self._sample.bases[0].width
+
+    @cached_property
+    def k_constant(self) -> int:
+        """1 if the location's columns span a constant, and otherwise 0."""
+        if any(not piece.factors for piece in self._design.equations[0].pieces):
+            return 1
+        return int(spans_constant(self._likelihood, 0))
+
+    @property
+    def df_model(self) -> float:
+        """The number of location coefficients, less the constant."""
+        return self._sample.bases[0].width - self.k_constant
+
+    @property
+    def df_resid(self) -> float:
+        """Observations less coefficients."""
+        return self.nobs - self.nparams
+
+    @property
+    def _likelihood(self) -> Likelihood:
+        sample = self._sample
+        if sample.rows is None:
+            raise NotApplicableError("This needs the fitted rows, which were removed or not saved.")
+        return Likelihood(
+            sample.rows, Predictor(self._linked, sample.bases), sample.count, sample.size
+        )
+
+    @property
+    def _block(self) -> Block:
+        rows = self._likelihood.rows
+        if not isinstance(rows, Block):
+            raise NotApplicableError(
+                "This would bring every row of the Dask frame into memory. Pass a pandas frame "
+                "of the rows wanted, such as data.sample(frac=0.01).compute(), where the method "
+                "takes one; predict() also takes a Dask frame."
+            )
+        return rows
+
+    @property
+    def endog(self) -> Array:
+        """The fitted rows' response."""
+        return _read_only(self._block.outcome.y)
+
+    def _exog(self, equation: int) -> Array | None:
+        matrices = self._block.matrices
+        return _read_only(matrices[equation].to_array().T) if equation < len(matrices) else None
+
+    exog = property(lambda self: self._exog(0), doc="The location's design.")
+    exog_scale = property(lambda self: self._exog(1), doc="The scale's design.")
+    exog_shape = property(lambda self: self._exog(2), doc="The shape's design.")
+
+    def _raw(self, params: Any) -> tuple[Likelihood, Array]:
+        """Return the likelihood in the design's own coefficients, and the point asked for."""
+        likelihood, bases = self._likelihood, tuple(Basis(b.width) for b in self._sample.bases)
+        raw = Likelihood(
+            likelihood.rows, Predictor(self._linked, bases), likelihood.count, likelihood.size
+        )
+        return raw, in_order(params, self._design.names, "params")
+
+    def _sums(self, params: Any, order: int) -> Derivatives:
+        likelihood, point = self._raw(params)
+        return likelihood(point, order)
+
+    def _rows(self, params: Any, order: int) -> Derivatives:
+        (likelihood, point), block = self._raw(params), self._block
+        with np.errstate(all="ignore"):
+            return block.weigh(likelihood.predictor.row_derivatives(point, order, block))
+
+    def loglike(self, params: Any) -> float:
+        """Return the log-likelihood; -inf where a parameter is out of its range."""
+        value = float(self._sums(params, 0).value)
+        return -np.inf if np.isnan(value) else value
+
+    def nloglike(self, params: Any) -> float:
+        """Return the negative log-likelihood."""
+        return -self.loglike(params)
+
+    def loglikeobs(self, params: Any) -> Array:
+        """Return each row's log-likelihood, times its weight."""
+        values = self._rows(params, 0).value
+        return np.where(np.isnan(values), -np.inf, values)
+
+    def score(self, params: Any) -> Array:
+        """Return the exact gradient."""
+        return self._sums(params, 1).gradient
+
+    def score_obs(self, params: Any) -> Array:
+        """Return each row's gradient, times its weight, as (rows, coefficients)."""
+        return dense_scores(self._block, self._rows(params, 1).gradient).T
+
+    def hessian(self, params: Any) -> Array:
+        """Return the exact Hessian."""
+        return self._sums(params, 2).hessian
+
+    def information(self, params: Any) -> Array:
+        """Return the expected information."""
+        if self._design.response.gives_bounds:
+            raise NotApplicableError("With Surv or Interval there is only the observed -hessian().")
+        return expected_information(*self._raw(params))
+
+    def predict(self, params: Any, exog: Any = None, which: Any = "mean", **keywords: Any) -> Any:
+        """Predict at any coefficients; the arguments are those of the results' ``predict``."""
+        point = in_order(params, self._design.names, "params")
+        fitted = Fitted(self._design, self._linked, point, Covariance(np.zeros((len(point), 0))))
+        return predict(self, fitted, exog, which, **keywords)
+
+    def hessian_factor(self, *args: Any, **kwargs: Any) -> None:
+        """Refuse, since several equations have no one factor per row."""
+        raise NotApplicableError("This model has several equations. Use hessian(params).")
+
+    def expandparams(self, params: Any) -> None:
+        """Refuse; results always hold every coefficient."""
+        raise NotApplicableError("Hold coefficients with fit(fixed={'name': value}).")
+
+    reduceparams = expandparams
+
+    def initialize(self) -> None:
+        """Do nothing: a model is complete once made, and never changes."""
+
+    def _clusters(self, groups: Any) -> Clustering:
+        sample, rows, ways = self._sample, self._likelihood.rows, ways_of(groups)
+        if sample.table is None:
+            from mlereg.partitioned.clusters import PartitionClusters
+
+            return PartitionClusters.of(rows, ways)
+        return Clusters.of(
+            [labels_of(w, sample.frame, sample.positions, sample.table.index) for w in ways]
+        )
+
+    def fit(
+        self,
+        start_params: Any = None,
+        method: str | None = None,
+        maxiter: int | None = None,
+        *,
+        disp: bool = False,
+        cov_type: str | None = None,
+        cov_kwds: Mapping[str, Any] | None = None,
+        use_t: bool | None = None,
+        fixed: Mapping[str, float] | None = None,
+        reml: bool = False,
+    ) -> RegressionResults:
+        """Find and check the maximum.
+
+        Parameters
+        ----------
+        start_params : array_like, Series or dict, optional
+            Tried first; automatic starts follow if it leads nowhere.
+        method : {"Newton-Raphson", "BFGS", "BHHH", "Nelder-Mead"}, optional
+            Also under maxLik's and statsmodels' spellings. Newton's method, the
+            default, finishes and checks every other.
+        maxiter : int, optional
+            The most iterations; by default 200 from each start.
+        disp : bool, default False
+            Whether to print each iteration.
+        cov_type : {"nonrobust", "expected", "opg", "HC0", "HC1", "cluster", "HAC"}, optional
+            By default "nonrobust", or with ``prob_weights`` "HC0".
+        cov_kwds : dict, optional
+            ``groups`` for "cluster", ``maxlags`` for "HAC", and for either ``use_correction``.
+        use_t : bool, default False
+            Whether to use Student's t, on n less the number of location coefficients.
+        fixed : dict, optional
+            Values at which to hold some coefficients.
+        reml : bool, default False
+            Whether to maximise the restricted likelihood of the normal family.
+
+        Returns
+        -------
+        RegressionResults
+
+        Raises
+        ------
+        FitError
+            If no maximum was found or none exists.
+        """
+        names, likelihood = self._design.names, self._likelihood
+        request = Request(
+            start=None if start_params is None else in_order(start_params, names, "start_params"),
+            fixed={} if fixed is None else by_position(fixed, names, "fixed"),
+            method=method_name(method),
+            maxiter=checked_maxiter(maxiter),
+            reml=bool(reml),
+            report=print_iteration if disp else None,
+        )
+        choice = Choice.of(cov_type, cov_kwds, self.weighting, self._clusters)
+        problem, estimate = fit(self._sample, likelihood, request)
+        found = covariance(problem, estimate, choice)
+        return RegressionResults(self, estimate, found, bool(use_t), problem, choice)
+
+    def _like(self, sample: Sample) -> Self:
+        """Return this model on a changed sample."""
+        model = type(self).__new__(type(self))
+        model._adopt(sample, self._linked)
+        return model
+
+    def _without_rows(self) -> Self:
+        model = self._like(replace(self._sample, rows=None, table=None, frame=None, positions=None))
+        model.k_constant = self.k_constant
+        return model
+
+    def _state(self) -> storage.State:
+        kind = next(each for each in type(self).__mro__ if each.__module__ == __name__)
+        head = {"model": kind.__name__, "k_constant": self.k_constant}
+        return head | storage.sample_state(self._sample, self._linked)
+
+    @classmethod
+    def _from_state(cls, state: storage.State) -> Self:
+        model = cls.__new__(cls)
+        model._adopt(*storage.restore_sample(state))
+        model.k_constant = state["k_constant"]
+        return model
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from mlereg.loading import restore
+
+        return restore, (storage.portable(self._state()),)
+
+    def __copy__(self) -> Self:
+        twin = self._like(self._sample)
+        vars(twin).update(vars(self))
+        return twin
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return copy.copy(self)  # a sample never changes
+
+
+class _WeightsError(TypeError, DataError):
+    """An unknown keyword, and at the same time input that cannot be modelled as given."""
+
+
+class LocationModel(Regression):
+    """A regression whose scale is constant; for the normal family, sigma itself.
+
+    Parameters
+    ----------
+    endog, exog : array_like
+    **keywords
+        As in `Regression`.
+    """
+
+    _normal_scale_link = "identity"
+
+    def __init__(self, endog: Any, exog: Any = None, **keywords: Any) -> None:
+        self._read_keywords(dict(keywords))
+        super().__init__(endog, exog, **keywords)
+
+    @classmethod
+    def _formulas(cls, formula: str, keywords: dict[str, Any]) -> list[str]:
+        return [formula, "~ 1", keywords.pop("shape", "~ 1")]
+
+
+class ScaleModel(Regression):
+    """A regression whose location is constant; for the normal family, sigma is linear.
+
+    Parameters
+    ----------
+    endog : array_like
+    exog : array_like
+        The scale's design.
+    **keywords
+        As in `Regression`.
+    """
+
+    _normal_scale_link = "identity"
+    _exog_is_scale = True
+
+    def __init__(self, endog: Any, exog: Any = None, **keywords: Any) -> None:
+        self._read_keywords(dict(keywords))
+        super().__init__(endog, None, exog, **keywords)
+
+    @classmethod
+    def _formulas(cls, formula: str, keywords: dict[str, Any]) -> list[str]:
+        response = parse_formula(formula).response
+        return [f"{response} ~ 1", "~" + formula.rpartition("~")[2], keywords.pop("shape", "~ 1")]
+
+
+def scope_of(eval_env: Any, depth: int) -> Mapping[str, Any]:
+    """Return the names that formulas can use; `depth` counts the frames to the user's."""
+    if hasattr(eval_env, "get"):
+        return eval_env
+    if isinstance(eval_env, int) and eval_env == -1:
+        return {}
+    return EvalEnvironment.capture(eval_env or 0, reference=depth + 1).namespace
+
+
+def _read_only(array: Array) -> Array:
+    view = array.view()
+    view.flags.writeable = False
+    return view

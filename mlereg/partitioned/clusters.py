@@ -1,0 +1,74 @@
+"""Clusters that may span partitions."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import pandas as pd
+
+from mlereg.derivatives import Array
+from mlereg.design.frames import column_of
+from mlereg.errors import DataError
+from mlereg.inference.estimate import Scores
+from mlereg.inference.sandwich import group_sums, missing_labels
+from mlereg.partitioned.rows import Builder, Partitions
+from mlereg.partitioned.sample import empty_like
+from mlereg.partitioned.tasks import fold, lazily, run
+
+# The rows without a label, and each cluster's summed scores.
+Sums = tuple[int, pd.DataFrame]
+
+
+@dataclass(frozen=True)
+class PartitionClusters:
+    """See `mlereg.inference.sandwich.Clustering`. The clusters' sums stay on the workers."""
+
+    names: list[str]
+
+    @classmethod
+    def of(cls, rows: Any, ways: list[Any]) -> "PartitionClusters":
+        for way in ways:
+            if not isinstance(way, str):
+                raise DataError("With a Dask frame, groups must be one or two columns' names.")
+            column_of(empty_like(rows.data), way)
+        return cls(ways)
+
+    @property
+    def ways(self) -> int:
+        return len(self.names)
+
+    def meat(self, scores: Scores, ways: Sequence[int]) -> tuple[Array, int]:
+        rows, names = scores.rows, list(dict.fromkeys(self.names[way] for way in ways))
+        assert isinstance(rows, Partitions)
+        parts = rows.data[list(dict.fromkeys([*rows.columns, *names]))].to_delayed()
+        summed = lazily(partial(_cluster_sums, rows.builder, scores.at, names))
+        missing, meat, count = run(lazily(_products)(fold([summed(part) for part in parts], _add)))
+        if missing:
+            raise missing_labels(missing)
+        return meat, count
+
+
+def _cluster_sums(builder: Builder, at: Any, names: list[str], frame: pd.DataFrame) -> Sums | None:
+    reading = builder.plan.read(frame)
+    if not len(reading.table):
+        return None
+    labels = frame[names] if reading.positions is None else frame[names].take(reading.positions)
+    if missing := int(labels.isna().any(axis=1).sum()):
+        return missing, pd.DataFrame()
+    grouped = labels.reset_index(drop=True).groupby(names, observed=True, sort=False)
+    clusters = grouped.size().index.to_flat_index().tolist()
+    sums = group_sums(at, builder.block(reading), grouped.ngroup().to_numpy(), len(clusters))
+    return 0, pd.DataFrame(sums.T, pd.Index(clusters, tupleize_cols=False))
+
+
+def _add(one: Sums, other: Sums) -> Sums:
+    both = pd.concat([one[1], other[1]])
+    return one[0] + other[0], both.groupby(pd.factorize(both.index)[0], sort=False).sum().set_axis(
+        both.index.unique()
+    )
+
+
+def _products(sums: Sums) -> tuple[int, Array, int]:
+    values = sums[1].to_numpy(float)
+    return sums[0], values.T @ values, len(values)

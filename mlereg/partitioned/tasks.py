@@ -1,0 +1,62 @@
+"""Run one pass over the partitions on the active Dask scheduler."""
+
+from collections.abc import Callable, Sequence
+from functools import partial, reduce
+from typing import Any
+
+import dask
+from dask.delayed import Delayed
+
+from mlereg.errors import DataError
+from mlereg.progress import BAR, watched
+
+_FAN_IN = 8
+
+
+class _Task:
+    """Hides a function's bound arguments from Dask, which would take dataclasses apart."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.function = function
+
+    def __call__(self, *arguments: Any) -> Any:
+        try:
+            return self.function(*arguments)
+        except DataError as error:
+            error.add_note("Any count of rows in this message is for one partition.")
+            raise
+
+
+def lazily(function: Callable[..., Any]) -> Callable[..., Delayed]:
+    return dask.delayed(_Task(function), name="mlereg", pure=False, traverse=False)
+
+
+def fold(results: Sequence[Delayed], combine: Callable[[Any, Any], Any]) -> Delayed:
+    """Combine results in a fixed tree, so that sums repeat. None stands for no rows."""
+    step = lazily(partial(_combine_present, combine))
+    while len(results) > 1:
+        results = [step(*results[i : i + _FAN_IN]) for i in range(0, len(results), _FAN_IN)]
+    return results[0]
+
+
+def _combine_present(combine: Callable[[Any, Any], Any], *results: Any) -> Any:
+    present = [result for result in results if result is not None]
+    return reduce(combine, present) if present else None
+
+
+def run(result: Delayed) -> Any:
+    """Compute a pass, showing its progress where someone is watching."""
+    if not watched():
+        return result.compute()
+    client = getattr(dask.base.get_scheduler(collections=[result]), "__self__", None)
+    if hasattr(client, "scheduler_info"):
+        from distributed import progress
+
+        result = result.persist()
+        progress(result, notebook=False)
+        return result.compute()
+    from tqdm.dask import TqdmCallback
+    from tqdm.std import tqdm
+
+    with TqdmCallback(tqdm_class=tqdm, desc="pass over the data", unit="task", **BAR):
+        return result.compute()

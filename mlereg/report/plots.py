@@ -1,0 +1,263 @@
+"""Draw figures from numbers that were computed elsewhere."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from mlereg.derivatives import Array
+
+try:
+    from matplotlib import colors, pyplot
+except ImportError as error:
+    raise ImportError('Plots need matplotlib: install mlereg with the extra "plot".') from error
+
+INK, ACCENT, GREY = "#1f4e79", "#c0504d", "#595959"
+# Beyond this many rows, a density is shaded in place of points.
+_MOST_POINTS = 5000
+
+
+def _plain(text: Any) -> str:
+    """Keep matplotlib from reading a name as mathematics."""
+    return str(text).replace("$", r"\$")
+
+
+def _tidy(ax: Any, xlabel: str = "", ylabel: str = "", title: str = "") -> Any:
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.set(xlabel=_plain(xlabel), ylabel=_plain(ylabel))
+    ax.set_title(_plain(title), loc="left", fontsize="medium")
+    return ax.figure
+
+
+def _one_axes(ax: Any) -> Any:
+    return ax or pyplot.subplots(figsize=(6.4, 4.2), layout="constrained")[1]
+
+
+def _cloud(ax: Any, x: Array, y: Array) -> None:
+    """Show rows as points, or as a density where points would blot."""
+    if len(x) <= _MOST_POINTS:
+        alpha = float(np.clip(15 / np.sqrt(len(x)), 0.15, 0.8))
+        ax.scatter(
+            x, y, s=7, color=GREY, alpha=alpha, linewidths=0, zorder=2, rasterized=len(x) > 1000
+        )
+        return
+    cells, edges = [], []
+    for values in (x, y):
+        low, high = np.quantile(values[:: len(values) // 50_000 + 1], [0.0005, 0.9995])
+        low, high = (low - 0.5, high + 0.5) if low == high else (low, high)
+        whole = high - low < 120 and not (values[:5000] % 1).any()
+        edge = (
+            np.arange(np.floor(low) - 0.5, high + 1)
+            if whole
+            else np.linspace(low, high + 1e-9 * (high - low), 121)
+        )
+        edges.append(edge)
+        cells.append(
+            np.clip(np.floor((values - edge[0]) / (edge[1] - edge[0])) + 1, 0, len(edge)).astype(
+                int
+            )
+        )
+    shape = len(edges[0]) + 1, len(edges[1]) + 1
+    counts = np.bincount(np.ravel_multi_index(cells, shape), minlength=shape[0] * shape[1]).reshape(
+        shape
+    )
+    shades = colors.LinearSegmentedColormap.from_list("rows", ["#f0f0f0", GREY])
+    inner = np.ma.masked_equal(counts[1:-1, 1:-1].T, 0)
+    ax.pcolormesh(*edges, inner, cmap=shades, norm=colors.PowerNorm(0.5), zorder=0, rasterized=True)
+
+
+def _level_axis(ax: Any, levels: Sequence[Any]) -> Array:
+    places = np.arange(len(levels))
+    shown = places[:: 1 + len(levels) // 40]
+    crowded = sum(len(str(levels[i])) for i in shown) > 60
+    ax.set_xticks(shown, [_plain(levels[i]) for i in shown], rotation=90 * crowded)
+    ax.set_xlim(-0.6, len(levels) - 0.4)
+    return places
+
+
+def fan(
+    x: pd.Series,
+    y: pd.Series,
+    grid: Any,
+    centre: tuple[str, Array],
+    bands: Mapping[float, Array],
+    held: str,
+    ax: Any,
+) -> Any:
+    """Draw data under fitted bands. A list as `grid` holds a factor's levels."""
+    ax, by_level = _one_axes(ax), isinstance(grid, list)
+    across = pd.Index(grid).get_indexer(x).astype(float) if by_level else x.to_numpy(float)
+    places = _level_axis(ax, grid) if by_level else grid
+    distinct = np.unique(across[:_MOST_POINTS])
+    if 1 < len(distinct) <= 60 and (by_level or len(x) <= _MOST_POINTS):
+        # Rows that share a value are spread sideways, so that their number shows.
+        across = across + np.diff(distinct).min() * np.random.default_rng(0).uniform(
+            -0.25, 0.25, len(x)
+        )
+    _cloud(ax, across, y.to_numpy())
+    for depth, level in enumerate(sorted(bands, reverse=True)):
+        lower, upper = bands[level]
+        style = {
+            "color": INK,
+            "alpha": 0.12 + 0.06 * depth,
+            "linewidth": 0,
+            "label": f"middle {level * 100:g}%",
+            "zorder": 1,
+        }
+        if by_level:
+            ax.bar(places, upper - lower, 0.7, bottom=lower, **style)
+        else:
+            ax.fill_between(places, lower, upper, **style)
+    line = {"color": INK, "linewidth": 2, "label": centre[0], "zorder": 3}
+    if by_level:
+        ax.hlines(centre[1], places - 0.35, places + 0.35, **line)
+    else:
+        ax.plot(places, centre[1], **line)
+    ax.use_sticky_edges = False
+    ax.margins(y=0.08)
+    ax.legend(
+        frameon=False,
+        loc="upper center",
+        bbox_to_anchor=(0.5, -0.14 - 0.2 * (by_level and len(grid) > 8)),
+        ncols=4,
+        fontsize="small",
+    )
+    return _tidy(ax, x.name, y.name, f"Fitted at {held}" if held else "")
+
+
+def effect(
+    name: str, grid: Any, table: pd.DataFrame, label: str, held: str, alpha: float, ax: Any
+) -> Any:
+    """Draw a prediction's estimate and interval along a grid."""
+    ax = _one_axes(ax)
+    value, lower, upper = (
+        table[column].to_numpy() for column in ("mean", "mean_ci_lower", "mean_ci_upper")
+    )
+    if isinstance(grid, list):
+        ax.errorbar(
+            _level_axis(ax, grid),
+            value,
+            [value - lower, upper - value],
+            fmt="o",
+            color=INK,
+            capsize=3,
+        )
+    else:
+        ax.fill_between(grid, lower, upper, color=INK, alpha=0.2, linewidth=0)
+        ax.plot(grid, value, color=INK, linewidth=2)
+    interval = f"Estimate and {100 * (1 - alpha):g}% interval"
+    return _tidy(ax, name, label, f"{interval}, at {held}" if held else interval)
+
+
+def coefficients(panels: Mapping[str, pd.DataFrame], alpha: float, fig: Any) -> Any:
+    """Draw each table's ``estimate`` between its columns 0 and 1."""
+    heights = [len(table) + 1 for table in panels.values()]
+    fig = fig or pyplot.figure(
+        figsize=(6.4, min(0.3 * sum(heights) + 0.7 * len(panels) + 0.4, 60)), layout="constrained"
+    )
+    axes = fig.subplots(len(panels), squeeze=False, height_ratios=heights)[:, 0]
+    for ax, (caption, table) in zip(axes, panels.items(), strict=True):
+        places = np.arange(len(table))
+        ax.axvline(0, color=GREY, linewidth=0.8, linestyle=":")
+        ax.hlines(places, table[0], table[1], color=INK)
+        ax.plot(table["estimate"], places, "o", color=INK, markersize=4)
+        ax.set_yticks(places, [_plain(name) for name in table.index])
+        ax.set_ylim(len(table) - 0.4, -0.6)
+        _tidy(
+            ax,
+            f"estimate and {100 * (1 - alpha):g}% interval" if ax is axes[-1] else "",
+            title=caption,
+        )
+    return fig
+
+
+def profile(
+    table: pd.DataFrame,
+    name: str,
+    centre: float,
+    se: float,
+    top: float,
+    ends: Sequence[float],
+    alpha: float,
+    ax: Any,
+) -> Any:
+    """Draw a profile log-likelihood with its interval."""
+    ax, values = _one_axes(ax), table["value"].to_numpy()
+    ax.plot(values, table["llf"] - top, color=INK, linewidth=2, label="profile")
+    if se > 0:
+        ax.plot(
+            values,
+            -0.5 * ((values - centre) / se) ** 2,
+            color=GREY,
+            linestyle="--",
+            linewidth=1,
+            label="Wald approximation",
+        )
+    cut = -(special.ndtri(alpha / 2) ** 2) / 2
+    shown = np.clip(ends, values[0], values[-1])
+    ax.plot(
+        shown,
+        [cut, cut],
+        color=ACCENT,
+        marker="|",
+        markersize=10,
+        label=f"{100 * (1 - alpha):g}% interval",
+    )
+    ax.set_ylim(min(-6, 1.2 * cut), 0.3)
+    ax.legend(frameon=False, loc="lower center", fontsize="small")
+    return _tidy(ax, name, "log-likelihood, less its maximum")
+
+
+def diagnostics(
+    residuals: Array, weights: Array, size: float, fitted: Array, label: str, fig: Any
+) -> Any:
+    """Draw three checks of quantile residuals that stand for `size` observations."""
+    fig = fig or pyplot.figure(figsize=(10.5, 3.4), layout="constrained")
+    worm, spread, histogram = fig.subplots(1, 3)
+    _worm(worm, residuals, weights, size)
+    _spread(spread, np.abs(residuals), weights, fitted, label)
+    bins = int(np.clip(np.sqrt(size) / 2, 5, 20))
+    cell = np.minimum(special.ndtr(residuals) * bins, bins - 1).astype(int)
+    density = np.bincount(cell, weights, bins) * bins / weights.sum()
+    margin = 1.96 * np.sqrt((bins - 1) / size)
+    histogram.bar((np.arange(bins) + 0.5) / bins, density, 0.94 / bins, color=INK, alpha=0.6)
+    histogram.axhspan(1 - margin, 1 + margin, color=GREY, alpha=0.25, linewidth=0)
+    histogram.axhline(1, color=GREY, linewidth=0.8)
+    _tidy(histogram, "probability integral transform", "density", "PIT: should be level")
+    return fig
+
+
+def _worm(ax: Any, residuals: Array, weights: Array, size: float) -> None:
+    order = np.argsort(residuals)
+    shares = (weights[order].cumsum() - weights[order] / 2) / weights.sum()
+    if len(order) > 1000:
+        # Evenly spaced on the normal scale, so that the tails keep their every point.
+        wanted = special.ndtr(np.linspace(*special.ndtri(shares[[0, -1]]), 1000))
+        chosen = np.unique(np.minimum(np.searchsorted(shares, wanted), len(order) - 1))
+        order, shares = order[chosen], shares[chosen]
+    expected = special.ndtri(shares)
+    margin = 1.96 * np.sqrt(2 * np.pi * shares * (1 - shares) / size) * np.exp(expected**2 / 2)
+    ax.fill_between(expected, -margin, margin, color=GREY, alpha=0.25, linewidth=0)
+    ax.axhline(0, color=GREY, linewidth=0.8)
+    ax.plot(expected, residuals[order] - expected, ".", color=INK, markersize=3)
+    _tidy(
+        ax, "normal quantile", "residual less its expected value", "Worm: should stay in the band"
+    )
+
+
+def _spread(ax: Any, sizes: Array, weights: Array, fitted: Array, label: str) -> None:
+    _cloud(ax, fitted, sizes)
+    bins = int(np.clip(len(fitted) // 40, 2, 20))
+    edges = np.quantile(fitted[:: len(fitted) // 50_000 + 1], np.linspace(0, 1, bins + 1)[1:-1])
+    cell = np.searchsorted(edges, fitted)
+    totals = np.bincount(cell, weights)
+    centres, means = (
+        np.bincount(cell, weights * each)[totals > 0] / totals[totals > 0]
+        for each in (fitted, sizes)
+    )
+    ax.axhline(np.sqrt(2 / np.pi), color=ACCENT, linewidth=1, linestyle="--", label="expected")
+    ax.plot(centres, means, "o-", color=INK, markersize=3, label="mean", zorder=3)
+    ax.legend(frameon=False, fontsize="small", loc="upper right")
+    _tidy(ax, label, "size of the quantile residual", "Spread: should be level")

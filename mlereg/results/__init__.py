@@ -1,0 +1,1 @@
+"""What a fit returns. Methods check their arguments, delegate and label."""

@@ -1,0 +1,534 @@
+"""Results that regressions and hand-written likelihoods share: coefficients and their intervals."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from statsmodels.base.model import GenericLikelihoodModelResults
+from statsmodels.base.wrapper import ResultsWrapper
+
+from mlereg.derivatives import Array
+from mlereg.errors import DataError, FitError, NotApplicableError, warn
+from mlereg.inference import wald
+from mlereg.inference.bootstrap import Bootstrap, Replicator, resampler, run_bootstrap
+from mlereg.inference.covariance import SANDWICHES, Choice, Covariance, covariance
+from mlereg.inference.estimate import FIXED, Convergence, Estimate, Problem
+from mlereg.inference.profile import Profile
+from mlereg.inference.sandwich import Clusters
+from mlereg.names import position_of
+from mlereg.results.hypotheses import Hypotheses
+from mlereg.results.stored import Stored
+
+
+class Results(Stored, Hypotheses, GenericLikelihoodModelResults, ResultsWrapper):
+    """A checked maximum with its inference.
+
+    Everything is labelled already. `ResultsWrapper` is a base class only because
+    table makers recognise labelled statsmodels results by it.
+
+    Attributes
+    ----------
+    params, bse, tvalues, pvalues : pandas.Series
+        A coefficient at a boundary or a kink has a NaN standard error, and a fixed one 0.
+    llf, aic, bic, nobs, df_model, df_resid : float
+    convergence : Convergence
+        The method, its iterations, and the kind of maximum.
+    cov_type : str
+    """
+
+    __getattribute__ = object.__getattribute__
+    __dir__ = object.__dir__
+    converged = True  # otherwise there would be no results
+    scale = 1.0  # statsmodels' factor on the covariance; not a parameter of the model
+
+    def __init__(
+        self,
+        model: Any,
+        estimate: Estimate,
+        cov: Covariance,
+        use_t: bool = False,
+        problem: Problem | None = None,
+        choice: Choice | None = None,
+    ) -> None:
+        self.model, self._estimate, self._covariance = model, estimate, cov
+        self._use_t, self._solved, self._choice = bool(use_t), problem, choice
+        if use_t and not self.df_resid_inference > 0:
+            raise NotApplicableError("use_t needs more observations than location coefficients.")
+
+    @cached_property
+    def _index(self) -> pd.Index:
+        return pd.Index(self.model.exog_names)
+
+    def _series(self, values: Array) -> pd.Series:
+        return pd.Series(values, self._index, copy=True)
+
+    def _square(self, values: Array) -> pd.DataFrame:
+        irregular = self._estimate.irregular
+        values = np.where(irregular | irregular[:, None], np.nan, values)
+        return pd.DataFrame(values, self._index, self._index)
+
+    def _position(self, name: str | int) -> int:
+        return position_of(name, self.model.exog_names)
+
+    @property
+    def _problem(self) -> Problem:
+        if self._solved is None:
+            self._solved = self._rebuild_problem()
+        return self._solved
+
+    def _rebuild_problem(self) -> Problem:
+        raise NotImplementedError
+
+    @property
+    def _df(self) -> float | None:
+        return self.df_resid_inference if self.use_t else None
+
+    @property
+    def _results(self) -> Self:
+        return self
+
+    @cached_property
+    def params(self) -> pd.Series:
+        """The estimates."""
+        return self._series(self._estimate.params)
+
+    @cached_property
+    def _errors(self) -> Array:
+        errors = wald.root(self._covariance.variances(self._covariance.axes))
+        return np.where(self._estimate.irregular, np.nan, errors)
+
+    @cached_property
+    def bse(self) -> pd.Series:
+        """The standard errors."""
+        return self._series(self._errors)
+
+    @property
+    def tvalues(self) -> pd.Series:
+        """The estimates over their standard errors."""
+        return self._series(wald.ratio(self._estimate.params, self._errors))
+
+    @property
+    def pvalues(self) -> pd.Series:
+        """Two-sided p values, from the normal or with ``use_t`` from Student's t."""
+        return self._series(wald.two_sided(self.tvalues.to_numpy(), self._df))
+
+    @property
+    def llf(self) -> float:
+        """The log-likelihood, with every constant."""
+        return self._estimate.llf
+
+    @property
+    def nobs(self) -> float:
+        """The number of observations."""
+        return self.model.nobs
+
+    @property
+    def k_constant(self) -> int:
+        """1 if the location spans a constant, and otherwise 0."""
+        return self.model.k_constant
+
+    @property
+    def df_modelwc(self) -> int:
+        """The number of coefficients estimated."""
+        return self._estimate.df
+
+    @property
+    def df_model(self) -> float:
+        """The number of coefficients estimated."""
+        return self._estimate.df
+
+    @property
+    def df_resid(self) -> float:
+        """Observations less coefficients estimated."""
+        return self.nobs - self._estimate.df
+
+    @property
+    def df_resid_inference(self) -> float:
+        """The degrees of freedom under ``use_t``."""
+        return self.df_resid
+
+    @property
+    def aic(self) -> float:
+        """Akaike's information criterion."""
+        return -2 * self.llf + 2 * self._estimate.df
+
+    @property
+    def bic(self) -> float:
+        """The Bayesian information criterion."""
+        return float(-2 * self.llf + np.log(self.nobs) * self._estimate.df)
+
+    @property
+    def convergence(self) -> Convergence:
+        """How the maximum was found."""
+        return self._estimate.convergence
+
+    @property
+    def mle_retvals(self) -> dict[str, Any]:
+        """`convergence`, as the dict that statsmodels has."""
+        return {"converged": True, **vars(self.convergence)}
+
+    @property
+    def cov_type(self) -> str:
+        """The kind of covariance behind every standard error, test and interval."""
+        return self._covariance.kind
+
+    @property
+    def normalized_cov_params(self) -> pd.DataFrame:
+        """The inverse of the observed information, whatever `cov_type` is."""
+        return self._square(Covariance(self._estimate.axes).matrix)
+
+    @property
+    def cov_params_default(self) -> Array:
+        """The covariance as an array."""
+        return self._square(self._covariance.matrix).to_numpy()
+
+    def cov_params(self, *args: Any, **kwargs: Any) -> Any:
+        """Return the covariance as a frame; with statsmodels' arguments, the part they select."""
+        if args or kwargs:
+            return super().cov_params(*args, **kwargs)
+        return self._square(self._covariance.matrix)
+
+    def get_robustcov_results(
+        self, cov_type: str = "HC1", use_t: bool | None = None, **cov_kwds: Any
+    ) -> Self:
+        """Return the same fit with another covariance.
+
+        Parameters
+        ----------
+        cov_type : {"nonrobust", "expected", "opg", "HC0", "HC1", "cluster", "HAC"}
+        use_t : bool, optional
+            By default, as in this fit.
+        **cov_kwds
+            ``groups`` for "cluster", ``maxlags`` for "HAC", and for either ``use_correction``.
+        """
+        keywords = dict(cov_kwds.pop("cov_kwds", None) or {}, **cov_kwds)
+        choice = Choice.of(cov_type, keywords, self._problem.weighting, self.model._clusters)
+        found = covariance(self._problem, self._estimate, choice)
+        use_t = self.use_t if use_t is None else use_t
+        return type(self)(self.model, self._estimate, found, use_t, self._problem, choice)
+
+    def _covariance_of(self, kind: str) -> pd.DataFrame:
+        return self.get_robustcov_results(kind).cov_params()
+
+    @property
+    def covjac(self) -> pd.DataFrame:
+        """The "opg" covariance."""
+        return self._covariance_of("opg")
+
+    @property
+    def covjhj(self) -> pd.DataFrame:
+        """The "HC0" covariance."""
+        return self._covariance_of("HC0")
+
+    @property
+    def bsejac(self) -> pd.Series:
+        """The "opg" standard errors."""
+        return self.get_robustcov_results("opg").bse
+
+    @property
+    def bsejhj(self) -> pd.Series:
+        """The "HC0" standard errors."""
+        return self.get_robustcov_results("HC0").bse
+
+    @property
+    def hessv(self) -> Array:
+        """The Hessian of the log-likelihood at the estimate."""
+        return self.model.hessian(self._estimate.params)
+
+    @property
+    def score_obsv(self) -> Array:
+        """The rows' scores at the estimate."""
+        return self.model.score_obs(self._estimate.params)
+
+    def conf_int(self, alpha: float = 0.05, cols: Any = None, method: str = "wald") -> pd.DataFrame:
+        """Return confidence intervals, in the columns 0 and 1.
+
+        Parameters
+        ----------
+        alpha : float, default 0.05
+            One minus the level.
+        cols : list of str or int, optional
+            The coefficients wanted; by default, all.
+        method : {"wald", "profile"}
+            A profile interval holds the values that a likelihood-ratio test accepts.
+        """
+        wanted = range(len(self._index)) if cols is None else np.atleast_1d(np.array(cols, object))
+        positions = [self._position(each) for each in wanted]
+        if method == "wald":
+            margin = wald.critical_value(alpha, self._df) * self._errors
+            ends = (self._estimate.params + [[-1], [1]] * margin).T[positions]
+        elif method == "profile":
+            ends = np.array([self._profile_interval(position, alpha) for position in positions])
+        else:
+            raise DataError(f"method must be 'wald' or 'profile', not {method!r}.")
+        return pd.DataFrame(ends, self._index[positions])
+
+    def _profiler(self, position: int) -> Profile:
+        self._require_likelihood("A profile")
+        if self._estimate.reml and position < self.model.nparams - self.model.k_extra:
+            raise NotApplicableError(
+                "REML's likelihood says nothing about location coefficients. Use Wald "
+                "intervals for them, or fit with reml=False."
+            )
+        return Profile(self._problem, self._estimate, position, self._index[position])
+
+    def _profile_interval(self, position: int, alpha: float) -> list[float]:
+        if self._estimate.status[position] == FIXED:
+            return [self._estimate.params[position]] * 2
+        profile, target = self._profiler(position), wald.critical_value(alpha, None)
+        try:
+            ends = [profile.end(way, target) for way in (-1, 1)]
+        except FitError as error:
+            raise FitError(str(error), self._series(error.params)) from None
+        if np.isnan(ends).any():
+            warn(
+                f"The profile of {profile.name} breaks off inside its interval, so that end is NaN."
+            )
+        return ends
+
+    def profile(self, name: str, values: Sequence[float] | None = None) -> pd.DataFrame:
+        """Maximise over the other coefficients at each value of one.
+
+        Parameters
+        ----------
+        name : str
+        values : sequence of float, optional
+            By default, 41 values that span the 99.9% interval.
+
+        Returns
+        -------
+        pandas.DataFrame
+            ``value``, ``llf``, and ``z``, the signed root of the likelihood-ratio statistic.
+        """
+        position = self._position(name)
+        if self._estimate.status[position] == FIXED:
+            raise NotApplicableError(f"{name} was fixed, so it has no profile.")
+        profile = self._profiler(position)
+        grid = (
+            profile.grid(wald.critical_value(0.001, None), 20)
+            if values is None
+            else np.array(values, float)
+        )
+        llf = np.empty(len(grid))
+        for i in np.argsort(np.abs(grid - profile.centre)):
+            llf[i] = profile.llf(grid[i])
+        z = np.sign(grid - profile.centre) * np.sqrt(2 * np.maximum(self.llf - llf, 0.0))
+        return pd.DataFrame({"value": grid, "llf": llf, "z": z})
+
+    def delta(self, function: Callable[[pd.Series], Any], alpha: float = 0.05) -> pd.DataFrame:
+        """Apply the delta method to a smooth function of the coefficients.
+
+        Parameters
+        ----------
+        function : callable
+            Takes a Series like `params`; returns a number, a sequence, a Series or a dict.
+        alpha : float, default 0.05
+
+        Returns
+        -------
+        pandas.DataFrame
+            One row per value: ``estimate``, ``se``, ``statistic``, ``pvalue``,
+            ``ci_lower`` and ``ci_upper``.
+        """
+
+        def values(params: Array) -> Array:
+            result = function(self._series(params))
+            return np.ravel(
+                np.asarray(list(result.values()) if isinstance(result, Mapping) else result, float)
+            )
+
+        labelled, estimate = function(self.params.copy()), values(self._estimate.params)
+        index = (
+            list(labelled.keys())
+            if isinstance(labelled, Mapping | pd.Series)
+            else range(len(estimate))
+        )
+        se = wald.delta_errors(values, self._estimate, self._covariance)
+        return wald.estimate_table(estimate, se, index, alpha, self._df)
+
+    def bootstrap(
+        self, nrep: int = 200, kind: str = "pairs", seed: Any = None, groups: Any = None
+    ) -> Bootstrap:
+        """Refit on resamples, starting each from this fit.
+
+        Parameters
+        ----------
+        nrep : int, default 200
+        kind : {"pairs", "cluster", "parametric"}
+            Resample rows, resample whole clusters, or draw responses from the fit.
+        seed : int or numpy.random.Generator, optional
+        groups : str or array_like, optional
+            The clusters; by default, those of ``cov_type="cluster"``.
+
+        Returns
+        -------
+        Bootstrap
+            With ``bse``, ``conf_int()``, ``replicates`` and ``failed``.
+        """
+        if kind not in ("pairs", "cluster", "parametric"):
+            raise DataError(f"kind must be 'pairs', 'cluster' or 'parametric', not {kind!r}.")
+        if groups is not None and kind != "cluster":
+            raise DataError("groups= goes with kind='cluster'.")
+        clusters = None
+        if kind == "cluster":
+            clusters = (
+                self._choice and self._choice.clusters
+                if groups is None
+                else self.model._clusters(groups)
+            )
+            if clusters is None:
+                raise DataError(
+                    "The cluster bootstrap needs groups=, or a fit with cov_type='cluster'."
+                )
+        if kind == "parametric":
+            replicate = self._simulator()
+        else:
+            replicate = resampler(
+                self._problem, self._estimate, clusters if isinstance(clusters, Clusters) else None
+            )
+        return run_bootstrap(replicate, self.params, nrep, kind, seed)
+
+    def _simulator(self) -> Replicator:
+        raise NotApplicableError(
+            "A hand-written likelihood cannot draw responses. Use kind='pairs' or kind='cluster'."
+        )
+
+    def _require_likelihood(self, what: str) -> None:
+        """Refuse, or warn of, inference that trusts the likelihood's shape."""
+        if self.model.weighting == "prob_weights":
+            raise NotApplicableError(
+                f"{what} is not valid with prob_weights, under which the weighted sum is no "
+                "likelihood. Use wald_test or conf_int(), which rest on the sandwich."
+            )
+        if self.cov_type in SANDWICHES:
+            warn(f"{what} assumes that the model is right, and ignores cov_type={self.cov_type!r}.")
+
+    def plot_coefficients(
+        self, alpha: float = 0.05, intercepts: bool = False, fig: Any = None
+    ) -> Any:
+        """Plot the estimates with their intervals, in one panel per equation.
+
+        Parameters
+        ----------
+        alpha : float, default 0.05
+        intercepts : bool, default False
+            Whether to show intercepts beside slopes, whose scale they would swamp.
+        fig : matplotlib.figure.Figure, optional
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+        """
+        from mlereg.report import plots
+
+        table = self.conf_int(alpha).assign(estimate=self.params)[~self._estimate.irregular]
+        is_intercept = table.index.str.fullmatch("(scale_|shape_)?(Intercept|const)")
+        table = table if intercepts or is_intercept.all() else table[~is_intercept]
+        panels = {
+            caption: table[table.index.isin(self._index[span])]
+            for caption, span in self._sections()
+        }
+        return plots.coefficients({k: v for k, v in panels.items() if len(v)}, alpha, fig)
+
+    def plot_profile(self, name: str, alpha: float = 0.05, ax: Any = None) -> Any:
+        """Plot a coefficient's profile log-likelihood beside the quadratic that Wald theory assumes.
+
+        Parameters
+        ----------
+        name : str
+        alpha : float, default 0.05
+        ax : matplotlib.axes.Axes, optional
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+        """
+        from mlereg.report import plots
+
+        position = self._position(name)
+        se = np.sqrt(self.normalized_cov_params.iloc[position, position])
+        ends = self._profile_interval(position, alpha)
+        return plots.profile(
+            self.profile(name),
+            self._index[position],
+            self.params.iloc[position],
+            se,
+            self.llf,
+            ends,
+            alpha,
+            ax,
+        )
+
+    def _sections(self) -> list[tuple[str, slice]]:
+        """Return a caption and the positions of each group of coefficients."""
+        return [("Coefficients", slice(None))]
+
+    @property
+    def _label(self) -> str:
+        """The model in one line."""
+        raise NotImplementedError
+
+    def _describe(self) -> tuple[str, list[tuple[str, str]], list[str]]:
+        """Return a summary's title, facts and notes."""
+        raise NotImplementedError
+
+    def summary(
+        self,
+        yname: str | None = None,
+        xname: Sequence[str] | None = None,
+        title: str | None = None,
+        alpha: float = 0.05,
+    ) -> Any:
+        """Summarise the fit.
+
+        Parameters
+        ----------
+        yname, xname, title : optional
+            Other names for the response and the coefficients, and another title.
+        alpha : float, default 0.05
+
+        Returns
+        -------
+        Summary
+            It prints, renders in notebooks, and has ``as_text``, ``as_html``,
+            ``as_latex`` and ``as_csv``.
+        """
+        from mlereg.report.summary import Summary, coefficient_table
+
+        names = [str(name) for name in (self._index if xname is None else xname)]
+        if len(names) != len(self._index):
+            raise DataError(f"xname needs {len(self._index)} names, but has {len(names)}.")
+        columns = np.column_stack(
+            [self.params, self.bse, self.tvalues, self.pvalues, self.conf_int(alpha)]
+        )
+        letter, status = "t" if self.use_t else "z", self._estimate.status
+        blocks = [
+            coefficient_table(caption, names[span], columns[span], status[span], letter, alpha)
+            for caption, span in self._sections()
+            if names[span]
+        ]
+        heading, facts, notes = self._describe()
+        facts = [(name, yname if yname and name == "Response" else value) for name, value in facts]
+        facts.append(("Covariance", f"{self.cov_type} ({self._covariance.description})"))
+        return Summary(title or heading, facts, blocks, notes)
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}: {len(self._index)} coefficients, llf {self.llf:.6g}; see .summary()>"
+
+    def get_nlfun(self, fun: Any) -> None:
+        """Refuse; see `delta`."""
+        raise NotApplicableError("Use delta(function) for a function of the coefficients.")
+
+    def get_prediction(self, *args: Any, **kwargs: Any) -> Any:
+        """Refuse, unless the fit is a regression."""
+        raise NotApplicableError(
+            "A hand-written likelihood makes no predictions. Use delta(function)."
+        )
+
+    predict = get_prediction
+
+    def initialize(self, *args: Any, **kwargs: Any) -> None:
+        """Refuse, since results never change."""
+        raise NotApplicableError("Results cannot be initialised again. Fit the model anew.")

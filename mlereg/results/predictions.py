@@ -1,0 +1,464 @@
+"""A regression's predictions, effects and residuals."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mlereg.derivatives import Array
+from mlereg.design.arrays import new_frame
+from mlereg.design.frames import aligned, as_frame, is_dask
+from mlereg.design.groups import labels_of
+from mlereg.design.new_rows import Needs, NewRows, read_new
+from mlereg.errors import DataError, NotApplicableError, counted
+from mlereg.families.distribution import Distribution
+from mlereg.families.linked import Outcome
+from mlereg.inference.covariance import Covariance
+from mlereg.inference.estimate import Estimate
+from mlereg.inference.wald import critical_value, estimate_table
+from mlereg.prediction import effects, scoring, spread
+from mlereg.prediction.fitted import Fitted
+from mlereg.prediction.intervals import Prediction
+from mlereg.prediction.quantities import Quantity
+from mlereg.prediction.variables import find_variable, variables_of
+
+
+def rows_for(
+    model: Any, new: Any, needs: Needs, exog_scale: Any = None, exog_shape: Any = None
+) -> NewRows:
+    """Read new rows, or for None take the fitted ones."""
+    design, given = model._design, [new, exog_scale, exog_shape]
+    if all(each is None for each in given):
+        block, table = model._block, model._sample.table
+        return NewRows(table, block, table.index)
+    if not design.from_arrays:
+        if exog_scale is not None or exog_shape is not None:
+            raise DataError("A formula model takes all its variables from one frame.")
+        return read_new(design, as_frame(new), needs)
+    if needs.response:
+        raise NotApplicableError("Scoring new rows needs a model made from formulas.")
+    if model._exog_is_scale and exog_scale is None:
+        given[:2] = None, new
+    return read_new(design, new_frame(design, given, needs.equations), needs)
+
+
+def _per_row(quantity: Quantity, model: Any, new: Any, rows: NewRows) -> Quantity:
+    """Align a ``y=`` that has one value per row with the usable rows."""
+    y = quantity.argument
+    if y is None or (np.ndim(y) == 0 and not isinstance(y, str)):
+        return quantity
+    if new is None:
+        y = labels_of(y, model._sample.frame, model._sample.positions, rows.index, "y")
+        return replace(quantity, argument=np.asarray(y, float))
+    frame = as_frame(new) if isinstance(y, str) else pd.DataFrame(index=rows.index)
+    y = np.asarray(aligned(y, frame, "y"), float)
+    return replace(quantity, argument=y if rows.positions is None else y[rows.positions])
+
+
+def predict(
+    model: Any,
+    fitted: Fitted,
+    new: Any,
+    which: Any,
+    *,
+    q: Any = None,
+    y: Any = None,
+    latent: bool = False,
+    **arrays: Any,
+) -> Any:
+    """Return one labelled value per row; see `Predictions.predict`."""
+    if np.ndim(q) == 1:
+        columns = {
+            each: predict(model, fitted, new, which, q=each, latent=latent, **arrays) for each in q
+        }
+        if is_dask(new):
+            return new.assign(**{str(key): value for key, value in columns.items()})[
+                list(map(str, columns))
+            ]
+        return pd.DataFrame(
+            {key: value.to_numpy() for key, value in columns.items()}, columns[q[0]].index
+        )
+    quantity = Quantity.of(fitted.design, which, q, y, latent)
+    if is_dask(new):
+        from mlereg.partitioned.predict import predict_lazily
+
+        return predict_lazily(fitted, quantity, new)
+    rows = rows_for(model, new, quantity.needs, **arrays)
+    with np.errstate(all="ignore"):
+        values = fitted.values(_per_row(quantity, model, new, rows), rows.block)
+    return pd.Series(rows.spread(values), rows.index, copy=False)
+
+
+class Margins:
+    """Marginal effects, as `Predictions.get_margeff` returns them.
+
+    Attributes
+    ----------
+    margeff, margeff_se : ndarray
+    """
+
+    def __init__(self, fitted: Fitted, found: effects.Effects) -> None:
+        self._names, self._df = found.names, fitted.df
+        self.margeff, self.margeff_se = found.sums[:, 0], fitted.errors(found.sums[:, 1:])
+
+    def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Return the effects under statsmodels' column names, misspelling included."""
+        table = estimate_table(self.margeff, self.margeff_se, self._names, alpha, self._df)
+        return table.set_axis(
+            ["dy/dx", "Std. Err.", "z", "Pr(>|z|)", "Conf. Int. Low", "Cont. Int. Hi."], axis=1
+        )
+
+    summary = summary_frame
+
+    def conf_int(self, alpha: float = 0.05) -> Array:
+        """Return the intervals' ends, one row per effect."""
+        return self.summary_frame(alpha).to_numpy()[:, -2:]
+
+    def __repr__(self) -> str:
+        return repr(self.summary_frame())
+
+
+class Predictions:
+    """A part of `mlereg.results.regression.RegressionResults`.
+
+    Wherever a method takes ``which``, it is "mean", "sd", "var", "median", "quantile"
+    with ``q=``, "cdf" or "sf" with ``y=``, "location", "scale", "shape", or a function
+    of the predictive `Distribution`. It describes the observed outcome, with censoring
+    and truncation applied; ``latent=True`` describes the one beneath.
+    """
+
+    model: Any
+    nobs: Any
+    _df: Any
+    _location_df: Any
+    _estimate: Estimate
+    _covariance: Covariance
+
+    @cached_property
+    def _fitted(self) -> Fitted:
+        model, estimate = self.model, self._estimate
+        bases = model._sample.bases
+        spent, size = 0, self.nobs
+        if len(bases) > 1 and not model.family.support.discrete:
+            # One scale coefficient is accounted for by Student's t, and REML has no location bias.
+            spent = max(bases[1].width - 1, 0) + (0 if estimate.reml else self._location_df)
+        shrinkage = max(size - spent, 1) / size
+        return Fitted(
+            model._design, model._linked, estimate.params, self._covariance, self._df, shrinkage
+        )
+
+    def _rows(
+        self, new: Any, latent: bool = False, response: bool = False, **arrays: Any
+    ) -> NewRows:
+        needs = Needs(self.model._design.every_equation, not latent, response)
+        return rows_for(self.model, new, needs, **arrays)
+
+    def predict(self, exog: Any = None, which: Any = "mean", **keywords: Any) -> Any:
+        """Predict a quantity.
+
+        Parameters
+        ----------
+        exog : DataFrame, optional
+            New rows; by default, the fitted ones. A Dask frame gives a lazy Series.
+        which : str or callable, default "mean"
+        q : float or list of float, optional
+            For "quantile". A list gives a frame with one column each.
+        y : float, str or array_like, optional
+            For "cdf" and "sf".
+        latent : bool, default False
+        exog_scale, exog_shape : array_like, optional
+            For a model made from arrays.
+
+        Returns
+        -------
+        pandas.Series
+            One value per input row, in order; NaN where a needed value is missing.
+        """
+        return predict(self.model, self._fitted, exog, which, **keywords)
+
+    def get_distribution(
+        self, exog: Any = None, latent: bool = False, **arrays: Any
+    ) -> Distribution:
+        """Return the rows' predictive distributions, at the estimates.
+
+        Parameters
+        ----------
+        exog, latent, **arrays
+            As in `predict`.
+
+        Returns
+        -------
+        Distribution
+            With scipy's ``pdf``, ``cdf``, ``sf``, ``ppf``, ``isf``, ``rvs``, ``mean``,
+            ``var``, ``std``, ``median`` and ``interval``.
+        """
+        fitted, rows = self._fitted, self._rows(exog, latent, **arrays)
+
+        def whole(values: Any) -> Any:
+            return None if values is None else rows.spread(np.broadcast_to(values, len(rows.block)))
+
+        with np.errstate(all="ignore"):
+            fitted.warn_out_of_range(rows.block, fitted.design.every_equation)
+            u, limits = fitted.natural(rows.block), rows.block.outcome
+        if rows.positions is not None:
+            u, limits = list(map(whole, u)), Outcome(*map(whole, limits.parts))
+        return fitted.distribution(u, limits, len(rows.index), latent)
+
+    def get_prediction(
+        self,
+        exog: Any = None,
+        which: Any = "mean",
+        *,
+        q: Any = None,
+        y: Any = None,
+        latent: bool = False,
+        **arrays: Any,
+    ) -> Prediction:
+        """Predict a quantity with its interval, and an interval for a new observation.
+
+        Parameters
+        ----------
+        exog, which, q, y, latent, **arrays
+            As in `predict`.
+
+        Returns
+        -------
+        Prediction
+            Call its ``summary_frame(alpha)``.
+        """
+        quantity, rows = (
+            Quantity.of(self.model._design, which, q, y, latent),
+            self._rows(exog, latent, **arrays),
+        )
+        return Prediction(self._fitted, _per_row(quantity, self.model, exog, rows), rows)
+
+    def get_margeff(
+        self,
+        which: Any = "mean",
+        at: Any = "overall",
+        *,
+        q: Any = None,
+        y: Any = None,
+        latent: bool = False,
+    ) -> Margins:
+        """Return each variable's effect on a quantity, through all formulas at once.
+
+        A number gets its derivative, and each level of a factor its change from the reference.
+
+        Parameters
+        ----------
+        which, q, y, latent
+            As in `predict`.
+        at : {"overall", "mean"} or DataFrame
+            Average over the fitted rows; evaluate with numbers at their means and
+            factors at their shares; or average over these rows.
+
+        Returns
+        -------
+        Margins
+            Call its ``summary_frame(alpha)``.
+        """
+        named = isinstance(at, str)
+        if named and at not in ("overall", "mean"):
+            raise DataError(f"at must be 'overall', 'mean' or a frame of rows, not {at!r}.")
+        quantity, rows, variables = self._scene(which, q, y, latent, None if named else at)
+        seen = self.model._sample.table or rows.table
+        found = effects.marginal_effects(
+            self._fitted, quantity, rows, list(variables.values()), seen, named and at == "mean"
+        )
+        return Margins(self._fitted, found)
+
+    def _scene(
+        self, which: Any, q: Any, y: Any, latent: bool, new: Any
+    ) -> tuple[Quantity, NewRows, Any]:
+        design, rows = self.model._design, self._rows(new, latent)
+        quantity = _per_row(Quantity.of(design, which, q, y, latent), self.model, new, rows)
+        return quantity, rows, variables_of(design, self.model._sample.table or rows.table)
+
+    def contrast(
+        self,
+        first: Mapping[str, Any],
+        second: Mapping[str, Any],
+        which: Any = "mean",
+        *,
+        q: Any = None,
+        y: Any = None,
+        latent: bool = False,
+        at: Any = None,
+        alpha: float = 0.05,
+    ) -> pd.DataFrame:
+        """Average a quantity with some variables set one way, less with them set another.
+
+        Parameters
+        ----------
+        first, second : dict
+            For each variable a value, or a function of its column, such as
+            ``lambda x: x + 1``. Other variables keep each row's own values.
+        which, q, y, latent
+            As in `predict`.
+        at : DataFrame, optional
+            The rows to average over; by default, the fitted ones.
+        alpha : float, default 0.05
+
+        Returns
+        -------
+        pandas.DataFrame
+            One row, with the columns of `delta`.
+        """
+        quantity, rows, variables = self._scene(which, q, y, latent, at)
+        scenarios = [
+            [(find_variable(variables, name), value) for name, value in each.items()]
+            for each in (first, second)
+        ]
+        found = effects.first_difference(self._fitted, quantity, rows, scenarios)
+        return estimate_table(
+            found.sums[:, 0], self._fitted.errors(found.sums[:, 1:]), found.names, alpha, self._df
+        )
+
+    def simulate(
+        self,
+        exog: Any = None,
+        nsim: int = 1000,
+        seed: Any = None,
+        *,
+        uncertainty: bool = True,
+        latent: bool = False,
+        **arrays: Any,
+    ) -> pd.DataFrame:
+        """Draw outcomes.
+
+        Parameters
+        ----------
+        exog, latent, **arrays
+            As in `predict`.
+        nsim : int, default 1000
+        seed : int or numpy.random.Generator, optional
+        uncertainty : bool, default True
+            Whether each simulation first draws the coefficients, as Zelig does.
+
+        Returns
+        -------
+        pandas.DataFrame
+            One row per input row, and one column per simulation.
+        """
+        if not (isinstance(nsim, int | np.integer) and nsim > 0):
+            raise DataError(f"nsim must be a whole number from 1 up, not {nsim!r}.")
+        rows = self._rows(exog, latent, **arrays)
+        with np.errstate(all="ignore"):
+            self._fitted.warn_out_of_range(rows.block, self.model._design.every_equation)
+            draws = spread.simulate(self._fitted, rows.block, nsim, seed, uncertainty, latent)
+        return pd.DataFrame(rows.spread(draws).T, rows.index, copy=False)
+
+    def decompose_variance(
+        self, by: Any = None, *, latent: bool = False, alpha: float = 0.05
+    ) -> pd.DataFrame:
+        """Split the outcome's variance into that between and within covariate patterns.
+
+        Parameters
+        ----------
+        by : str or array_like, optional
+            Groups of rows, each of which is split on its own.
+        latent : bool, default False
+        alpha : float, default 0.05
+
+        Returns
+        -------
+        pandas.DataFrame
+            The rows "between" (the variance of the fitted means), "within" (the mean of
+            the fitted variances) and "total", under each group. The columns are
+            ``variance``, ``share``, ``se``, ``ci_lower`` and ``ci_upper``.
+        """
+        sample, block = self.model._sample, self.model._block
+
+        def split(rows: Any) -> pd.DataFrame:
+            with np.errstate(all="ignore"):
+                sums = spread.decompose(self._fitted, block.take(rows), latent)
+                variance, se = sums[:, 0], self._fitted.errors(sums[:, 1:])
+                # On the log scale, so that the interval stays positive.
+                factor = np.exp(
+                    critical_value(alpha, self._df) * np.where(variance > 0, se / variance, 0)
+                )
+            columns = {"variance": variance, "share": variance / variance[-1], "se": se}
+            return pd.DataFrame(
+                columns | {"ci_lower": variance / factor, "ci_upper": variance * factor},
+                spread.COMPONENTS,
+            )
+
+        if by is None:
+            return split(slice(None))
+        own = isinstance(by, str) and by in sample.table.columns
+        labels = pd.Series(
+            sample.table.series(by).array
+            if own
+            else labels_of(by, sample.frame, sample.positions, sample.table.index, "by")
+        )
+        if missing := labels.isna().sum():
+            raise DataError(f"by is missing in {counted(missing)} of the fit.")
+        groups = labels.groupby(labels, observed=True).indices
+        return pd.concat(
+            {level: split(rows) for level, rows in groups.items()},
+            names=[by if isinstance(by, str) else None, None],
+        )
+
+    @property
+    def fittedvalues(self) -> pd.Series:
+        """The fitted rows' means."""
+        return self.predict()
+
+    @property
+    def resid(self) -> pd.Series:
+        """The response less its mean; NaN where ``Surv`` or ``Interval`` gives only bounds."""
+        return scoring.observed(self.model._block.outcome) - self.fittedvalues
+
+    @property
+    def resid_pearson(self) -> pd.Series:
+        """`resid` over each row's standard deviation."""
+        return self.resid / self.predict(which="sd").to_numpy()
+
+    @property
+    def resid_quantile(self) -> pd.Series:
+        """`quantile_residuals` with the seed 0."""
+        return self.quantile_residuals()
+
+    def quantile_residuals(self, seed: Any = 0) -> pd.Series:
+        """Return residuals that are standard normal if the model is right.
+
+        Parameters
+        ----------
+        seed : int or numpy.random.Generator, default 0
+            Discrete and censored rows get a random place within their probability.
+
+        Returns
+        -------
+        pandas.Series
+        """
+        rows = self._rows(None)
+        with np.errstate(all="ignore"):
+            return pd.Series(scoring.quantile_residuals(self._fitted, rows.block, seed), rows.index)
+
+    def evaluate(self, exog: Any = None, alpha: float = 0.05) -> pd.Series:
+        """Score the predictive distributions on rows that have a response.
+
+        Parameters
+        ----------
+        exog : DataFrame, optional
+            Held-out rows; by default, the fitted ones.
+        alpha : float, default 0.05
+
+        Returns
+        -------
+        pandas.Series
+            The mean ``log_score`` (the log-likelihood; higher is better) and ``crps``
+            (lower is better), the ``coverage`` and mean ``width`` of the intervals for
+            new observations, and ``nobs``. Where ``Surv`` or ``Interval`` gives only
+            bounds, there is no CRPS or coverage.
+        """
+        block = self._rows(exog, response=True).block
+        if not len(block):
+            raise DataError("There are no complete rows to evaluate.")
+        count = block.row_weights.sum() if self.model.weighting == "freq_weights" else len(block)
+        with np.errstate(all="ignore"):
+            return pd.Series(scoring.scores(self._fitted, block, alpha) | {"nobs": count})

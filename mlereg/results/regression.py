@@ -1,0 +1,256 @@
+"""The results of a regression."""
+
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import linalg
+
+from mlereg.errors import NotApplicableError
+from mlereg.families import EQUATIONS
+from mlereg.fitting.regression import RegressionProblem
+from mlereg.inference.bootstrap import Replicator
+from mlereg.inference.covariance import SANDWICHES, Choice
+from mlereg.inference.estimate import FIXED
+from mlereg.inference.nesting import embed, same_restricted_likelihood
+from mlereg.inference.score import ChiSquared, studentized_statistic
+from mlereg.likelihood.basis import spans_constant
+from mlereg.report import wording
+from mlereg.results.base import Results
+from mlereg.results.pictures import Pictures
+from mlereg.results.predictions import Predictions
+
+
+class RegressionResults(Pictures, Predictions, Results):
+    """A fitted regression. `Results` holds what it shares with hand-written likelihoods."""
+
+    _problem: RegressionProblem
+
+    def _rebuild_problem(self) -> RegressionProblem:
+        return RegressionProblem(self.model._sample, self.model._likelihood, self._estimate.reml)
+
+    def _simulator(self) -> Replicator:
+        return partial(self._problem.refit_simulated, self._estimate)
+
+    @property
+    def reml(self) -> bool:
+        """Whether the restricted likelihood was maximised."""
+        return self._estimate.reml
+
+    @property
+    def endog(self) -> Any:
+        """The fitted rows' response."""
+        return self.model.endog
+
+    @property
+    def exog(self) -> Any:
+        """The location's design."""
+        return self.model.exog
+
+    @property
+    def _location_df(self) -> int:
+        width = self.model._sample.bases[0].width
+        return width - self._estimate.status[:width].count(FIXED)
+
+    @property
+    def df_model(self) -> float:
+        """The number of location coefficients estimated, less the constant."""
+        return self._location_df - self.k_constant
+
+    @property
+    def df_resid_inference(self) -> float:
+        """Observations less location coefficients, as in lm; the degrees of freedom of ``use_t``."""
+        return self.nobs - self._location_df
+
+    @property
+    def bic(self) -> float:
+        """The Bayesian information criterion; under REML, on n - p observations, as in nlme."""
+        count = self.df_resid_inference if self.reml else self.nobs
+        return float(-2 * self.llf + np.log(count) * self._estimate.df)
+
+    def compare_ols(self) -> pd.DataFrame:
+        """Set the location's coefficients beside those of statsmodels' least squares.
+
+        Least squares gets the same rows, offset and weights, and no scale equation.
+
+        Returns
+        -------
+        pandas.DataFrame
+            ``coef``, ``ols_coef``, ``se`` and ``ols_se``.
+        """
+        from statsmodels.regression.linear_model import WLS
+
+        model, block = self.model, self.model._block
+        family, link = model.family, model._linked.links[0]
+        if link.name != "identity" or np.isfinite(family.support.lower):
+            raise NotApplicableError(
+                f"The location of the {family.name} family under the {link.name} link is not "
+                "on the scale of least squares, so their coefficients cannot be compared."
+            )
+        basis, span = model._sample.bases[0], self._fitted.spans[0]
+        y = block.outcome.y - (0.0 if block.offsets[0] is None else block.offsets[0])
+        weights = block.weigh(
+            1.0 if block.outcome.var_weights is None else block.outcome.var_weights
+        )
+        # Fitting in the working basis keeps statsmodels' pseudo-inverse from dropping digits.
+        design = basis.apply(block.matrices[0]).to_array().T
+        least = WLS(y, design, weights * np.ones(len(y)), hasconst=False)
+        least.df_resid = self.nobs - basis.width
+        ols = least.fit(
+            method="qr", cov_type="HC0" if model.weighting == "prob_weights" else "nonrobust"
+        )
+        back = basis.to_raw(np.eye(basis.width))
+        columns = {
+            "coef": self.params.iloc[span],
+            "ols_coef": basis.to_raw(ols.params),
+            "se": self.bse.iloc[span],
+            "ols_se": np.sqrt((back @ ols.cov_params() * back).sum(axis=1)),
+        }
+        return pd.DataFrame(columns)
+
+    def _constant_in(self, equations: Any, reml: bool = False) -> "RegressionResults":
+        """Fit the model with only an intercept, and any offset, in some equations."""
+        self.model._likelihood  # noqa: B018 (refuses if the rows are gone)
+        model = self.model._like(self.model._sample.with_constant(equations))
+        emptied = {i for e in equations for i in range(len(self._index))[self._fitted.spans[e]]}
+        fixed = {
+            self._index[i]: value for i, value in self._estimate.fixed.items() if i not in emptied
+        }
+        return model.fit(fixed=fixed or None, reml=reml)
+
+    @cached_property
+    def _null(self) -> "RegressionResults":
+        if self.reml:
+            raise NotApplicableError(
+                "REML likelihoods of different location designs cannot be compared, so there "
+                "is no null model. Fit with reml=False."
+            )
+        return self._constant_in(self.model._design.every_equation)
+
+    @property
+    def llnull(self) -> float:
+        """The log-likelihood with only an intercept, and any offset, in each equation."""
+        return self._null.llf
+
+    @cached_property
+    def _null_test(self) -> ChiSquared:
+        if self.model.weighting == "prob_weights":
+            self._require_likelihood("A likelihood-ratio test")
+        if self._null.df_modelwc == self.df_modelwc and abs(self.llf - self.llnull) < 1e-6:
+            return ChiSquared(0.0, np.nan, 0)
+        return self._likelihood_ratio(*self._nested(self._null)[:2])
+
+    @property
+    def llr(self) -> float:
+        """The likelihood-ratio statistic against `llnull`."""
+        return self._null_test.statistic
+
+    @property
+    def llr_pvalue(self) -> float:
+        """The p value of `llr`."""
+        return self._null_test.pvalue
+
+    def _nesting(self, other: "RegressionResults") -> tuple[Any, Any, Any] | None:
+        if self.reml != other.reml:
+            raise NotApplicableError("REML and ML likelihoods cannot be compared. Fit both alike.")
+        if self.model.family.support.discrete != other.model.family.support.discrete:
+            raise NotApplicableError(
+                "One likelihood is a probability and the other a density, so they cannot be compared."
+            )
+        small, large = sorted([other, self], key=lambda fit: fit.df_modelwc)
+        width = max(len(self._index), len(other._index))
+        inner, outer = (fit._problem.span(fit._estimate, width) for fit in (small, large))
+        if self.model.weighting != other.model.weighting or not inner.sketch.same_outcome(
+            outer.sketch
+        ):
+            raise NotApplicableError(
+                f"The fits have different rows or responses ({self.nobs:,} observations of "
+                f"{self.model.endog_names} and {other.nobs:,} of {other.model.endog_names}), or "
+                "differ in their order, weights or limits. Drop rows with missing values "
+                "beforehand, and fit both to the same frame."
+            )
+        bases = [fit._problem.likelihood.predictor.bases[0] for fit in (small, large)]
+        if self.reml and not same_restricted_likelihood(inner.sketch, outer.sketch, bases):
+            raise NotApplicableError(
+                "REML fits with different location designs cannot be compared. Fit both with reml=False."
+            )
+        placed = embed(inner, outer) if small.df_modelwc < large.df_modelwc else None
+        return None if placed is None else (large, small, placed)
+
+    def _score_test(self, restricted: Any, placed: Any) -> ChiSquared:
+        return self._problem.score_test_at(*placed, self._estimate.fixed, self._score_choice())
+
+    def test_heteroskedasticity(self) -> pd.DataFrame:
+        """Test that the scale is constant.
+
+        Returns
+        -------
+        pandas.DataFrame
+            ``statistic``, ``df`` and ``pvalue`` of four chi-squared tests. "LR" and
+            "Score" (Breusch-Pagan) trust the family's shape, and are NaN with
+            ``prob_weights``. "Wald" uses this fit's covariance. "Robust score"
+            (Koenker's, for the normal family) holds under any kurtosis.
+        """
+        model, fixed = self.model, self._estimate.fixed
+        span = self._fitted.spans[1] if len(self._fitted.spans) > 1 else slice(0, 0)
+        constant = not model.family.latent_scale
+        varies = span.stop - span.start > constant and not any(
+            span.start <= i < span.stop for i in fixed
+        )
+        if not varies or (constant and not spans_constant(model._likelihood, 1)):
+            raise NotApplicableError(
+                "The test needs a scale formula with an intercept and free regressors, as in "
+                "scale='~ educate'."
+            )
+        null = self._constant_in([1])
+        problem = replace(self._problem, reml=False)
+        width = len(self._index)
+        point, directions = embed(
+            null._problem.span(null._estimate, width), problem.span(self._estimate, width)
+        ) or (None, None)
+        test = partial(problem.score_test_at, point, directions, fixed)
+        choice = self._score_choice() if self.cov_type in SANDWICHES else None
+        dependent = self.cov_type in ("cluster", "HAC") or model.weighting == "prob_weights"
+        plain = model.family.name == "normal" and not (
+            model._design.limited or model._design.response.gives_bounds
+        )
+        df = self.df_modelwc - null.df_modelwc
+        wald = self.wald_test(self._scale_slopes(span, directions), use_f=False)
+        tests = {
+            "LR": self._likelihood_ratio(self, self._constant_in([1], True) if self.reml else null),
+            "Wald": ChiSquared.of(wald.statistic, df),
+            "Score": test(None),
+            "Robust score": studentized_statistic(problem.likelihood, point, df)
+            if plain and not dependent
+            else test(choice or Choice("HC0")),
+        }
+        if model.weighting == "prob_weights":
+            tests["LR"] = tests["Score"] = ChiSquared(np.nan, np.nan, df)
+        return pd.DataFrame(list(tests.values()), list(tests))[["statistic", "df", "pvalue"]]
+
+    def _scale_slopes(self, span: slice, constant: Any) -> Any:
+        """Return constraints that leave the scale only its `constant` working directions."""
+        identity = np.eye(len(self._index))[span]
+        if self.model.family.latent_scale:
+            return identity
+        if self._index[span.start] == "scale_Intercept":
+            return identity[1:]
+        level = self._problem.likelihood.predictor.to_raw(constant)[span]
+        return linalg.null_space(level.T, rcond=1e-8).T @ identity
+
+    def _sections(self) -> list[tuple[str, slice]]:
+        captions = wording.equation_captions(self.model._linked, self.model.endog_names)
+        return list(zip(captions, self._fitted.spans, strict=True))
+
+    @property
+    def _label(self) -> str:
+        design = self.model._design
+        pairs = list(zip(EQUATIONS, design.equations, strict=False))
+        others = [f"{name} {each.formula}" for name, each in pairs[1:] if each.codes]
+        family = [design.family.name] * (design.family.name != "normal")
+        return ", ".join([design.equations[0].formula, *others, *family])
+
+    def _describe(self) -> tuple[str, list[tuple[str, str]], list[str]]:
+        return wording.describe_regression(self, self.model._sample)
