@@ -1,0 +1,1 @@
+"""Reproduce the R analysis of the turnout data: ``python -m mlereg.replicate``."""
