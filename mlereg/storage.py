@@ -41,7 +41,7 @@ _KEYS: dict[type, tuple[str, ...]] = {
     Convergence: ("method", "iterations", "kind", "message", "decrement", "evaluations"),
     Covariance: ("axes", "core", "kind", "description"),
     Design: ("arguments", "weight_unit", "from_arrays"),
-    Equation: ("formula", "offsets", "names", "kept", "aliases", "anchored"),
+    Equation: ("formula", "offsets", "names", "kept", "aliases", "anchored", "anchor_added"),
     Estimate: ("params", "llf", "axes", "status", "df", "reml"),
     Factor: ("code", "columns", "bare", "constants", "levels", "width", "rowwise"),
     Moments: ("count", "mean", "squares"),

@@ -56,7 +56,7 @@ class Design:
     @property
     def omitted(self) -> list[str]:
         pairs = zip(PREFIXES, self.equations, strict=False)
-        return [prefix + each.names[i] for prefix, each in pairs for i in each.left_out]
+        return [prefix + name for prefix, equation in pairs for name in equation.collinear_names]
 
     @property
     def terms(self) -> list[str]:

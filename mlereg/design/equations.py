@@ -91,6 +91,8 @@ class Equation:
     anchored
         Whether the first column is a constant that only serves to find columns
         that span it, because the equation must not have one.
+    anchor_added
+        Whether that constant is absent from the user's formula.
     """
 
     formula: str
@@ -100,6 +102,7 @@ class Equation:
     kept: Array
     aliases: Array
     anchored: bool = False
+    anchor_added: bool = False
 
     @property
     def codes(self) -> list[str]:
@@ -116,6 +119,14 @@ class Equation:
         if len(self.kept) + self.anchored == len(self.names):
             return np.zeros(0, int)
         return np.setdiff1d(np.arange(self.anchored, len(self.names)), self.kept)
+
+    @property
+    def collinear_names(self) -> list[str]:
+        """The left-out columns, apart from one that stands for the constant of an anchored equation."""
+        names = [self.names[i] for i in self.left_out]
+        if self.anchor_added and names and self.aliases[0].any():
+            del names[np.flatnonzero(self.aliases[0])[0]]
+        return names
 
     @property
     def terms(self) -> list[str]:
@@ -223,7 +234,16 @@ def code_equations(
         width = len(info.column_names)
         names, kept, aliases = tuple(info.column_names), np.arange(width), np.zeros((width, 0))
         equations.append(
-            Equation(formula.text, pieces, formula.offsets, names, kept, aliases, anchor)
+            Equation(
+                formula.text,
+                pieces,
+                formula.offsets,
+                names,
+                kept,
+                aliases,
+                anchor,
+                anchor and () not in formula.terms,
+            )
         )
     return equations
 

@@ -24,6 +24,7 @@ def diagnose(sample: Sample, solution: Solution, request: Request) -> str:
     """Return the message of the `FitError`."""
     case = _Case(sample, solution, request)
     causes = (
+        case.wholly_censored,
         case.perfect_fit,
         case.uncentred_scale,
         case.no_start,
@@ -50,6 +51,14 @@ class _Case:
         self.predictor = self.likelihood.predictor
         self.linked, self.family = self.predictor.linked, self.design.family
         self.has_spread = len(self.linked.links) > 1 and not self.family.support.discrete
+
+    def wholly_censored(self) -> str | None:
+        if max(self.sample.censored[:2]) < self.sample.size:
+            return None
+        return (
+            f"The likelihood has no maximum: the response is censored on one side in all "
+            f"{counted(self.sample.count)}. Check the limits, or the event's coding."
+        )
 
     def perfect_fit(self) -> str | None:
         if not (self.has_spread and Starts(self.likelihood).fits_perfectly()):

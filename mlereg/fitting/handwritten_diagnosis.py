@@ -9,10 +9,11 @@ from mlereg.derivatives import Array
 from mlereg.errors import listing
 from mlereg.optimize.constrained import Region, constrained_maximum
 from mlereg.optimize.function import Function
-from mlereg.optimize.kinks import reach, widths
+from mlereg.optimize.kinks import level_directions, reach, widths
 from mlereg.optimize.numerical import Line, bend_matrix, first_steps, fit_line
 from mlereg.optimize.optimum import Optimum, Stop
 from mlereg.optimize.strategies import Tactics
+from mlereg.optimize.subspace import Subspace
 
 
 def _inside(function: Function, region: Region) -> Function:
@@ -131,4 +132,7 @@ def _ridge(function: Function, point: Array, free: Array) -> Array:
     if np.isfinite(bends).all() and units.all():
         curvatures, vectors = np.linalg.eigh(bends / units / units[:, None])
         involved[free] = (np.abs(vectors[:, np.abs(curvatures) < 1e-5]) > 0.01).any(axis=1)
+    if not involved.any():  # kinks hide a ridge from second differences
+        local = function.within(Subspace(point, np.diag(widths(function, point))[:, free]))
+        involved[free] = (np.abs(level_directions(local, len(lines))) > 0.01).any(axis=0)
     return involved

@@ -83,12 +83,13 @@ def _sketch(size: int, block: Block) -> list[Any]:
     return [np.array(parts), sums(outcome.var_weights, 1.0), sums(1.0), *designs, *offsets]
 
 
-def solve_in_span(columns: Array, targets: Array) -> Array | None:
+def solve_in_span(columns: Array, targets: Array, rounding: Any = 0.0) -> Array | None:
     """Return the weights on `columns` that give each target, or None if some target needs more."""
     sizes = np.linalg.norm(columns, axis=0)
     sizes[sizes == 0] = 1.0
     weights = np.linalg.lstsq(columns / sizes, targets, rcond=1e-11)[0] / sizes[:, None]
     misses = np.linalg.norm(targets - columns @ weights, axis=0)
+    misses[:1] -= rounding  # of the first target, a difference of large predictors
     return weights if (misses <= 1e-6 * np.linalg.norm(targets, axis=0)).all() else None
 
 
@@ -124,10 +125,10 @@ def embed(small: Span, large: Span) -> tuple[Array, Array] | None:
                 return None
             level = other.linear(i, own.natural_one(i, value[0, 0])) * one
         here = large.sketch.predictor(i, point)[:, None]
-        gap = np.where(
-            np.linalg.norm(level - here) > 1e-12 * np.linalg.norm(here), level - here, 0.0
+        rounding = 1e-13 * np.linalg.norm(np.abs(large.sketch.designs[i]) @ np.abs(point))
+        weights = solve_in_span(
+            large.sketch.designs[i] @ free, np.hstack([level - here, moves]), rounding
         )
-        weights = solve_in_span(large.sketch.designs[i] @ free, np.hstack([gap, moves]))
         if weights is None:
             return None
         points.append(point + free @ weights[:, 0])

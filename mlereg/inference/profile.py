@@ -4,7 +4,7 @@ import numpy as np
 
 from mlereg.derivatives import Array
 from mlereg.errors import FitError
-from mlereg.inference.estimate import Estimate, Problem
+from mlereg.inference.estimate import BOUNDARY, Estimate, Problem
 
 
 class Profile:
@@ -14,6 +14,7 @@ class Profile:
         self.problem, self.estimate, self.position, self.name = problem, estimate, position, name
         self.centre = float(estimate.params[position])
         self.solved = {self.centre: estimate.params}
+        self.at_boundary = estimate.status[position] == BOUNDARY
         own = estimate.axes[position]
         self.regular = not estimate.irregular[position] and bool(own.any())
         self.unit = float(np.sqrt(own @ own)) if self.regular else 0.05 * (abs(self.centre) or 0.1)
@@ -69,7 +70,8 @@ class Profile:
                 return self.centre + way * trial
             if distance < target:
                 level = inner > 10 * self.unit and abs(distance - last_distance) < 1e-7 < distance
-                if np.isinf(outer) and (level or (distance < 1e-3 and inner > 1e3 * self.unit)):
+                beyond = self.at_boundary and way * self.centre > 0 and distance < 1e-2
+                if np.isinf(outer) and (level or beyond):
                     return limit
                 inner = trial
             else:

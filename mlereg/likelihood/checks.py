@@ -74,7 +74,7 @@ def limit_directions(likelihood: Likelihood, point: Array, step: Array) -> Array
         )
         leaving = (limit.sign * now > 7) & (limit.sign * (then - now) > 0.02)
         # Rows that have already arrived have no say in the step.
-        leaving = leaving | (limit.sign * now > 25)
+        leaving = leaving | (limit.sign * now > 18)
         return block.matrices[limit.equation], np.broadcast_to(~leaving, len(block)).astype(float)
 
     kept, _, aliases = independent_columns(triangular_factor(likelihood, staying))

@@ -1,5 +1,6 @@
 """Find a regression's maximum: choose starts, climb from them, and keep the best checked end."""
 
+import operator
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -18,7 +19,7 @@ from mlereg.likelihood.starts import Starts
 from mlereg.optimize.methods import NELDER_MEAD, NEWTON, approach
 from mlereg.optimize.newton import Settings, newton
 from mlereg.optimize.optimum import Optimum, Stop
-from mlereg.optimize.quadratic import Quadratic, inflation, inverse_root
+from mlereg.optimize.quadratic import Quadratic, inflation
 from mlereg.optimize.subspace import Subspace
 
 # Per row. It leaves the Hessian, and so the standard errors, right to about 1e-8.
@@ -71,7 +72,7 @@ class Solution:
 
 
 def search(likelihood: Likelihood, request: Request) -> Solution:
-    """Return the highest checked maximum, or failing any, the most telling dead end."""
+    """Return the highest checked maximum, or failing any, the highest dead end."""
     widths = [basis.width for basis in likelihood.predictor.bases]
     thorough = max(widths[1:], default=0) > 1 and likelihood.count < _FEW_ROWS * sum(widths)
     ends: list[Solution] = []
@@ -83,11 +84,14 @@ def search(likelihood: Likelihood, request: Request) -> Solution:
             if request.refit and len(ends) == 2:
                 break
             if end.optimum.stop is Stop.ITERATIONS and request.maxiter is not None:
+                ends = [each for each in ends if each.found] or [end]
                 break
     best = ends[0]
     for end in ends[1:]:
-        higher = end.optimum.value > best.optimum.value + 1e-7
-        if end.found > best.found or (end.found and higher) or not best.optimum.derivatives.finite:
+        higher = (
+            not end.optimum.value <= best.optimum.value + 1e-7 and end.optimum.derivatives.finite
+        )
+        if end.found > best.found or (end.found == best.found and higher):
             best = end
     return best
 
@@ -157,21 +161,42 @@ def climb(
             break
         again = _ascend(*rebased, replace(request, method=None), settings)
         likelihood, end = rebased[0], replace(again, iterations=end.iterations + again.iterations)
-    at_limit = None
-    if end.stop is Stop.FLAT:
-        held = checks.limit_directions(likelihood, end.point, end.step)
-        if held.size:
-            rest = _ascend(
-                likelihood, end.point, replace(request, method=None), settings, held=held
-            )
-            if rest.is_maximum:
-                end, at_limit = replace(rest, iterations=end.iterations + rest.iterations), held
+    end, at_limit = _settle_at_limit(likelihood, end, request, settings)
     if not end.is_maximum:
         return Solution(likelihood, end)
     hessian = end.derivatives.hessian
     if len(hessian) < len(end.point):
         hessian = likelihood(end.point, 2).hessian
     return Solution(likelihood, end, checks.flaw(likelihood, end.point, hessian), at_limit)
+
+
+def _settle_at_limit(
+    likelihood: Likelihood, end: Optimum, request: Request, settings: Settings
+) -> tuple[Optimum, Array | None]:
+    """Where rows have run to the family's limiting model, hold them there and fit the rest."""
+    linked = likelihood.predictor.linked
+    limit, asymptote = linked.family.limit, end.stop is Stop.FLAT
+    # Under a link such as the identity, the limit lies at a finite coefficient.
+    if limit is None or not (
+        asymptote or (limit.equation in linked.relinked and end.derivatives.finite)
+    ):
+        return end, None
+    held = checks.limit_directions(likelihood, end.point, end.step)
+    if not held.size:
+        return end, None
+    rest = _ascend(likelihood, end.point, replace(request, method=None), settings, held=held)
+    if rest.is_maximum and not asymptote:
+        here, inward = (
+            likelihood(rest.point, 2),
+            held @ np.linalg.lstsq(held, rest.point, rcond=None)[0],
+        )
+        if here.gradient @ inward > 1e-12 or abs(inward @ here.hessian @ inward) > 1e-6:
+            return end, None
+    return (
+        (replace(rest, iterations=end.iterations + rest.iterations), held)
+        if rest.is_maximum
+        else (end, None)
+    )
 
 
 def _ascend(
@@ -230,23 +255,41 @@ def _needs_new_basis(likelihood: Likelihood, end: Optimum, request: Request) -> 
         hessian = likelihood(end.point, 2).hessian
     elif end.axes is not None and inflation(-hessian, end.axes) < _ILL_CONDITIONED:
         return False
-    location = -hessian[likelihood.predictor.spans[0], likelihood.predictor.spans[0]]
-    root = inverse_root(location)
-    return root is None or inflation(location, root) > _ILL_CONDITIONED
+    for span in likelihood.predictor.spans:
+        own = np.abs(np.linalg.eigvalsh(_unit_diagonal(hessian[span, span])))
+        if own.min(initial=1.0) < 1 / _ILL_CONDITIONED:
+            return True
+    return False
+
+
+def _unit_diagonal(matrix: Array) -> Array:
+    units = np.sqrt(np.abs(matrix.diagonal()))
+    return np.nan_to_num(matrix / units / units[:, None], posinf=0, neginf=0)
 
 
 def _rebase(likelihood: Likelihood, end: Optimum) -> tuple[Likelihood, Array] | None:
-    """Orthogonalise the location's columns under their rows' curvature; move the point along."""
-    predictor = likelihood.predictor
+    """Orthogonalise each equation's columns under their rows' curvature; move the point along."""
+    predictor, bases, points = likelihood.predictor, [], []
 
-    def weighted(block: Block) -> tuple[Matrix, Array]:
+    def weighted(equation: int, block: Block) -> tuple[Matrix, Array]:
         rows = predictor.row_derivatives(end.point, 2, block)
-        return block.matrices[0], block.weigh(np.abs(rows.hessian[0, 0]))
+        return block.matrices[equation], block.weigh(np.abs(rows.hessian[equation, equation]))
 
-    whole = triangular_factor(likelihood, weighted)
-    if not np.isfinite(whole).all() or len(independent_columns(whole)[0]) < len(whole):
+    for i, (old, point) in enumerate(zip(predictor.bases, predictor.split(end.point), strict=True)):
+        whole = triangular_factor(likelihood, partial(weighted, i)) if old.width > 1 else None
+        if (
+            whole is not None
+            and np.isfinite(whole).all()
+            and len(independent_columns(whole)[0]) == old.width
+        ):
+            old, point = (
+                Basis(old.width, whole if old.triangle is None else whole @ old.triangle),
+                whole @ point,
+            )
+        bases.append(old)
+        points.append(point)
+    if all(map(operator.is_, bases, predictor.bases)):
         return None
-    old, (location, *others) = predictor.bases[0], predictor.split(end.point)
-    basis = Basis(old.width, whole if old.triangle is None else whole @ old.triangle)
-    predictor = Predictor(predictor.linked, (basis, *predictor.bases[1:]))
-    return replace(likelihood, predictor=predictor), np.concatenate([whole @ location, *others])
+    return replace(likelihood, predictor=Predictor(predictor.linked, tuple(bases))), np.concatenate(
+        points
+    )

@@ -53,8 +53,10 @@ class Starts:
 
     def __iter__(self) -> Iterator[Array]:
         """Yield the most promising point first."""
-        yield from self._completed(self.regressed, vary_scale=True)
-        yield from self._completed(self.constant(0, self.mean), vary_scale=False)
+        locations = [self.regressed, self.constant(0, self.mean)]
+        # Another link can make the rows' own guesses wild, as the inverse does near zero.
+        for location in reversed(locations) if 0 in self.linked.relinked else locations:
+            yield from self._completed(location, vary_scale=location is self.regressed)
 
     def _completed(self, location: Array, vary_scale: bool) -> Iterator[Array]:
         family, count = self.linked.family, len(self.ones)

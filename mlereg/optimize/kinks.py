@@ -70,7 +70,7 @@ def climb_kinks(function: Function, point: Array, maxiter: int) -> Optimum:
         point, iterations = point + sizes * move, iterations + used
         if stationary and function.value(point) - value < 1e-7:
             local = function.within(Subspace(point, np.diag(sizes)))
-            if _has_kink(local, count) and _isolated(local, count, generator):
+            if _has_kink(local, count) and not len(level_directions(local, count)):
                 stop = Stop.KINK
             break
     return Optimum(point, Derivatives(function.value(point)), iterations, stop, point - start)
@@ -168,10 +168,10 @@ def _has_kink(function: Function, count: int) -> bool:
     return False
 
 
-def _isolated(function: Function, count: int, generator: np.random.Generator) -> bool:
-    """Whether the gradients around the top span every direction, as they do not along a ridge."""
-    gradients = _gradients(function, np.zeros(count), 0.5, 8 * count, generator)
+def level_directions(function: Function, count: int) -> Array:
+    """Return, as rows, directions in which no gradient around the origin points: those of a ridge."""
+    gradients = _gradients(function, np.zeros(count), 0.5, 8 * count, np.random.default_rng(0))
     if not np.isfinite(gradients).all():
-        return True
-    spread = np.linalg.svd(gradients, compute_uv=False)
-    return bool(spread[-1] > 1e-5 * spread[0])
+        return np.zeros((0, count))
+    _, spread, directions = np.linalg.svd(gradients)
+    return directions[spread <= 1e-5 * spread[0]]

@@ -38,6 +38,10 @@ class Quadratic:
         self.gradient: Array = here.gradient
         self.information: Array = -here.hessian
         self.units = np.sqrt(np.abs(self.information.diagonal()))
+        # Where the function is all but straight, its slope sets the unit instead.
+        self.units = np.maximum(
+            self.units, np.abs(self.gradient) / np.sqrt(1e3 * (abs(here.value) + 10))
+        )
         if earlier_units is not None:
             self.units = np.maximum(self.units, earlier_units / 2)
         self.axes = inverse_root(self.information)
@@ -71,9 +75,7 @@ class Quadratic:
 
     @cached_property
     def _spectrum(self) -> tuple[Array, Array, Array]:
-        # A coefficient without curvature is measured by its slope, or failing that as given.
-        fallback = np.where(self.gradient == 0, 1.0, np.abs(self.gradient))
-        self.units = np.where(self.units > 1e-150, self.units, np.maximum(fallback, 1e-150))
+        self.units = np.where(self.units > 1e-150, self.units, 1.0)
         curvatures, vectors = np.linalg.eigh(self.information / self.units / self.units[:, None])
         directions = vectors / self.units[:, None]
         return curvatures, directions, self.gradient @ directions

@@ -105,7 +105,11 @@ class Fitted:
         if units is None:
             linear = self.design.family.parameters[needed[0]].link.name == "identity"
             units = [np.abs(u[needed[0]]) + 1.0 if linear else 1.0]
-        some = collect(differences(at, [u[i] for i in needed], units, adapt=False), order, count)
+        some = collect(
+            differences(at, [u[i] for i in needed], [unit / 4 for unit in units], adapt=False),
+            order,
+            count,
+        )
         if len(needed) == len(u):
             return some
         parts = [np.zeros((len(u),) * degree + (count,)) for degree in range(order + 1)]

@@ -47,7 +47,10 @@ def _lm(title: str, printed: Lm, model: Any) -> Section:
     for name, figures in printed.coefficients.items():
         columns = fit.params, fit.bse, fit.tvalues, fit.pvalues
         labels = name, "  its SE", "  its t", "  its p"
-        checks += [Check.to_digits(*row[:2], row[2][name]) for row in zip(labels, figures, columns, strict=False)]
+        checks += [
+            Check.to_digits(*row[:2], row[2][name])
+            for row in zip(labels, figures, columns, strict=False)
+        ]
     n, df, slopes = fit.nobs, fit.df_resid_inference, list(printed.coefficients)[1:]
     unexplained = fit.resid.var() / model.endog.var(ddof=1)
     ours = {
@@ -57,12 +60,18 @@ def _lm(title: str, printed: Lm, model: Any) -> Section:
         "adjusted R2": 1 - unexplained * (n - 1) / df,
         "F": fit.f_test(", ".join(slopes)).statistic,
     }
-    checks += [Check.to_digits(name, figure, ours[name]) for name, figure in printed.statistics.items()]
+    checks += [
+        Check.to_digits(name, figure, ours[name]) for name, figure in printed.statistics.items()
+    ]
     for share, figure in zip(np.linspace(0, 1, 5), printed.residual_quantiles, strict=True):
-        checks.append(Check.to_digits(f"residual quantile {share:g}", figure, fit.resid.quantile(share)))
+        checks.append(
+            Check.to_digits(f"residual quantile {share:g}", figure, fit.resid.quantile(share))
+        )
     exact = model.fit().compare_ols().loc["Intercept"]
     factor = f"{np.sqrt(df / n):.9f}"
-    checks.append(Check.to_digits("ML SE / lm SE, sqrt((n-p)/n)", factor, exact["se"] / exact["ols_se"]))
+    checks.append(
+        Check.to_digits("ML SE / lm SE, sqrt((n-p)/n)", factor, exact["se"] / exact["ols_se"])
+    )
     remark = (
         "Maximum likelihood divides the squared residuals by n, and lm by n - p, so the "
         f"intercept's exact ML standard error is {exact['se']:.6f}. REML gives lm's."
@@ -80,7 +89,9 @@ def _failed_fit(title: str, printed: MaxLik, model: Any) -> Iterator[Section]:
     slope = model.score(stuck)
     # R printed four decimals, which leaves the log-likelihood there this uncertain.
     rounding = 0.5e-4 * np.abs(slope).sum() + 0.5e-3
-    check = Check("logLik at R's last point", printed.loglik, model.loglike(stuck), rounding, "its rounding")
+    check = Check(
+        "logLik at R's last point", printed.loglik, model.loglike(stuck), rounding, "its rounding"
+    )
     remark = (
         "R failed here. From all ones, maxLik stopped with return code 3 at mu {:g} and sigma = "
         "{:g} + {:g} educate + {:g} age, with no standard errors for the last three. "

@@ -33,7 +33,9 @@ class Check:
     def __str__(self) -> str:
         decimals = _decimals(self.reference)
         ours = f"{self.ours:.{decimals + bool(decimals)}f}"
-        return _line(self.label, self.reference, ours, self.rule, "agrees" if self.agrees else "DIFFERS")
+        return _line(
+            self.label, self.reference, ours, self.rule, "agrees" if self.agrees else "DIFFERS"
+        )
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,9 @@ class Section:
 
     def __str__(self) -> str:
         lines = [self.title, _line("", self.source, "mlereg", "within", ""), *map(str, self.checks)]
-        return "\n".join(lines + textwrap.wrap(self.remark, 88, initial_indent="  ", subsequent_indent="  "))
+        return "\n".join(
+            lines + textwrap.wrap(self.remark, 88, initial_indent="  ", subsequent_indent="  ")
+        )
 
 
 def _decimals(printed: str) -> int:

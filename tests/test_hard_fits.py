@@ -1,0 +1,245 @@
+"""Likelihoods without a maximum must say why, and hard ones with a maximum must find it."""
+
+import pickle
+from fractions import Fraction
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.formula.api as smf
+from numpy.testing import assert_allclose
+from support import assert_same_fit
+
+import mlereg
+from mlereg import FitError, regression
+
+
+@pytest.mark.parametrize("link", ["log", "identity"])
+@pytest.mark.parametrize(
+    ("column", "factor"), [(c, f) for c in ("income", "educate") for f in (1e-9, 1e9)]
+)
+def test_units_do_not_matter(link, column, factor, turnout):
+    def fit_to(data):
+        return regression("income ~ educate + age", data, scale="educate", scale_link=link).fit()
+
+    want, got = fit_to(turnout), fit_to(turnout.assign(**{column: turnout[column] * factor}))
+    slopes = ["educate", "age", "scale_educate"]
+    assert_allclose(got.tvalues[slopes], want.tvalues[slopes], rtol=1e-7)
+    assert got.wald_test(", ".join(slopes)).statistic == pytest.approx(
+        want.wald_test(", ".join(slopes)).statistic
+    )
+    assert got.llf == pytest.approx(want.llf - 2000 * np.log(factor) * (column == "income"))
+
+
+@pytest.mark.parametrize("right", ["age", "0 + race + age", "age + C(educate // 2)"])
+@pytest.mark.parametrize("column", ["age", "income"])
+def test_a_shift_of_a_billion(right, column, turnout):
+    data = turnout.assign(income=(turnout.income * 64).round() / 64)
+    shifted = data.assign(**{column: data[column] + 1e9})
+    want, got = (
+        regression(f"income ~ {right}", each, scale=right).fit(cov_type="HC1")
+        for each in (data, shifted)
+    )
+    slopes = ["age", "scale_age"]
+    assert_allclose(got.params[slopes], want.params[slopes], rtol=1e-5)
+    assert_allclose(got.bse[slopes], want.bse[slopes], rtol=1e-5)
+    assert_allclose(got.get_prediction().se, want.get_prediction().se, rtol=1e-4)
+    assert_allclose(
+        got.test_heteroskedasticity().statistic, want.test_heteroskedasticity().statistic, rtol=1e-4
+    )
+
+
+def test_an_ill_conditioned_polynomial_is_not_collinear():
+    x = np.linspace(-9, -3, 82)
+    y = np.sin(x) + 0.01 * np.random.default_rng(0).normal(size=82)
+    powers = " + ".join(f"I(x**{k})" for k in range(1, 11))
+    fit = mlereg.location_model(f"y ~ {powers}", {"x": x, "y": y}).fit()
+    # The exact least-squares solution, by elimination in rational numbers.
+    design = np.array([[Fraction(value) for value in row] for row in fit.model.exog])
+    system = design.T @ np.column_stack([design, [Fraction(value) for value in y]])
+    for i in range(11):
+        system[i] /= system[i, i]
+        system -= np.outer(system[:, i] * (np.arange(11) != i), system[i])
+    assert_allclose(fit.params[:11], system[:, -1].astype(float), rtol=1e-6)
+
+
+@pytest.mark.parametrize("link", ["log", "identity"])
+@pytest.mark.parametrize("sigmas", [(1e3, 1e-3, 1), (1e-3, 1e3, 1), (1e4, 1e-4, 1e-4)])
+def test_sigma_over_many_orders_of_magnitude(link, sigmas):
+    g = np.repeat([0, 1, 2], 50)
+    data = pd.DataFrame(
+        {"g": g, "y": 5 + np.take(sigmas, g) * np.random.default_rng(1).normal(size=150)}
+    )
+    fit = regression("y ~ C(g)", data, scale="C(g)", scale_link=link).fit()
+    sd = data.groupby("g").y.std(ddof=0).to_numpy()
+    table = fit.get_prediction({"g": [0, 1, 2]}).summary_frame()
+    assert_allclose(fit.predict({"g": [0, 1, 2]}, "sd"), sd, rtol=1e-6)
+    assert_allclose(table.mean_se, sd / np.sqrt(50), rtol=1e-6)
+
+
+def test_a_smooth_scale_over_six_orders_and_an_outlier(turnout):
+    generator = np.random.default_rng(2)
+    x = generator.uniform(-1, 1, 500)
+    fit = regression(
+        "y ~ x", {"x": x, "y": 1 + x + np.exp(7 * x) * generator.normal(size=500)}, scale="x"
+    ).fit()
+    assert_allclose((fit.params - [1, 1, 0, 7]) / fit.bse, 0, atol=3.5)
+    data = turnout.assign(income=turnout.income.where(turnout.index != 9, 1e7))
+    fit = regression("income ~ educate", data, scale="educate").fit()
+    assert_allclose(fit.model.score(fit.params) * fit.bse, 0, atol=1e-6)
+
+
+def with_level(turnout, incomes):
+    data = turnout[:200].assign(g="common")
+    data.loc[: len(incomes) - 1, ["g", "income"]] = [["rare", value] for value in incomes]
+    return data
+
+
+@pytest.mark.parametrize("link", ["log", "identity"])
+@pytest.mark.parametrize("incomes", [[3.3], [0.0], [2.5, 2.5, 2.5]])
+@pytest.mark.parametrize("right", ["g", "0 + g", "C(g, Treatment('rare'))"])
+def test_a_level_without_spread_is_unbounded(link, incomes, right, turnout):
+    with pytest.raises(FitError, match="unbounded.*'rare'") as error:
+        regression(
+            f"income ~ {right}", with_level(turnout, incomes), scale=right, scale_link=link
+        ).fit()
+    assert len(pickle.loads(pickle.dumps(error.value)).params) == 4
+
+
+@pytest.mark.parametrize("response", ["I(2 * x + 0.1)", "I(0 * x + 3)", "I(0 * x)"])
+@pytest.mark.parametrize("scale", ["1", "x"])
+def test_a_perfect_fit_is_unbounded(response, scale, small):
+    with pytest.raises(FitError, match="unbounded.*all 8 rows"):
+        regression(f"{response} ~ x", small, scale=scale).fit()
+
+
+def test_a_rare_level(turnout):
+    two = regression("income ~ g", with_level(turnout, [1.0, 4.0]), scale="g").fit()
+    assert two.predict({"g": "rare"}, "sd").item() == pytest.approx(1.5)
+    data = with_level(turnout, [9.0])
+    one = regression("income ~ 1", data, scale="g").fit()
+    assert one.predict({"g": "rare"}, "sd").item() == pytest.approx(9 - one.params.Intercept)
+    assert one.params.Intercept == pytest.approx(data.income[1:].mean(), abs=0.1)
+    with pytest.raises(FitError, match="'rare'"):
+        regression(
+            "income ~ 1", with_level(turnout, [data.income[1:].mean() + 0.01]), scale="g"
+        ).fit()
+
+
+def test_identity_links_give_a_maximum_or_name_the_row(turnout):
+    failures = []
+    for seed in range(30):
+        model = mlereg.scale_model("income ~ educate + age", turnout.sample(30, random_state=seed))
+        try:
+            fit = model.fit()
+        except FitError as error:
+            failures.append(str(error))
+            continue
+        assert fit.predict(which="sd").min() > 1e-3
+        assert_allclose(model.score(fit.params) * fit.bse, 0, atol=1e-6)
+    assert 0 < len(failures) < 15
+    assert all(" row" in message and 'scale_link="log"' in message for message in failures)
+
+
+@pytest.mark.parametrize(
+    ("formula", "keywords", "message"),
+    [
+        ("b ~ I(x > 4)", {"family": "probit"}, r"separation.*I\(x > 4\) = True"),
+        ("b ~ I(x <= 4)", {"family": "logit"}, r"separation.*I\(x <= 4\) = False"),
+        ("I(x > 4) ~ x", {"family": "logit"}, "separation.*'x'"),
+        ("I(x > 0) ~ 1", {"family": "probit"}, "separation.*all 8 rows"),
+        ("y ~ I(x > 6)", {"censor": (None, 6)}, r"censored.*I\(x > 6\) = True"),
+        ("Surv(y, x < 7) ~ I(x > 6)", {"family": "weibull"}, r"censored.*I\(x > 6\) = True"),
+        ("y ~ x", {"censor": (10, None)}, "censored.*all 8 rows"),
+        ("I(c * (x > 2)) ~ I(x > 2)", {"family": "poisson"}, r"zero.*I\(x > 2\) = False"),
+        ("I(c * (x < 7)) ~ I(x > 6)", {"family": "negbin"}, r"zero.*I\(x > 6\) = True"),
+        (
+            "I(c * (x > 2)) ~ I(x > 2)",
+            {"family": "poisson", "link": "identity"},
+            "I\\(x > 2\\) = False",
+        ),
+    ],
+)
+def test_separation_names_the_term_and_level(formula, keywords, message, small):
+    with pytest.raises(FitError, match=message):
+        regression(formula, small.assign(b=[0, 1, 0, 1, 1, 1, 1, 1]), **keywords).fit()
+
+
+def test_a_start_deep_in_separation_is_not_a_maximum(small):
+    model = regression("b ~ I(x > 4)", small.assign(b=[0, 1, 0, 1, 1, 1, 1, 1]), family="logit")
+    with pytest.raises(FitError, match="separation"):
+        model.fit([0, 200])
+
+
+def test_binary_scale_problems(turnout):
+    with pytest.raises(FitError, match=r"center\(stamp\)"):
+        regression(
+            "vote ~ educate + income",
+            turnout.assign(stamp=turnout.age + 1e9),
+            scale="stamp",
+            family="probit",
+        ).fit()
+    with pytest.raises(FitError, match="not identified"):
+        regression("vote ~ race", turnout, scale="race", family="probit").fit()
+
+
+@pytest.mark.parametrize("link", [None, "identity", "sqrt"])
+def test_negbin_at_the_poisson_boundary(link):
+    data = pd.DataFrame({"c": [2, 3] * 4})
+    fit, want = (
+        regression("c ~ 1", data, family="negbin", scale_link=link).fit(),
+        smf.poisson("c ~ 1", data).fit(disp=0),
+    )
+    assert_allclose(
+        [fit.params.Intercept, fit.bse.Intercept, fit.llf],
+        [np.log(2.5), want.bse.Intercept, want.llf],
+        rtol=1e-6,
+    )
+    assert np.isnan(fit.bse.scale_Intercept)
+    assert "at boundary" in str(fit.summary())
+    assert fit.predict(which="var")[0] == pytest.approx(2.5)
+
+
+@pytest.mark.parametrize("keywords", [{}, {"censor": (-0.9, None)}, {"shape": "x"}])
+def test_t_at_the_normal_boundary(keywords):
+    generator = np.random.default_rng(0)
+    x = generator.normal(size=300)
+    data = {"x": x, "y": x + generator.uniform(-1, 1, 300)}
+    fit = regression("y ~ x", data, scale="x", family="t", **keywords).fit()
+    want = regression("y ~ x", data, scale="x", censor=keywords.get("censor")).fit()
+    assert_allclose(fit.params[:4], want.params, atol=1e-6)
+    assert_allclose(fit.bse[:4], want.bse, rtol=1e-6)
+    assert fit.bse[4:].isna().all()
+
+
+@pytest.mark.parametrize("levels", [["over", "under"], ["under", "over"]])
+def test_one_group_at_the_boundary(levels):
+    over = np.random.default_rng(0).negative_binomial(2, 0.3, 100)
+    data = pd.DataFrame(
+        {"c": [*over, *[2, 3] * 50], "g": pd.Categorical(np.repeat(["over", "under"], 100), levels)}
+    )
+    fit = regression("c ~ g", data, scale="g", family="negbin").fit()
+    want = (
+        regression("c ~ 1", data[:100], family="negbin").fit().llf
+        + smf.poisson("c ~ 1", data[100:]).fit(disp=0).llf
+    )
+    assert fit.llf == pytest.approx(want, abs=1e-6)
+    assert fit.get_prediction({"g": "under"}).se.item() == pytest.approx(
+        np.sqrt(2.5 / 100), rel=1e-6
+    )
+
+
+def test_extreme_but_regular_fits(small):
+    got, want = (regression(f"c ~ {x}", small, family="negbin").fit() for x in ("I(x * 1e6)", "x"))
+    assert_allclose(got.tvalues, want.tvalues, rtol=1e-7)
+    far = pd.DataFrame({"y": [*np.random.default_rng(0).normal(size=20_000), 45.0]})
+    fit = regression("y ~ 1", far, censor=(None, 45)).fit()
+    assert (45 - fit.params.Intercept) / np.exp(fit.params.scale_Intercept) > 40
+    assert_same_fit(fit, regression("I(-y) ~ 0 + I(0 * y - 1)", far, censor=(-45, None)).fit())
+    assert_allclose(fit.model.score(fit.params) * fit.bse, 0, atol=1e-7)
+
+
+@pytest.mark.parametrize("method", [None, "bfgs", "nm", "bhhh"])
+def test_too_few_iterations_raise(method, turnout):
+    with pytest.raises(FitError, match="maxiter=1"):
+        mlereg.scale_model("income ~ educate + age", turnout).fit(np.ones(4), method, maxiter=1)
