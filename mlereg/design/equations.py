@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from math import prod
 from typing import Any
 
@@ -195,7 +195,26 @@ def code_equations(
     contrasts: Mapping[str, Any],
     anchored: Sequence[bool],
 ) -> list[Equation]:
-    """Have patsy order the terms, choose contrasts and name the columns, from one made-up row."""
+    """Order the terms, choose the contrasts and name the columns."""
+    if all(factor.levels is None and factor.width == 1 for factor in factors.values()):
+        return list(_plain_equations(tuple(formulas), tuple(anchored)))
+    return _ask_patsy(formulas, factors, contrasts, anchored)
+
+
+@lru_cache(maxsize=256)
+def _plain_equations(formulas: tuple[Formula, ...], anchored: tuple[bool, ...]) -> list[Equation]:
+    """With one number per factor, the columns follow from the formulas' text alone."""
+    factors = {code: Factor(code, ()) for formula in formulas for code in formula.codes}
+    return _ask_patsy(formulas, factors, {}, anchored)
+
+
+def _ask_patsy(
+    formulas: Sequence[Formula],
+    factors: Mapping[str, Factor],
+    contrasts: Mapping[str, Any],
+    anchored: Sequence[bool],
+) -> list[Equation]:
+    """Have patsy code one made-up row."""
     term_lists = [
         ((), *(term for term in formula.terms if term)) if anchor else formula.terms
         for formula, anchor in zip(formulas, anchored, strict=True)

@@ -122,6 +122,10 @@ class Family:
         """Return the family of the latent outcome."""
         return self
 
+    @property
+    def has_information(self) -> bool:
+        return self.information([0.0] * len(self.parameters)) is not None
+
     def information(self, u: Predictors) -> Sequence[Any] | None:
         """Return the lower triangle of a row's expected information; None leaves it to quadrature."""
         return None

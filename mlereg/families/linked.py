@@ -1,7 +1,7 @@
 """From linear predictors to each row's log-likelihood."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -40,7 +40,7 @@ class Outcome:
 
     @property
     def parts(self) -> list[Any]:
-        return [getattr(self, each.name) for each in fields(self)]
+        return [getattr(self, name) for name in self.__match_args__]
 
     def take(self, rows: Any) -> "Outcome":
         return Outcome(*(take(part, rows) for part in self.parts))

@@ -99,7 +99,7 @@ class _Case:
         return f"The log-likelihood is not finite at any starting point. {remedy}"
 
     def out_of_iterations(self) -> str | None:
-        if self.end.stop is not Stop.ITERATIONS or self.request.maxiter is None:
+        if not self.request.exhausted_by(self.end):
             return None
         return (
             f"No maximum was reached within maxiter={self.request.maxiter} iterations. "

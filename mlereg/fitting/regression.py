@@ -181,8 +181,7 @@ class RegressionProblem:
         here, free = likelihood(point, 2), linalg.block_diag(*self.free_directions(kept))
         information = -here.hessian
         # The expected information is the textbook's; it is skipped where it needs quadrature.
-        known = predictor.linked.family.information([0.0] * len(predictor.bases)) is not None
-        plain = known and not self.sample.design.limited
+        plain = predictor.linked.family.has_information and not self.sample.design.limited
         if not self._bounded and (plain or inverse_root(free.T @ information @ free) is None):
             information = expected_information(likelihood, point)
         meat = None

@@ -5,7 +5,6 @@ from functools import partial
 import numpy as np
 
 from mlereg.derivatives import Array
-from mlereg.families.base import symmetric
 from mlereg.families.distribution import Distribution
 from mlereg.likelihood.block import Block
 from mlereg.likelihood.objective import Likelihood, Predictor, sum_hessian
@@ -20,13 +19,8 @@ def _block_information(predictor: Predictor, point: Array, block: Block) -> Arra
     linked, limits, count = predictor.linked, block.outcome, len(block)
     family, predictors = linked.family, block.predictors(predictor.split(point))
     u = linked.natural(predictors, limits.var_weights)
-    unlimited = limits.censor_left is None and limits.truncate_left is None
-    if unlimited and (known := family.information(u)) is not None:
-        slopes = np.array(
-            [np.broadcast_to(linked.slopes(i, p)[0], count) for i, p in enumerate(predictors)]
-        )
-        rows = symmetric(known, len(u), count)
-        return sum_hessian(block.matrices, block.weigh(rows * slopes * slopes[:, None]))
+    if family.has_information and limits.censor_left is None and limits.truncate_left is None:
+        return predictor.plain_information(point, block)
     total = np.zeros((len(u), len(u), count))
     for nodes in Distribution(family, u, limits, count).nodes():
         # Nodes that round onto the edge of the support carry no weight to speak of.

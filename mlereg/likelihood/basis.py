@@ -6,13 +6,14 @@ digits, the engine works with Q = X R^-1 and solves for R times the coefficients
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy import linalg
 
 from mlereg.derivatives import Array
-from mlereg.likelihood.block import BLOCK_ROWS, Block, Rows, Summable, add_each, sample_step
+from mlereg.likelihood.block import BLOCK_ROWS, Block, Rows, Summable, sample_step
 from mlereg.likelihood.matrix import Matrix
 from mlereg.optimize.quadratic import inflation, inverse_root
 
@@ -69,8 +70,16 @@ class Basis:
 
 
 def _solve(triangle: Array, columns: Array) -> Array:
-    # Substitution, unlike a product with the inverse, subtracts a column's mean exactly.
-    return linalg.blas.dtrsm(1.0, triangle, columns.T, side=1).T
+    """Return (X R^-1)' by substitution, which unlike a product with the inverse is stable."""
+    # The first column, usually the constant, goes alone, so that a mean is subtracted exactly.
+    solved = np.multiply(triangle[0, :, None], columns[0] / -triangle[0, 0])
+    solved[0] = 0.0
+    solved += columns
+    for j, row in enumerate(solved):
+        if j > 1:
+            row -= triangle[1:j, j] @ solved[1:j]
+        row *= 1 / triangle[j, j]
+    return solved
 
 
 @dataclass(frozen=True)
@@ -92,12 +101,16 @@ def analyse(rows: Rows, count: int, layouts: Sequence[tuple[int, Array]]) -> lis
     `layouts` holds each equation's width and the positions of its ordinary columns.
     """
     step = sample_step(count, sum(width for width, _ in layouts))
-    # Columns that are far from collinear in a sample are so in the whole.
-    rough = rows.on_sample(grams, step) if step > 1 else rows.total(grams, add_each)
+    # Columns that are independent in a sample are so in the whole, and its basis serves.
+    rough = rows.on_sample(partial(_ranks, layouts), step) if step > 1 else [None] * len(layouts)
     return [
-        Rank.full(Basis(width)) if _well_conditioned(gram) else _analyse(rows, i, width, dense)
-        for i, (gram, (width, dense)) in enumerate(zip(rough, layouts, strict=True))
+        rank if rank and len(rank.kept) == width else _analyse(rows, i, width, dense)
+        for i, (rank, (width, dense)) in enumerate(zip(rough, layouts, strict=True))
     ]
+
+
+def _ranks(layouts: Sequence[tuple[int, Array]], sample: Block) -> list[Rank]:
+    return [_analyse(sample, i, *layout) for i, layout in enumerate(layouts)]
 
 
 def grams(block: Block) -> list[Array]:
@@ -105,7 +118,7 @@ def grams(block: Block) -> list[Array]:
     return [matrix.cross(matrix, block.weights) for matrix in block.matrices]
 
 
-def _analyse(rows: Rows, equation: int, width: int, dense_columns: Array) -> Rank:
+def _analyse(rows: Summable, equation: int, width: int, dense_columns: Array) -> Rank:
     def gram_in(basis: Basis) -> Array:
         def gram(block: Block) -> Array:
             matrix = basis.apply(block.matrices[equation])

@@ -45,9 +45,13 @@ def sample_step(count: int, width: int) -> int:
 
 
 def sample_rows(count: int, step: int) -> Array:
-    """Pick one row from each run of `step`, at a place that no periodic order can match."""
-    starts = np.arange(0, count, step)
-    rows = starts + np.random.default_rng(0).integers(step, size=len(starts))
+    """Pick about one row in `step`: short runs, each at a place that no periodic order can match.
+
+    A run of 8 numbers costs one read from memory, as a single number would.
+    """
+    starts = np.arange(0, count, 8 * step)
+    starts += np.random.default_rng(0).integers(8 * step - 7, size=len(starts))
+    rows = (starts[:, None] + np.arange(8)).ravel()
     return rows[rows < count]
 
 

@@ -10,6 +10,7 @@ from typing import TypeVar
 import numpy as np
 
 from mlereg.derivatives import Array, Derivatives
+from mlereg.families.base import symmetric
 from mlereg.families.linked import LinkedFamily
 from mlereg.likelihood.basis import Basis
 from mlereg.likelihood.block import Block, Rows
@@ -85,6 +86,17 @@ class Predictor:
         value, slopes = block.weigh(rows).parts
         products = sum_hessian(block.matrices, slopes * rows.gradient[:, None])
         return Derivatives(value.sum(), sum_gradient(block.matrices, slopes), -products)
+
+    def plain_information(self, point: Array, block: Block) -> Array:
+        """Sum the family's closed-form information, which ignores censoring and truncation."""
+        linked, predictors = self.linked, block.predictors(self.split(point))
+        triangle = linked.family.information(linked.natural(predictors, block.outcome.var_weights))
+        rows = symmetric(triangle or (), len(predictors), len(block))
+        for i in linked.relinked:
+            slope = linked.slopes(i, predictors[i])[0]
+            rows[i] *= slope
+            rows[:, i] *= slope
+        return sum_hessian(block.matrices, block.weigh(rows))
 
     def within(self, function: Callable[[Block], T], block: Block) -> T:
         return function(self.in_basis(block))

@@ -22,11 +22,12 @@ from mlereg.optimize.optimum import Optimum, Stop
 from mlereg.optimize.quadratic import Quadratic, inflation
 from mlereg.optimize.subspace import Subspace
 
-# Per row. It leaves the Hessian, and so the standard errors, right to about 1e-8.
-_TOLERANCE = 1e-17
+# Per row; the Hessian's relative error is about its root. The coefficients get one more step.
+_TOLERANCE, _TOLERANCE_AFTER_PILOT = 1e-17, 1e-15
 _ILL_CONDITIONED = 1e8
-# With fewer rows than this per coefficient, a varying scale may have several maxima.
-_FEW_ROWS = 12
+# With few rows per coefficient, a varying scale may have several maxima. A long climb is
+# the sign of that, and then every start is tried.
+_FEW_ROWS, _HARD_CLIMB = 50, 10
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,11 @@ class Request:
     reml: bool = False
     refit: bool = False
     report: Callable[[int, float, float], None] | None = None
+
+    def exhausted_by(self, end: Optimum) -> bool:
+        """Whether the user's own limit on iterations stopped a climb."""
+        limit = np.inf if self.maxiter is None else self.maxiter
+        return end.stop is Stop.ITERATIONS and end.iterations >= limit
 
 
 @dataclass(frozen=True)
@@ -74,16 +80,17 @@ class Solution:
 def search(likelihood: Likelihood, request: Request) -> Solution:
     """Return the highest checked maximum, or failing any, the highest dead end."""
     widths = [basis.width for basis in likelihood.predictor.bases]
-    thorough = max(widths[1:], default=0) > 1 and likelihood.count < _FEW_ROWS * sum(widths)
+    small = max(widths[1:], default=0) > 1 and likelihood.count < _FEW_ROWS * sum(widths)
     ends: list[Solution] = []
     with np.errstate(all="ignore"):
         for end in _climbs(likelihood, request):
             ends.append(end)
-            if end.found and (request.refit or not thorough or len(ends) >= 8):
+            first = next((each for each in ends if each.found), None)
+            if first and (request.refit or not small or first.optimum.iterations < _HARD_CLIMB):
                 break
             if request.refit and len(ends) == 2:
                 break
-            if end.optimum.stop is Stop.ITERATIONS and request.maxiter is not None:
+            if request.exhausted_by(end.optimum):
                 ends = [each for each in ends if each.found] or [end]
                 break
     best = ends[0]
@@ -108,7 +115,7 @@ def _climbs(likelihood: Likelihood, request: Request) -> Iterator[Solution]:
             yield climb(likelihood, pilot[0], request, information=pilot[1] * likelihood.size)
     starts, centre, climbed = Starts(likelihood), None, 0
     # Further starts cost a small fit little, and a large one that has no maximum a lot.
-    spare = int(np.clip(3e7 // (likelihood.count * (width + 10) ** 2), 0, 24))
+    spare = int(np.clip(3e7 // (likelihood.count * (width + 10) ** 2), 0, 48))
     for start in starts:
         end = climb(likelihood, start, request)
         yield end
@@ -121,15 +128,18 @@ def _climbs(likelihood: Likelihood, request: Request) -> Iterator[Solution]:
     elif len(predictor.bases) > 1 and spare:
         # Short steps follow the slope, and so cannot leap a low ridge into a spike.
         yield climb(likelihood, centre, request, longest=0.5)
+        brief = replace(request, method=None, maxiter=min(request.maxiter or 30, 30))
         for start in starts.scattered(centre, spare):
-            yield climb(likelihood, start, request, longest=np.sqrt(likelihood.size))
+            yield climb(likelihood, start, brief, longest=np.sqrt(likelihood.size) / 4)
 
 
 def _pilot(predictor: Predictor, sample: Block) -> tuple[Array, Array] | None:
     """Fit a sample; return its maximum and its information per row."""
     likelihood = Likelihood(sample, predictor, len(sample), float(sample.row_weights.sum()))
     for start in islice(Starts(likelihood), 3):
-        end = newton(likelihood, start, Settings(maxiter=20, tolerance=1e-3))
+        end = newton(
+            likelihood, start, Settings(20, 1e-3, metric=partial(_metric, likelihood, None))
+        )
         if end.stop is Stop.CRITICAL:
             return end.point, -end.derivatives.hessian / likelihood.size
         if end.stop is not Stop.NOT_FINITE:
@@ -148,7 +158,7 @@ def climb(
     in_memory = isinstance(likelihood.rows, Block)
     settings = Settings(
         maxiter=200 if request.maxiter is None else request.maxiter,
-        tolerance=_TOLERANCE * likelihood.size,
+        tolerance=(_TOLERANCE if information is None else _TOLERANCE_AFTER_PILOT) * likelihood.size,
         # Where a pass is dominated by reading the data, each may as well bring a Hessian.
         trial_order=1 if information is not None and in_memory else 2,
         longest=longest,
@@ -227,9 +237,23 @@ def _ascend(
         start, iterations = approach(
             str(request.method), objective, start, axes, limit, lambda point: outer(point, 2)
         )
-    end = newton(objective, start, settings, information)
+    end = newton(
+        objective, start, replace(settings, metric=partial(_metric, likelihood, space)), information
+    )
     end = replace(end, iterations=end.iterations + iterations) if iterations else end
     return end if space is None else space.lift(end)
+
+
+def _metric(likelihood: Likelihood, space: Subspace | None, point: Array) -> Array | None:
+    """Measure steps by the expected information.
+
+    That is blind to the design's basis, and shortens steps as a sigma nears zero.
+    """
+    if not likelihood.predictor.linked.family.has_information:
+        return None
+    at = point if space is None else space.point(point)
+    information = likelihood.total(partial(likelihood.predictor.plain_information, at))
+    return information if space is None else space.directions.T @ information @ space.directions
 
 
 def _free_space(
@@ -248,7 +272,7 @@ def _needs_new_basis(likelihood: Likelihood, end: Optimum, request: Request) -> 
     """Whether rows' weights, such as 1 / sigma^2, differ enough to spoil the conditioning."""
     if end.stop in (Stop.FLAT, Stop.NOT_FINITE):
         return False
-    if end.stop is Stop.ITERATIONS and request.maxiter is not None:
+    if request.exhausted_by(end):
         return False
     hessian = end.derivatives.hessian
     if len(hessian) < len(end.point):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -30,6 +31,8 @@ class Settings:
         The longest step, in standard errors.
     curved
         Whether to correct poor steps for a curved valley, at the cost of more gradients.
+    metric
+        From a point to a positive definite matrix that shapes the trust region.
     report
         Called with the iteration, value and decrement.
     """
@@ -39,6 +42,7 @@ class Settings:
     trial_order: int = 2
     longest: float = np.inf
     curved: bool = False
+    metric: Callable[[Array], Array | None] | None = None
     report: Callable[[int, float, float], None] | None = None
 
 
@@ -69,7 +73,7 @@ def _iterate(
     radius, units, last_decrement, unsteady, idle = settings.longest, None, np.inf, 0, 0
     iteration = 0
     while True:
-        model = Quadratic(here, units)
+        model = Quadratic(here, units, settings.metric and partial(settings.metric, point))
         decrement, units = model.decrement, model.units
         if settings.report:
             settings.report(iteration, here.value, decrement)
@@ -112,13 +116,13 @@ def _search(
     if model.newton_step is None and np.isinf(radius):
         radius = model.natural_radius()
     elif model.newton_step is not None and model.decrement < _ROUNDING:
-        radius = max(radius, model.length(model.newton_step))
+        radius = np.inf
     order = max(settings.trial_order, int(local))
     for _ in range(60):
         step = planned = model.step_within(radius)
         whole = step is model.newton_step
         there = objective(point + step, order)
-        rise, length = there.value - here.value, model.length(step)
+        rise = there.value - here.value
         ratio = np.divide(rise, model.gain(step))
         if np.isfinite(rise) and whole and local and there.gradient is not None:
             left = np.sum((there.gradient @ model.axes) ** 2)
@@ -140,11 +144,13 @@ def _search(
                 there = objective(point + step, 2)
             if there.finite:
                 if ratio < 0.25:
-                    radius = length / 2
-                elif ratio > 0.7:
-                    radius = min(max(radius, 3 * length), settings.longest)
+                    radius = model.length(step) / 2
+                elif whole and 0.9 < ratio < 1.1:
+                    radius = settings.longest
+                elif ratio > 0.7 and np.isfinite(radius):
+                    radius = min(max(radius, 3 * model.length(step)), settings.longest)
                 return step, there, radius
-        radius, order = length / 3, 0
+        radius, order = model.length(planned) / 3, 0
         if not radius > 1e-12:
             break
     return None

@@ -1,5 +1,6 @@
 """The quadratic model of an objective at a point, free of the coefficients' units."""
 
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
@@ -29,22 +30,26 @@ def inflation(matrix: Array, root: Array) -> float:
 class Quadratic:
     """Steps that maximise a second-order expansion.
 
-    Lengths are measured in `units`: the root of each coefficient's own curvature.
-    They fall by at most half per iteration, because a curvature that passes
-    through zero would otherwise allow an enormous step.
+    Lengths are in standard errors. They come from `metric`, such as the expected
+    information, which is called only if a step has to be bounded. Without one they
+    come from `units`, the root of each coefficient's own curvature.
     """
 
-    def __init__(self, here: Derivatives, earlier_units: Array | None = None) -> None:
+    def __init__(
+        self,
+        here: Derivatives,
+        earlier_units: Array | None = None,
+        metric: Callable[[], Array | None] | None = None,
+    ) -> None:
         self.gradient: Array = here.gradient
         self.information: Array = -here.hessian
-        self.units = np.sqrt(np.abs(self.information.diagonal()))
         # Where the function is all but straight, its slope sets the unit instead.
-        self.units = np.maximum(
-            self.units, np.abs(self.gradient) / np.sqrt(1e3 * (abs(here.value) + 10))
-        )
+        slope_units = np.abs(self.gradient) / np.sqrt(1e3 * (abs(here.value) + 10))
+        self.units = np.maximum(np.sqrt(np.abs(self.information.diagonal())), slope_units)
         if earlier_units is not None:
+            # A curvature that passes through zero would allow an enormous step.
             self.units = np.maximum(self.units, earlier_units / 2)
-        self.axes = inverse_root(self.information)
+        self.axes, self._metric = inverse_root(self.information), metric
         self.decrement = np.inf
         self.newton_step: Array | None = None
         if self.axes is not None:
@@ -52,9 +57,18 @@ class Quadratic:
             self.decrement = float(whitened @ whitened)
             self.newton_step = self.axes @ whitened
 
+    @cached_property
+    def _frame(self) -> tuple[Array, Array]:
+        """The matrix that measures lengths, and columns of unit length under it."""
+        metric = self._metric and self._metric()
+        root = None if metric is None else inverse_root(metric)
+        if metric is not None and root is not None:
+            return metric, root
+        units = np.where(self.units > 1e-150, self.units, 1.0)
+        return np.diag(units**2), np.diag(1 / units)
+
     def length(self, step: Array) -> float:
-        scaled = step * self.units
-        return float(np.sqrt(scaled @ scaled))
+        return float(np.sqrt(abs(step @ self._frame[0] @ step)))
 
     def gain(self, step: Array) -> float:
         return float(step @ (self.gradient - self.information @ step / 2))
@@ -75,9 +89,9 @@ class Quadratic:
 
     @cached_property
     def _spectrum(self) -> tuple[Array, Array, Array]:
-        self.units = np.where(self.units > 1e-150, self.units, 1.0)
-        curvatures, vectors = np.linalg.eigh(self.information / self.units / self.units[:, None])
-        directions = vectors / self.units[:, None]
+        root = self._frame[1]
+        curvatures, vectors = np.linalg.eigh(np.nan_to_num(root.T @ self.information @ root))
+        directions = root @ vectors
         return curvatures, directions, self.gradient @ directions
 
     def natural_radius(self) -> float:
@@ -93,7 +107,9 @@ class Quadratic:
 
     def step_within(self, radius: float) -> Array:
         """Solve the trust-region problem (More and Sorensen, 1983)."""
-        if self.newton_step is not None and self.length(self.newton_step) <= radius:
+        if self.newton_step is not None and (
+            np.isinf(radius) or self.length(self.newton_step) <= radius
+        ):
             return self.newton_step
         curvatures, directions, slopes = self._spectrum
         lowest = curvatures[0]
