@@ -17,20 +17,38 @@ import mlereg
 def problem(seed):
     """Return standardised data, the same in wild units, and the model."""
     generator = np.random.default_rng(seed)
-    n, link = int(np.exp(generator.uniform(np.log(15), np.log(5000)))), ("log", "identity")[seed % 2]
+    n, link = (
+        int(np.exp(generator.uniform(np.log(15), np.log(5000)))),
+        ("log", "identity")[seed % 2],
+    )
     p, q = generator.integers(0, 4), generator.integers(1, 3)
-    draws = [generator.normal, generator.uniform, generator.lognormal, lambda size: generator.permutation(size) % 3 == 0]
+    draws = [
+        generator.normal,
+        generator.uniform,
+        generator.lognormal,
+        lambda size: generator.permutation(size) % 3 == 0,
+    ]
     x = np.column_stack([draws[i](size=n) for i in generator.integers(4, size=3)])
     x = (x - x.mean(axis=0)) / x.std(axis=0)
     sigma = np.exp(np.clip(x[:, :q] @ generator.normal(0, 0.5, q), -4, 4))
     noise = generator.standard_t(generator.choice([1.5, 3, 10, 1000]), n)
     y = x[:, :p] @ generator.normal(size=p) + sigma * noise
     y = (y - y.mean()) / y.std()
-    units, shifts = 10 ** generator.uniform(-8, 8, 4), generator.normal(size=4) * 10 ** generator.uniform(-1, 4, 4)
+    units, shifts = (
+        10 ** generator.uniform(-8, 8, 4),
+        generator.normal(size=4) * 10 ** generator.uniform(-1, 4, 4),
+    )
     data = pd.DataFrame((np.column_stack([x, y]) + shifts) * units, columns=["a", "b", "c", "y"])
-    model = mlereg.regression(" + ".join(["y ~ 1", *"abc"[:p]]), data, scale=" + ".join("abc"[:q]), scale_link=link)
+    model = mlereg.regression(
+        " + ".join(["y ~ 1", *"abc"[:p]]), data, scale=" + ".join("abc"[:q]), scale_link=link
+    )
     ones = np.ones((n, 1))
-    return model, Judge(y, np.hstack([ones, x[:, :p]]), np.hstack([ones, x[:, :q]]), link), units[-1], shifts[-1]
+    return (
+        model,
+        Judge(y, np.hstack([ones, x[:, :p]]), np.hstack([ones, x[:, :q]]), link),
+        units[-1],
+        shifts[-1],
+    )
 
 
 class Judge:
@@ -48,7 +66,9 @@ class Judge:
         if not (sigma > 0).all():
             return np.inf, np.zeros(len(point))
         z = (self.y - self.x @ point[: self.x.shape[1]]) / sigma
-        slope = np.append(-(z / sigma) @ self.x, ((1 - z * z) / (1 if self.log else sigma)) @ self.z)
+        slope = np.append(
+            -(z / sigma) @ self.x, ((1 - z * z) / (1 if self.log else sigma)) @ self.z
+        )
         return np.sum(np.log(sigma) + z * z / 2), slope
 
     def is_interior_maximum(self, point):
@@ -69,11 +89,15 @@ class Judge:
         generator, found = np.random.default_rng(seed), [np.inf]
         coefficients = np.linalg.lstsq(self.x, self.y, rcond=None)[0]
         sd = np.std(self.y - self.x @ coefficients)
-        centre = np.concatenate([coefficients, [np.log(sd) if self.log else sd], np.zeros(self.z.shape[1] - 1)])
+        centre = np.concatenate(
+            [coefficients, [np.log(sd) if self.log else sd], np.zeros(self.z.shape[1] - 1)]
+        )
         for attempt in range(8):
             start = centre + 0.3 * sd * generator.normal(size=len(centre)) * (attempt > 0)
             if np.isfinite(self.loss(start)[0]):
-                end = optimize.minimize(self.loss, start, jac=True, method="BFGS", options={"gtol": 1e-7})
+                end = optimize.minimize(
+                    self.loss, start, jac=True, method="BFGS", options={"gtol": 1e-7}
+                )
                 found += [end.fun] * bool(self.is_interior_maximum(end.x))
         return min(found)
 
@@ -90,13 +114,21 @@ def verdict(seed):
             fit = model.fit()
     except mlereg.FitError:
         missed = np.isfinite(judge.best(seed))
-        return "FAULT: FitError where scipy finds a maximum" if missed else "FitError, and scipy finds no maximum"
+        return (
+            "FAULT: FitError where scipy finds a maximum"
+            if missed
+            else "FitError, and scipy finds no maximum"
+        )
     except Exception as error:
         return f"FAULT: {type(error).__name__}"
     point = judge.point_of(fit.predict() / unit - shift, fit.predict(which="sd") / unit)
     if not judge.is_interior_maximum(point):
         return "FAULT: not a maximum"
-    return "FAULT: scipy finds a higher maximum" if judge.best(seed) < judge.loss(point)[0] - 1e-5 else "confirmed maximum"
+    return (
+        "FAULT: scipy finds a higher maximum"
+        if judge.best(seed) < judge.loss(point)[0] - 1e-5
+        else "confirmed maximum"
+    )
 
 
 if __name__ == "__main__":
@@ -104,6 +136,8 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore")
     verdicts = {seed: verdict(seed) for seed in range(first, first + count)}
     for name, times in Counter(verdicts.values()).most_common():
-        seeds = [seed for seed, each in verdicts.items() if each == name and name.startswith("FAULT")]
+        seeds = [
+            seed for seed, each in verdicts.items() if each == name and name.startswith("FAULT")
+        ]
         print(f"{times:>6}  {name}", *seeds[:40])
     sys.exit(any(name.startswith("FAULT") for name in verdicts.values()))

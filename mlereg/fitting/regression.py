@@ -39,9 +39,10 @@ def fit(
         with np.errstate(all="ignore"):
             last = pd.Series(solution.params, sample.design.names)
             raise FitError(diagnose(sample, solution, request), last)
-    return RegressionProblem(sample, solution.likelihood, request.reml), _estimate(
-        solution, request
-    )
+    whole = solution.at_limit is None and not request.fixed
+    information = -solution.optimum.derivatives.hessian if whole else None
+    problem = RegressionProblem(sample, solution.likelihood, request.reml, information)
+    return problem, _estimate(solution, request)
 
 
 def _require_plain_normal(sample: Sample, likelihood: Likelihood, request: Request) -> None:
@@ -95,6 +96,7 @@ class RegressionProblem:
     sample: Sample
     likelihood: Likelihood
     reml: bool = False
+    information: Array | None = None
 
     @property
     def nobs(self) -> float:
@@ -120,7 +122,7 @@ class RegressionProblem:
     def _solve(
         self, likelihood: Likelihood, start: Array, fixed: Mapping[int, float]
     ) -> Estimate | None:
-        request = Request(start, fixed, reml=self.reml, refit=True)
+        request = Request(start, fixed, reml=self.reml, refit=True, information=self.information)
         solution = search(likelihood, request)
         return _estimate(solution, request) if solution.found else None
 

@@ -35,6 +35,7 @@ class Request:
     """What to maximise and how. `start` and `fixed` are in the design's own coefficients.
 
     A `refit` follows a known maximum, so it tries only its own start and the first automatic one.
+    It may bring that maximum's working `information`, which spares a large fit some Hessians.
     """
 
     start: Array | None = None
@@ -43,6 +44,7 @@ class Request:
     maxiter: int | None = None
     reml: bool = False
     refit: bool = False
+    information: Array | None = None
     report: Callable[[int, float, float], None] | None = None
 
     def exhausted_by(self, end: Optimum) -> bool:
@@ -108,8 +110,9 @@ def _climbs(likelihood: Likelihood, request: Request) -> Iterator[Solution]:
     width = predictor.spans[-1].stop
     step = sample_step(likelihood.count, width)
     if request.start is not None:
-        yield climb(likelihood, predictor.to_working(request.start), request)
-    elif step > 1 and not (request.fixed or request.reml):
+        known = request.information if step > 1 else None
+        yield climb(likelihood, predictor.to_working(request.start), request, known)
+    elif step > 1:
         pilot = likelihood.rows.on_sample(partial(_pilot, predictor), step)
         if pilot is not None:
             yield climb(likelihood, pilot[0], request, information=pilot[1] * likelihood.size)
@@ -160,7 +163,7 @@ def climb(
         maxiter=200 if request.maxiter is None else request.maxiter,
         tolerance=(_TOLERANCE if information is None else _TOLERANCE_AFTER_PILOT) * likelihood.size,
         # Where a pass is dominated by reading the data, each may as well bring a Hessian.
-        trial_order=1 if information is not None and in_memory else 2,
+        trial_order=1 if information is not None and in_memory and not request.reml else 2,
         longest=longest,
         report=request.report,
     )
@@ -227,6 +230,8 @@ def _ascend(
     space = _free_space(likelihood, start, request.fixed, held)
     if space is not None:
         objective, outer, start = space.restrict(objective), space.restrict(outer), space.zero
+        if information is not None:
+            information = space.directions.T @ information @ space.directions
     iterations = 0
     if request.method not in (None, NEWTON) and (here := objective(start, 2)).finite:
         model = Quadratic(here)

@@ -56,7 +56,7 @@ def simplex(function: Function, point: Array, sizes: Array, maxiter: int) -> tup
     return point + sizes * found.x, int(found.nit)
 
 
-def climb_kinks(function: Function, point: Array, maxiter: int) -> Optimum:
+def climb_kinks(function: Function, point: Array) -> Optimum:
     """Maximise without assuming derivatives. The stop is `Stop.KINK` only at a confirmed one."""
     count, iterations, stop, start = len(point), 0, Stop.STALLED, point
     generator = np.random.default_rng(0)
@@ -64,7 +64,7 @@ def climb_kinks(function: Function, point: Array, maxiter: int) -> Optimum:
         value, sizes = function.value(point), widths(function, point)
         if not (np.isfinite(sizes) & (sizes > 1e-13 * np.abs(point)) & (sizes > 1e-100)).all():
             break
-        point, used = simplex(function, point, sizes, min(maxiter * count, 2000))
+        point, used = simplex(function, point, sizes, min(200 * count, 2000))
         local = function.within(Subspace(point, np.diag(sizes)))
         move, stationary = _sample_gradients(local, count, generator)
         point, iterations = point + sizes * move, iterations + used
@@ -173,5 +173,10 @@ def level_directions(function: Function, count: int) -> Array:
     gradients = _gradients(function, np.zeros(count), 0.5, 8 * count, np.random.default_rng(0))
     if not np.isfinite(gradients).all():
         return np.zeros((0, count))
+    # A difference that straddles a kink is no gradient; such strays are the furthest off the ridge.
+    strays = np.abs(gradients @ np.linalg.svd(gradients)[2][-1])
+    gradients = gradients[np.argsort(strays)[:-count]]
     _, spread, directions = np.linalg.svd(gradients)
-    return directions[spread <= 1e-5 * spread[0]]
+    candidates, top = directions[spread <= 1e-4 * spread[0]], function.value(np.zeros(count))
+    level = [min(function.value(way), function.value(-way)) > top - 1e-2 for way in candidates]
+    return candidates[np.array(level, bool)]

@@ -12,7 +12,7 @@ from mlereg.derivatives import Array, Derivatives
 from mlereg.optimize.certify import certify
 from mlereg.optimize.function import Function
 from mlereg.optimize.kinks import climb_kinks
-from mlereg.optimize.methods import BFGS, BHHH, NELDER_MEAD, NEWTON, approach
+from mlereg.optimize.methods import BFGS, BHHH, NELDER_MEAD, NEWTON, approach, describe_method
 from mlereg.optimize.newton import Settings, newton
 from mlereg.optimize.numerical import Differences, first_steps, target_bend
 from mlereg.optimize.optimum import Optimum, Stop
@@ -20,6 +20,9 @@ from mlereg.optimize.subspace import Subspace
 
 # A numerical Hessian costs k^2 evaluations, so from this many parameters up BFGS goes first.
 _MANY = 8
+_MOST_FOR_KINKS = 30
+# A climb this long has crossed rough ground, and may have passed a higher maximum.
+_HARD_CLIMB = 30
 
 
 @dataclass(frozen=True)
@@ -39,72 +42,84 @@ class Tactics:
 
 @dataclass(frozen=True)
 class End:
-    """Where one strategy ended, with steps that suit the function there."""
+    """Where one strategy ended, with steps that suit the function there, or a confirmed kink."""
 
     point: Array
     steps: Array
     iterations: int
     method: str
     exhausted: bool = False
+    kink: Optimum | None = None
 
 
 def maximum(function: Function, start: Array, tactics: Tactics) -> tuple[Optimum, str]:
     """Return a checked maximum and the method that found it, or else the highest point reached."""
     best, iterations, stop = start, 0, Stop.STALLED
-    checker = Function(function.value)
-    for end in (
-        _ends(function, start, tactics) if len(start) else [End(start, np.eye(0), 0, NEWTON)]
-    ):
+    ends = _ends(function, start, tactics) if len(start) else [End(start, np.eye(0), 0, NEWTON)]
+    for end in ends:
         iterations += end.iterations
-        if function.value(end.point) > function.value(best):
-            best = end.point
+        best = max(best, end.point, key=function.value)
         if end.exhausted and tactics.maxiter is not None:
             stop = Stop.ITERATIONS
             break
-        if (found := certify(checker, end.point, end.steps)) is not None:
-            return replace(found, iterations=iterations + found.iterations), end.method
-        if end.method.endswith(NEWTON) and not end.exhausted and len(start) < 40:
-            rough = climb_kinks(checker, end.point, 200)
-            if rough.is_maximum:
-                return replace(rough, iterations=iterations + rough.iterations), NELDER_MEAD
-            if rough.value > function.value(end.point) + 1e-6:
-                resumed = _newton(function, rough.point, first_steps(rough.point), tactics)
-                if (found := certify(checker, resumed.point, resumed.steps)) is not None:
-                    total = iterations + rough.iterations + resumed.iterations
-                    return replace(found, iterations=total), f"{NELDER_MEAD}, finished by {NEWTON}"
-                if function.value(resumed.point) > function.value(best):
-                    best = resumed.point
+        if found := end.kink or certify(function, end.point, end.steps):
+            method = end.method
+            if (
+                end.iterations == iterations >= _HARD_CLIMB
+                and method == NEWTON
+                and not tactics.quick
+            ):
+                found, method = _second_opinion(function, start, found)
+            return replace(found, iterations=iterations), method
     return Optimum(best, Derivatives(function.value(best)), iterations, stop, best - start), NEWTON
 
 
-def _ends(function: Function, start: Array, tactics: Tactics) -> Iterator[End]:
-    def finished(end: End) -> End:
-        last = _newton(function, end.point, end.steps, tactics)
-        method = f"{end.method}, finished by {NEWTON}"
-        return replace(last, iterations=end.iterations + last.iterations, method=method)
+def _second_opinion(function: Function, start: Array, found: Optimum) -> tuple[Optimum, str]:
+    """Return the maximum that BFGS reaches from the same start, if that is higher than Newton's."""
+    tactics = Tactics(maxiter=100)
+    end = _finished(function, _approach(BFGS, function, start, tactics), tactics)
+    higher = function.value(end.point) > found.value + 1e-6
+    other = certify(function, end.point, end.steps) if higher else None
+    return (found, NEWTON) if other is None else (other, end.method)
 
+
+def _ends(function: Function, start: Array, tactics: Tactics) -> Iterator[End]:
+    """Yield each strategy's end, the cheapest and likeliest first."""
     many = len(start) >= _MANY and function.hessian is None
     first = tactics.method or (BFGS if many else NEWTON)
-    others = [NEWTON, *[BHHH] * bool(function.terms), BFGS] if not tactics.quick else []
+    others = [] if tactics.quick else [NEWTON, *[BHHH] * bool(function.terms), BFGS]
+    stalled = []
     for method in dict.fromkeys([first, *others]):
         if method == NEWTON:
             end = _newton(function, start, first_steps(start), tactics)
         else:
-            end = _approach(method, function, start, tactics)
-            yield end
-            end = finished(end)
+            yield (end := _approach(method, function, start, tactics))
+            end = _finished(function, end, tactics)
         yield end
         # A long curved valley goes faster in coordinates that are renewed along the way.
         for _ in range(0 if tactics.quick else 3):
-            if not end.exhausted:
-                break
-            yield (end := _along_valley(function, end, tactics))
+            if end.exhausted:
+                yield (end := _along_valley(function, end, tactics))
+        stalled += [] if end.exhausted else [end.point]
+    stalled.sort(key=function.value, reverse=True)
+    for point in stalled[:2] if len(start) <= _MOST_FOR_KINKS else ():
+        rough = climb_kinks(function, point)
+        end = End(rough.point, first_steps(rough.point), rough.iterations, NELDER_MEAD)
+        yield replace(end, kink=rough) if rough.is_maximum else end
+        if rough.value > function.value(point) + 1e-6:
+            yield _finished(function, end, tactics)
     # A symmetry of the start, such as two equal components, can trap every method alike.
     generator = np.random.default_rng(0)
-    for _ in range(0 if tactics.quick or many else 4):
+    for _ in range(0 if tactics.quick or many else 6):
         nearby = start * np.exp(0.3 * generator.normal(size=len(start)))
         if np.isfinite(function.value(nearby)):
             yield _newton(function, nearby, first_steps(nearby), tactics)
+
+
+def _finished(function: Function, end: End, tactics: Tactics) -> End:
+    return replace(
+        _newton(function, end.point, end.steps, tactics), method=describe_method(end.method)
+    )
 
 
 def _newton(function: Function, start: Array, steps: Array, tactics: Tactics) -> End:
@@ -126,9 +141,12 @@ def _approach(method: str, function: Function, start: Array, tactics: Tactics) -
         return _quasi_newton(objective, start, settings)
     if method == NELDER_MEAD and tactics.maxiter is None:
         settings = replace(settings, maxiter=400 * len(start))
+    if method != tactics.method:
+        # As a fallback, BHHH only has to find another basin; Newton's method is faster within it.
+        settings = replace(settings, maxiter=min(settings.maxiter, 40))
     axes = _standard_axes(objective, start)
     point, iterations = approach(method, objective, start, axes, settings, objective.outer_product)
-    return End(point, objective.steps, iterations, method, iterations >= settings.maxiter)
+    return End(point, objective.steps, iterations, method, iterations >= tactics.settings.maxiter)
 
 
 def _standard_axes(objective: Differences, point: Array) -> Array:

@@ -79,7 +79,7 @@ def _survey(plan: Plan, frame: pd.DataFrame) -> Survey:
 
 def _first_row(plan: Plan, frame: pd.DataFrame) -> pd.DataFrame:
     if all(factor.bare for factor in (plan.response, *plan.factors.values())):
-        return frame.iloc[:0]
+        return empty_like(frame)  # a slice would keep the whole partition alive
     positions = plan.read(frame).positions
     return frame.take(np.arange(min(len(frame), 1)) if positions is None else positions[:1])
 
