@@ -99,5 +99,6 @@ def describe_machine():
         f"{name} {version(name)}" for name in ("numpy", "scipy", "pandas", "statsmodels")
     )
     print(
-        f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}, {packages}"
+        f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()},",
+        packages,
     )

@@ -6,7 +6,8 @@ from mlereg.errors import DataError, DataWarning, FitError, NotApplicableError
 from mlereg.families.base import Family
 from mlereg.handwritten import maximize
 from mlereg.loading import load
-from mlereg.models import LocationModel, Regression, ScaleModel
+from mlereg.models import Regression
+from mlereg.presets import LocationModel, ScaleModel
 from mlereg.results.handwritten import HandwrittenResults
 from mlereg.results.regression import RegressionResults
 

@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from mlereg.design.scope import scope_of
 from mlereg.errors import DataError, NotApplicableError
-from mlereg.models import LocationModel, Regression, ScaleModel, scope_of
+from mlereg.models import Regression
+from mlereg.presets import LocationModel, ScaleModel
 from mlereg.results.base import Results
 
 
@@ -47,7 +49,7 @@ def regression(formula: str, data: Any, *, eval_env: Any = 0, **keywords: Any) -
     DataError
         If the input cannot be modelled as given.
     """
-    return Regression.from_formula(formula, data, eval_env=scope_of(eval_env, 1), **keywords)
+    return Regression.from_formula(formula, data, eval_env=scope_of(eval_env), **keywords)
 
 
 def location_model(formula: str, data: Any, *, eval_env: Any = 0, **keywords: Any) -> LocationModel:
@@ -63,7 +65,7 @@ def location_model(formula: str, data: Any, *, eval_env: Any = 0, **keywords: An
     LocationModel
         For the normal family, ``scale_Intercept`` is sigma itself.
     """
-    return LocationModel.from_formula(formula, data, eval_env=scope_of(eval_env, 1), **keywords)
+    return LocationModel.from_formula(formula, data, eval_env=scope_of(eval_env), **keywords)
 
 
 def scale_model(formula: str, data: Any, *, eval_env: Any = 0, **keywords: Any) -> ScaleModel:
@@ -79,7 +81,7 @@ def scale_model(formula: str, data: Any, *, eval_env: Any = 0, **keywords: Any) 
     ScaleModel
         For the normal family, sigma is linear in the regressors.
     """
-    return ScaleModel.from_formula(formula, data, eval_env=scope_of(eval_env, 1), **keywords)
+    return ScaleModel.from_formula(formula, data, eval_env=scope_of(eval_env), **keywords)
 
 
 def compare(*fits: Results, names: Sequence[str] | None = None) -> pd.DataFrame:

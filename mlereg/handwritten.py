@@ -86,9 +86,8 @@ def maximize(
     }
     point[list(held)] = list(held.values())
     if (outside := (point < region.lower) | (point > region.upper)).any():
-        raise DataError(
-            f"The start or fixed value of {listing(np.array(names, object)[outside])} is outside its bounds."
-        )
+        named = listing(np.array(names, object)[outside])
+        raise DataError(f"The start or fixed value of {named} is outside its bounds.")
     tactics = Tactics(
         method_name(method), checked_maxiter(maxiter), print_iteration if disp else None
     )
@@ -147,14 +146,20 @@ def _region(bounds: Any, constraints: Any, names: list[Any]) -> Region:
         if not isinstance(each, optimize.LinearConstraint) or each.A.shape[1] != count:
             raise DataError(
                 f"constraints takes scipy.optimize.LinearConstraint with {count} columns. maxLik's "
-                "ineqA and ineqB are LinearConstraint(A, lb=-B), and eqA and eqB LinearConstraint(A, -B, -B)."
+                "ineqA and ineqB are LinearConstraint(A, lb=-B), and eqA and eqB are "
+                "LinearConstraint(A, -B, -B)."
             )
         rows = np.vstack([rows, sparse.csr_array(each.A).toarray()])
         lower, upper = np.append(lower, each.lb), np.append(upper, each.ub)
     equal = lower == upper
     limits = np.append(-lower[~equal], upper[~equal])
     return Region(
-        *ends.T, np.vstack([-rows[~equal], rows[~equal]]), limits, rows[equal], lower[equal]
+        ends[:, 0],
+        ends[:, 1],
+        np.vstack([-rows[~equal], rows[~equal]]),
+        limits,
+        rows[equal],
+        lower[equal],
     )
 
 

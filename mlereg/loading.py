@@ -7,7 +7,8 @@ from typing import Any
 from mlereg import storage
 from mlereg.errors import DataError
 from mlereg.handwritten import HandwrittenModel
-from mlereg.models import LocationModel, Regression, ScaleModel
+from mlereg.models import Regression
+from mlereg.presets import LocationModel, ScaleModel
 from mlereg.results.base import Results
 
 _MODELS: dict[str, Any] = {

@@ -8,7 +8,6 @@ from types import SimpleNamespace
 from typing import Any, Self
 
 import numpy as np
-from patsy import EvalEnvironment
 from statsmodels.base.model import GenericLikelihoodModel
 
 from mlereg import storage
@@ -19,6 +18,7 @@ from mlereg.design.frames import as_frame, is_dask
 from mlereg.design.groups import labels_of, ways_of
 from mlereg.design.plan import Options, Plan
 from mlereg.design.sample import Sample, prepare
+from mlereg.design.scope import scope_of
 from mlereg.errors import DataError, NotApplicableError, nearest
 from mlereg.families import get_family, link_family
 from mlereg.families.base import Family
@@ -82,7 +82,7 @@ class Regression(GenericLikelihoodModel):
         linked, options = cls._read_keywords(keywords | {"subset": subset})
         names = ("formula", "scale", "shape")
         formulas = [parse_formula(text, name) for text, name in zip(texts, names, strict=True)]
-        scope, model = scope_of(eval_env, 1), cls.__new__(cls)
+        scope, model = scope_of(eval_env), cls.__new__(cls)
         plan_for = partial(
             Plan.from_formulas, linked.family, formulas, options=options, scope=scope
         )
@@ -383,13 +383,14 @@ class Regression(GenericLikelihoodModel):
         model.k_constant = self.k_constant
         return model
 
-    def _state(self) -> storage.State:
-        kind = next(each for each in type(self).__mro__ if each.__module__ == __name__)
+    def _state(self) -> dict[str, Any]:
+        # A user's subclass is saved as the class of ours that it extends.
+        kind = next(each for each in type(self).__mro__ if each.__module__.startswith("mlereg."))
         head = {"model": kind.__name__, "k_constant": self.k_constant}
         return head | storage.sample_state(self._sample, self._linked)
 
     @classmethod
-    def _from_state(cls, state: storage.State) -> Self:
+    def _from_state(cls, state: dict[str, Any]) -> Self:
         model = cls.__new__(cls)
         model._adopt(*storage.restore_sample(state))
         model.k_constant = state["k_constant"]
@@ -402,7 +403,7 @@ class Regression(GenericLikelihoodModel):
 
     def __copy__(self) -> Self:
         twin = self._like(self._sample)
-        vars(twin).update(vars(self))
+        twin.__dict__ |= self.__dict__
         return twin
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
@@ -411,61 +412,6 @@ class Regression(GenericLikelihoodModel):
 
 class _WeightsError(TypeError, DataError):
     """An unknown keyword, and at the same time input that cannot be modelled as given."""
-
-
-class LocationModel(Regression):
-    """A regression whose scale is constant; for the normal family, sigma itself.
-
-    Parameters
-    ----------
-    endog, exog : array_like
-    **keywords
-        As in `Regression`.
-    """
-
-    _normal_scale_link = "identity"
-
-    def __init__(self, endog: Any, exog: Any = None, **keywords: Any) -> None:
-        self._read_keywords(dict(keywords))
-        super().__init__(endog, exog, **keywords)
-
-    @classmethod
-    def _formulas(cls, formula: str, keywords: dict[str, Any]) -> list[str]:
-        return [formula, "~ 1", keywords.pop("shape", "~ 1")]
-
-
-class ScaleModel(Regression):
-    """A regression whose location is constant; for the normal family, sigma is linear.
-
-    Parameters
-    ----------
-    endog : array_like
-    exog : array_like
-        The scale's design.
-    **keywords
-        As in `Regression`.
-    """
-
-    _normal_scale_link = "identity"
-    _exog_is_scale = True
-
-    def __init__(self, endog: Any, exog: Any = None, **keywords: Any) -> None:
-        self._read_keywords(dict(keywords))
-        super().__init__(endog, None, exog, **keywords)
-
-    @classmethod
-    def _formulas(cls, formula: str, keywords: dict[str, Any]) -> list[str]:
-        response = parse_formula(formula).response
-        return [f"{response} ~ 1", "~" + formula.rpartition("~")[2], keywords.pop("shape", "~ 1")]
-
-
-def scope_of(eval_env: Any, depth: int) -> Mapping[str, Any]:
-    """Return the names that formulas can use; `depth` counts the frames to the user's."""
-    if hasattr(eval_env, "get"):
-        return eval_env
-    if isinstance(eval_env, int) and eval_env == -1:
-        return {}
-    return EvalEnvironment.capture(eval_env or 0, reference=depth + 1).namespace
 
 
 def _read_only(array: Array) -> Array:

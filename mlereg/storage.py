@@ -120,10 +120,8 @@ def _family_state(family: Family) -> State:
     if FAMILIES.get(family.name) == family:
         return {"name": family.name}
     if isinstance(family, ScipyFamily):
-        own = family.kernel.scipy
-        return (
-            {"scipy": own.name} if getattr(stats, str(own.name), None) is own else {"object": own}
-        )
+        own, name = family.kernel.scipy, str(family.kernel.scipy.name)
+        return {"scipy": name} if getattr(stats, name, None) is own else {"object": own}
     return (
         {"logpdf": family.arguments} if isinstance(family, LogDensityFamily) else {"object": family}
     )

@@ -4,7 +4,6 @@ import inspect
 
 import maketables
 import numpy as np
-import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose

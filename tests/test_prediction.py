@@ -144,7 +144,8 @@ def test_marginal_effects_equal_statsmodels(name, response, at, turnout):
 @pytest.mark.parametrize("link", ["log", "identity"])
 def test_effects_through_interactions_splines_and_offsets(link, turnout):
     data = turnout.assign(decade=turnout.age // 10, w=1 + turnout.vote)
-    formula = "income ~ bs(educate, df=4) * race + I(age**2) + C(decade, Treatment(4)):vote + offset(log(age))"
+    formula = "income ~ bs(educate, df=4) * race + I(age**2) + offset(log(age))"
+    formula += " + C(decade, Treatment(4)):vote"
     fit = regression(formula, data, scale="sqrt(age):race", scale_link=link, prob_weights="w").fit()
     rows = data.query("1 < educate < 18")
 

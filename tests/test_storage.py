@@ -55,7 +55,9 @@ def test_round_trips(trip, rich, turnout):
 
 def test_a_new_process(rich, turnout, tmp_path):
     rich.save(tmp_path / "fit")
-    script = "import mlereg, sys; print(mlereg.load(sys.argv[1]).predict(mlereg.load_turnout()[:9]).sum())"
+    script = (
+        "import mlereg as m, sys; print(m.load(sys.argv[1]).predict(m.load_turnout()[:9]).sum())"
+    )
     done = subprocess.run(
         [sys.executable, "-c", script, tmp_path / "fit"], capture_output=True, check=True
     )

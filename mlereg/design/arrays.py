@@ -83,7 +83,7 @@ def _columns(data: Any, index: pd.Index, argument: str, name_columns: Any = None
                 f"{argument} must be a vector or a matrix, not of shape {matrix.shape}."
             )
         matrix = matrix[:, None] if matrix.ndim == 1 else matrix
-        names = getattr(getattr(data, "design_info", None), "column_names", None)
+        names = getattr(getattr(data, "design_info", None), "column_names", [])
         names = names or (name_columns(matrix) if name_columns else [None] * matrix.shape[1])
         columns = list(matrix.T)
     if not name_columns:
@@ -107,7 +107,8 @@ def _numbers(values: Any, name: str, argument: str) -> Any:
 
 def new_frame(design: Design, designs: Sequence[Any], equations: Sequence[int]) -> pd.DataFrame:
     """Present new matrices under the fitted columns' names, for the `equations` needed."""
-    columns, index = {}, None
+    columns: dict[str, Any] = {}
+    index = None
     for i in equations:
         keys = design.equations[i].codes
         labels = [design.factors[key].code for key in keys]

@@ -45,7 +45,7 @@ class Coded:
     def to_pandas(self) -> Any:
         if self.declared:
             return pd.Categorical.from_codes(self.codes, pd.Index(self.levels), self.ordered)
-        return np.append(pd.Series(self.levels, dtype=object).to_numpy(), None)[self.codes]
+        return pd.Series([*self.levels, None], dtype=object).to_numpy()[self.codes]
 
 
 # An array of float64, int64 or bool; labels; or a pandas array of dates.

@@ -122,7 +122,7 @@ class Equation:
 
     @property
     def collinear_names(self) -> list[str]:
-        """The left-out columns, apart from one that stands for the constant of an anchored equation."""
+        """The left-out columns, less one that stands for an anchored equation's constant."""
         names = [self.names[i] for i in self.left_out]
         if self.anchor_added and names and self.aliases[0].any():
             del names[np.flatnonzero(self.aliases[0])[0]]
@@ -150,7 +150,7 @@ class Equation:
             "~ 1", pieces, self.offsets, ("Intercept",), kept, np.zeros((1, 0)), self.anchored
         )
 
-    def offset(self, values: Mapping[str, Array]) -> Array | None:
+    def offset(self, values: Mapping[str, Array]) -> Any:
         return sum((values[code] for code in self.offsets), np.float64(0)) if self.offsets else None
 
 

@@ -1,11 +1,9 @@
 """Evaluate one expression of a formula, on fitted rows or new ones."""
 
 import builtins
-import copy
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
-from types import ModuleType
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -13,10 +11,9 @@ import pandas as pd
 
 from mlereg.derivatives import Array
 from mlereg.design.columns import LARGEST, Coded, Table, code, convert, is_numeric, is_tame
-from mlereg.design.frames import no_such_column
-from mlereg.design.helpers import HELPERS, R_SPELLINGS, Bounds, Center, Moments
+from mlereg.design.helpers import HELPERS, Bounds, Center, Moments
 from mlereg.design.levels import refuse_numbers_as_text
-from mlereg.design.portable import freeze, revive, thaw
+from mlereg.design.portable import revive, thaw
 from mlereg.design.syntax import parse_expression
 from mlereg.errors import DataError, counted, listing
 
@@ -123,9 +120,7 @@ class Factor:
             namespace[f"_f{site}"] = partial(self._transform, site, kind, teach)
         return namespace
 
-    def _transform(
-        self, site: int, kind: type, teach: Teacher, /, *args: Any, **kwargs: Any
-    ) -> Any:
+    def _transform(self, site: int, kind: type, teach: Any, /, *args: Any, **kwargs: Any) -> Any:
         if site not in self.transforms:
             teach(self, site, kind(), args, kwargs)
         return self.transforms[site].transform(*args, **kwargs)
@@ -142,10 +137,10 @@ class Factor:
             )
         if isinstance(result, Coded):
             return result
-        if isinstance(result, pd.Series) and not result.index.equals(table.index):
-            # patsy's transforms and users' functions may return a fresh RangeIndex.
-            if not isinstance(result.index, pd.RangeIndex):
-                raise DataError(f"{self.code} reorders the rows. Make it a column of the data.")
+        # patsy's transforms and users' functions may return a fresh RangeIndex.
+        index = result.index if isinstance(result, pd.Series) else table.index
+        if not (index.equals(table.index) or isinstance(index, pd.RangeIndex)):
+            raise DataError(f"{self.code} reorders the rows. Make it a column of the data.")
         if result.ndim == 2:
             return result[:, 0].astype(float) if result.shape[1] == 1 else result.astype(float)
         column, missing = convert(result, self.code)
@@ -246,60 +241,3 @@ def teach_at_once(
         transform.memorize_chunk(*args, **kwargs)
         transform.memorize_finish()
     factor.transforms[site] = transform
-
-
-def bind(
-    code: str, frame: pd.DataFrame, scope: Mapping[str, Any], sources: dict[str, Any]
-) -> Factor:
-    """Resolve an expression's names, and add the per-row variables among them to `sources`."""
-    syntax = parse_expression(code)
-    for dotted in syntax.dotted:
-        if dotted in frame.columns:
-            raise DataError(f"The column {dotted!r} has a dot in its name. Write Q({dotted!r}).")
-    factor, columns = Factor(code, (), syntax.bare), []
-    for name in syntax.variables:
-        if name in frame.columns:
-            sources[name] = name
-            columns.append(name)
-            continue
-        value = scope.get(name, HELPERS.get(name, getattr(builtins, str(name), None)))
-        size = (
-            len(value) if isinstance(value, list | np.ndarray | pd.Series | pd.Categorical) else -1
-        )
-        per_row = size == len(frame) and np.ndim(value) == 1 and name not in syntax.only_in_keywords
-        if per_row or (syntax.bare and isinstance(value, pd.Series)):
-            sources[name] = value if isinstance(value, pd.Series) else pd.Series(value, frame.index)
-            columns.append(name)
-        elif isinstance(value, pd.DataFrame | np.ndarray) and value.shape[:-1] == (len(frame),):
-            raise DataError(
-                f"{code} uses the table {name!r} from outside the data. Name the data's columns "
-                "directly, as in 'y ~ x', or pass arrays to mlereg.Regression(endog, exog)."
-            )
-        elif syntax.bare or (value is None and name not in scope):
-            raise no_such_column(name, frame)
-        elif callable(value) or isinstance(value, ModuleType):
-            factor.functions |= _own_function(name, scope)
-        else:
-            plain = isinstance(value, list | dict | set | np.ndarray | pd.Series | pd.DataFrame)
-            factor.constants[name] = copy.deepcopy(value) if plain else freeze(value)
-    for name in syntax.calls:
-        factor.functions |= _own_function(name, scope)
-        if not (name in factor.functions or name in HELPERS or hasattr(builtins, name)):
-            spelling = f"np.{name}" if hasattr(np, name) else "its definition before the fit"
-            raise DataError(
-                f"There is no function {name!r} for {code}. Write {R_SPELLINGS.get(name, spelling)}."
-            )
-    if not columns:
-        variables = [name for name in syntax.variables if name != "np"]
-        raise no_such_column(variables[0] if variables else code, frame)
-    factor.columns = tuple(columns)
-    return factor
-
-
-def _own_function(name: str, scope: Mapping[str, Any]) -> dict[str, Any]:
-    """Return the caller's function or module of this name, unless a helper does its job."""
-    value = scope.get(name)
-    if not (callable(value) or isinstance(value, ModuleType)) or value is HELPERS.get(name):
-        return {}
-    origin = str(getattr(value, "__module__", "")).split(".")[0]
-    return {} if name in HELPERS and origin in ("patsy", "math") else {name: value}

@@ -3,11 +3,13 @@
 import re
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any
 
 import patsy
 
+from mlereg.derivatives import Array
 from mlereg.design.syntax import parse_expression
-from mlereg.errors import DataError
+from mlereg.errors import DataError, listing
 
 _STRING = re.compile(r"""'[^']*'|"[^"]*\"""")
 _CALL = re.compile(r"[\w.]+\s*(\([^()]*\)|\[[^\[\]]*\])")
@@ -46,6 +48,16 @@ def parse_formula(text: str, argument: str = "formula") -> Formula:
             f"{argument}={text!r} takes no response. Write '~{text.partition('~')[2]}'."
         )
     return formula
+
+
+def parse_hypothesis(hypothesis: Any, names: list[str]) -> tuple[Array, Array]:
+    """Return R and q of ``R @ params == q``, from a string, a matrix or a pair."""
+    try:
+        parsed = patsy.DesignInfo(names).linear_constraint(hypothesis)
+    except (patsy.PatsyError, ValueError) as error:
+        known = f"The coefficients are {listing(names, 20)}."
+        raise DataError(f"The hypothesis cannot be read: {error}\n{known}") from error
+    return parsed.coefs, parsed.constants[:, 0]
 
 
 @lru_cache(maxsize=256)
@@ -122,7 +134,7 @@ def _refuse_misreadings(text: str) -> None:
                 len(re.findall(rf"(?<![\w.]){re.escape(name)}(?![\w.])", right)) == 1
                 for name in removed
             ),
-            "a minus sign removes a term, and this one is not there. For a difference, write I(a - b)",
+            "a minus sign removes a term, and this one is absent. To subtract, write I(a - b)",
         ),
     ]
     for found_problem, remedy in problems:

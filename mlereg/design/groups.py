@@ -49,7 +49,7 @@ def labels_of(
             return way
         if frame is None or len(way) != len(frame):
             raise DataError(
-                f"{argument} has {counted(len(way), 'value')}, but the fit has {counted(len(index))}. "
+                f"{argument} has {counted(len(way), 'value')}, for {counted(len(index))}. "
                 "A column's name is the safest way to give it."
             )
     labels = aligned(way, frame, argument).array if isinstance(way, str | pd.Series) else way

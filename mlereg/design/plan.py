@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from mlereg.design.binding import bind
 from mlereg.design.columns import Table, is_numeric
-from mlereg.design.factors import Factor, bind
+from mlereg.design.factors import Factor
 from mlereg.design.formula import Formula
 from mlereg.design.frames import Reading, read, select_rows
 from mlereg.design.response import CENSOR, TRUNCATE

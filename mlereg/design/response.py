@@ -9,7 +9,7 @@ import numpy as np
 from mlereg.derivatives import Array
 from mlereg.design.helpers import Bounds
 from mlereg.errors import DataError, counted, listing
-from mlereg.families.base import Family
+from mlereg.families.base import REAL, Family
 from mlereg.families.linked import Outcome
 
 CENSOR = ("censor left", "censor right")
@@ -18,24 +18,29 @@ TRUNCATE = ("truncate left", "truncate right")
 
 def limits_of(values: Mapping[str, Any], family: Family) -> Outcome:
     """Gather the limits and variance weights in `values`, each a number or one per row."""
-    pairs: list[Any] = []
-    for keys in (CENSOR, TRUNCATE):
-        if not any(key in values for key in keys):
-            pairs += [None, None]
-            continue
-        left, right = values.get(keys[0], -np.inf), values.get(keys[1], np.inf)
-        if np.any(crossed := left >= right):
-            raise DataError(
-                f"{keys[0].split()[0]}=(left, right) needs left below right, which fails "
-                f"{f'in {counted(np.sum(crossed))}' if np.ndim(crossed) else f'for ({left}, {right})'}."
-            )
-        if keys is TRUNCATE:
-            if family.support.discrete:
-                # Counts lie strictly between the limits; the engine's intervals are (left, right].
-                left, right = np.floor(left), np.ceil(right) - 1
-            left, right = _open_ends(left, right, family)
-        pairs += [left, right]
-    return Outcome(None, None, None, *pairs, values.get("var_weights"))
+    censor, (left, right) = _pair(values, CENSOR), _pair(values, TRUNCATE)
+    if left is not None:
+        if family.support.discrete:
+            # Counts lie strictly between the limits; the engine's intervals are (left, right].
+            left, right = np.floor(left), np.ceil(right) - 1
+        left, right = _open_ends(left, right, family)
+    return Outcome(
+        censor_left=censor[0],
+        censor_right=censor[1],
+        truncate_left=left,
+        truncate_right=right,
+        var_weights=values.get("var_weights"),
+    )
+
+
+def _pair(values: Mapping[str, Any], keys: tuple[str, str]) -> tuple[Any, Any]:
+    if not any(key in values for key in keys):
+        return None, None
+    left, right = values.get(keys[0], -np.inf), values.get(keys[1], np.inf)
+    if np.any(crossed := left >= right):
+        where = f"in {counted(np.sum(crossed))}" if np.ndim(crossed) else f"for ({left}, {right})"
+        raise DataError(f"{keys[0].split()[0]}= needs left below right, which fails {where}.")
+    return left, right
 
 
 def _open_ends(lower: Any, upper: Any, family: Family) -> tuple[Any, Any]:
@@ -92,13 +97,12 @@ def _stand_in(lower: Array, upper: Array) -> Array:
 
 def _check_exact(name: str, y: Array, limits: Outcome, family: Family) -> None:
     support = family.support
-    if support.discrete or np.isfinite([support.lower, support.upper]).any():
-        if not (inside := support.holds(y)).all():
-            problem = f"is outside the {family.name} family's support ({support.description})"
-            remedy = "Choose another family, or leave those rows out with subset="
-            if family.latent_scale:
-                remedy = f"Write a condition, as in I({name} == {y.max():g}) ~ x"
-            _refuse(name, problem, ~inside, y, remedy)
+    if support is not REAL and not (inside := support.holds(y)).all():
+        problem = f"is outside the {family.name} family's support ({support.description})"
+        remedy = "Choose another family, or leave those rows out with subset="
+        if family.latent_scale:
+            remedy = f"Write a condition, as in I({name} == {y.max():g}) ~ x"
+        _refuse(name, problem, ~inside, y, remedy)
     if limits.truncate_left is not None:
         left, right = limits.truncate_left, limits.truncate_right
         outside = (y > right) | (y <= left if support.discrete else y < left)

@@ -141,7 +141,7 @@ def learn(plan: Plan, found: Survey, from_arrays: bool = False) -> Design:
     if not found.count:
         causes = f"Values are missing: {describe_missing(found.missing)}." if found.missing else ""
         raise DataError(
-            f"No rows are left to fit (0 rows). {causes or 'Check the data, subset= and the weights.'}"
+            f"No rows are left to fit (0 rows). {causes or 'Check subset= and the weights.'}"
         )
     _settle_response(plan, found.shapes[RESPONSE])
     plan.response.rowwise = RESPONSE not in found.across_rows

@@ -127,7 +127,7 @@ class Family:
         return self.information([0.0] * len(self.parameters)) is not None
 
     def information(self, u: Predictors) -> Sequence[Any] | None:
-        """Return the lower triangle of a row's expected information; None leaves it to quadrature."""
+        """Return a row's expected information as a lower triangle, if it has a closed form."""
         return None
 
     def units(self, u: Predictors) -> Predictors:

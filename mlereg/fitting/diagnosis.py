@@ -15,6 +15,7 @@ from mlereg.likelihood.block import Block, add_each
 from mlereg.likelihood.objective import Predictor
 from mlereg.likelihood.search import Request, Solution
 from mlereg.likelihood.starts import Starts
+from mlereg.optimize.methods import out_of_iterations
 from mlereg.optimize.optimum import Stop
 
 Flagger = Callable[[Block], Array]
@@ -101,10 +102,7 @@ class _Case:
     def out_of_iterations(self) -> str | None:
         if not self.request.exhausted_by(self.end):
             return None
-        return (
-            f"No maximum was reached within maxiter={self.request.maxiter} iterations. "
-            "Raise maxiter, or leave it out."
-        )
+        return out_of_iterations(self.request.maxiter)
 
     def irregular_density(self) -> str | None:
         flaw = self.solution.flaw or checks.irregularity(self.likelihood, self.end.point)
@@ -137,7 +135,8 @@ class _Case:
             remedy = "Use a simpler scale formula, or more rows"
         return (
             f"The likelihood is unbounded: the {self.family.parameters[1].meaning} shrinks to zero "
-            f"at {rows}, which the location fits exactly, and no interior maximum was found. {remedy}."
+            f"at {rows}, which the location fits exactly, and no interior maximum was found. "
+            f"{remedy}."
         )
 
     def separation(self) -> str | None:
@@ -279,4 +278,4 @@ def _at_edge(predictor: Predictor, point: Array, equation: int, block: Block) ->
     linear = np.broadcast_to(block.predictors(predictor.split(point))[equation], len(block))
     nudge = 1e-5 * np.abs(linear).mean() + 1e-9 * (np.ptp(linear) == 0)
     beside = [predictor.linked.natural_one(equation, linear + way * nudge) for way in (-1, 1)]
-    return np.isnan(beside).any(axis=0)
+    return np.isnan(beside[0]) | np.isnan(beside[1])

@@ -88,7 +88,7 @@ class HandwrittenProblem:
         hessian = np.asarray(self.hess and self.hess(point.copy(), *self.args), float)
         if hessian.size != len(point) ** 2:
             raise DataError(
-                f"hess must return a {len(point)} by {len(point)} matrix, not shape {hessian.shape}."
+                f"hess must return a {len(point)} by {len(point)} matrix, not {hessian.shape}."
             )
         return hessian.reshape(len(point), len(point))
 
@@ -116,7 +116,7 @@ class HandwrittenProblem:
                 self.require_rows()
             if not np.isfinite(value_at(function, point, region)):
                 raise self._error(_not_finite(first, self.names, point), point)
-            free = region.face([], point).directions.any(axis=1)
+            free = region.movable()
             if message := wrong_gradient(function, point, self.names, free, region):
                 raise self._error(message, point)
             found = constrained_maximum(function, point, region, tactics)
@@ -231,7 +231,8 @@ def _not_finite(terms: Array, names: list[Any], point: Array) -> str:
     rows = f" for {counted(len(bad), 'observation')}, at positions {listing(bad[:50], 8)}" * (
         terms.size > 1
     )
+    value = terms.ravel()[bad[0]] if len(bad) else "too large"
     return (
-        f"The log-likelihood is not finite at the start ({where}): it is {terms.ravel()[bad[0]] if len(bad) else 'too large'}{rows}. "
-        "Choose a start at which every observation is possible, and check the data for missing values."
+        f"The log-likelihood is not finite at the start ({where}): it is {value}{rows}. Choose a "
+        "start at which every observation is possible, and check the data for missing values."
     )

@@ -10,6 +10,7 @@ from mlereg.errors import listing
 from mlereg.optimize.constrained import Region, constrained_maximum
 from mlereg.optimize.function import Function
 from mlereg.optimize.kinks import level_directions, reach, widths
+from mlereg.optimize.methods import out_of_iterations
 from mlereg.optimize.numerical import Line, bend_matrix, first_steps, fit_line
 from mlereg.optimize.optimum import Optimum, Stop
 from mlereg.optimize.strategies import Tactics
@@ -28,7 +29,7 @@ def wrong_gradient(
         return None
     inside, wrong = _inside(function, region), []
     value, gradient = inside.value(point), function.gradient(point)
-    for i in np.flatnonzero(free):
+    for i in np.flatnonzero(free).tolist():
         wide = fit_line(inside, point, value, first_steps(point)[i])
         narrow = Line.through(inside, point, value, wide.step / 2)
         slope, claimed = (8 * narrow.slope - wide.slope) / 3, gradient[i] * wide.step[i]
@@ -42,7 +43,10 @@ def wrong_gradient(
             )
     if not wrong:
         return None
-    return f"The supplied gradient does not match loglike: {'; '.join(wrong[:5])}. Correct grad, or leave it out."
+    return (
+        f"The supplied gradient does not match loglike: {'; '.join(wrong[:5])}. "
+        "Correct grad, or leave it out."
+    )
 
 
 def wrong_hessian(function: Function, end: Optimum, names: Sequence[Any]) -> str | None:
@@ -73,7 +77,7 @@ def diagnose(
 ) -> str:
     """Return the message of the `FitError`."""
     if end.stop is Stop.ITERATIONS:
-        return f"No maximum was reached within maxiter={tactics.maxiter} iterations. Raise maxiter, or leave it out."
+        return out_of_iterations(tactics.maxiter)
     plain, point = Function(function.value), end.point
     first = plain.value(start)
     soaring = end.value - first > 1e3 * (abs(first) + 1) or end.value > 1e15
@@ -82,11 +86,14 @@ def diagnose(
     lowest = constrained_maximum(negated, start, region, Tactics(quick=True)).optimum
     if lowest.stop is Stop.CRITICAL and (soaring or -lowest.value > 0):
         return f"The function has no maximum, but it has a minimum of {-lowest.value:.6g}.{sign}"
-    free = region.face([], point).directions.any(axis=1)
+    free = region.movable()
     inside = _inside(plain, region)
     if soaring:
         moved = np.abs(np.log(np.abs(point / np.where(start == 0, 1.0, start)) + 1e-300)) * free
-        return f"The function is unbounded: it reached {end.value:.3g} as {names[moved.argmax()]!r} ran to {point[moved.argmax()]:.3g}.{sign}"
+        return (
+            f"The function is unbounded: it reached {end.value:.3g} as "
+            f"{names[int(moved.argmax())]!r} ran to {point[moved.argmax()]:.3g}.{sign}"
+        )
     sizes = widths(inside, point)
     if (narrow := free & ~((sizes > 1e-12 * np.abs(point)) & (sizes > 1e-30))).any():
         return (
@@ -95,11 +102,15 @@ def diagnose(
         )
     idle = free & _never_falls(inside, point)
     if idle.any():
-        return f"The log-likelihood does not depend on {_named(names, idle)} here, so that is not identified. Fix or drop it, or try another start."
+        return (
+            f"The log-likelihood does not depend on {_named(names, idle)} here, so that is not "
+            "identified. Fix or drop it, or try another start."
+        )
     if (endless := free & np.isinf(sizes)).any():
         return (
-            f"The log-likelihood has no maximum: it keeps rising or levels off as {_named(names, endless)} "
-            f"runs to infinity, as under separation. Bound or drop that parameter, or try another start.{sign}"
+            f"The log-likelihood has no maximum: it keeps rising or levels off as "
+            f"{_named(names, endless)} runs to infinity, as under separation. Bound or drop that "
+            f"parameter, or try another start.{sign}"
         )
     if (ridge := _ridge(inside, point, free)).any():
         return (
@@ -113,7 +124,7 @@ def diagnose(
 
 
 def _named(names: Sequence[Any], mask: Array) -> str:
-    return listing([names[i] for i in np.flatnonzero(mask)], 10)
+    return listing([names[i] for i in np.flatnonzero(mask).tolist()], 10)
 
 
 def _never_falls(function: Function, point: Array) -> Array:

@@ -69,7 +69,9 @@ def _estimate(solution: Solution, request: Request) -> Estimate:
     kind, message = "critical", end.stop.value
     if solution.at_limit is not None:
         loadings = np.abs(predictor.to_raw(solution.at_limit))
-        for position in np.flatnonzero((loadings > 1e-9 * loadings.max(axis=0)).any(axis=1)):
+        for position in np.flatnonzero(
+            (loadings > 1e-9 * loadings.max(axis=0)).any(axis=1)
+        ).tolist():
             status[position] = BOUNDARY
         limit = predictor.linked.family.limit
         kind, message = "bound", f"at the boundary where the family is {limit and limit.model}"

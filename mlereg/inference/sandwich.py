@@ -20,7 +20,7 @@ _MOST_SUMS = 2**21
 
 
 def outer_product(scores: Scores, squared_weights: bool) -> Array:
-    """Sum each row's score times itself. A frequency weight counts once, a sampling weight twice."""
+    """Sum each row's score times itself. Sampling weights enter squared, and frequencies not."""
     return scores.rows.total(partial(_outer_product, scores.at, squared_weights))
 
 

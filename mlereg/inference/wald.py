@@ -11,7 +11,7 @@ from mlereg.derivatives import Array
 from mlereg.errors import DataError, NotApplicableError
 from mlereg.inference.covariance import Covariance
 from mlereg.inference.estimate import Estimate
-from mlereg.likelihood.basis import independent_columns
+from mlereg.likelihood.basis import independent_columns, upper_triangle
 
 
 def critical_value(alpha: float, df: float | None) -> float:
@@ -66,7 +66,7 @@ def joint_statistic(
         )
     along, gap = (rows @ covariance.axes).T, rows @ estimate.params - values
     padded = np.vstack([along, np.zeros((len(rows), len(rows)))])
-    kept, triangle, aliases = independent_columns(np.linalg.qr(padded, mode="r"))
+    kept, triangle, aliases = independent_columns(upper_triangle(padded))
     sizes = np.abs(gap[kept]) @ np.abs(aliases) + np.abs(np.delete(values, kept))
     if not len(kept) or (np.abs(gap[kept] @ aliases - np.delete(gap, kept)) > 1e-8 * sizes).any():
         raise NotApplicableError(

@@ -58,7 +58,7 @@ class Basis:
         """Return a basis for all columns but the first."""
         if self.triangle is None or self.width == 1:
             return Basis(self.width - 1)
-        return Basis(self.width - 1, np.linalg.qr(self.triangle[:, 1:], mode="r"))
+        return Basis(self.width - 1, upper_triangle(self.triangle[:, 1:]))
 
     def to_working(self, coefficients: Array) -> Array:
         return coefficients if self.triangle is None else self.triangle @ coefficients
@@ -67,6 +67,11 @@ class Basis:
         if self.triangle is None:
             return coefficients
         return linalg.solve_triangular(self.triangle, coefficients, check_finite=False)
+
+
+def upper_triangle(matrix: Array) -> Array:
+    """Return R of the QR decomposition."""
+    return np.asarray(np.linalg.qr(matrix, mode="r"))
 
 
 def _solve(triangle: Array, columns: Array) -> Array:
@@ -152,7 +157,7 @@ def triangular_factor(rows: Summable, select: Callable[[Block], tuple[Matrix, An
     """Return R from the QR decomposition of a weighted matrix, a block at a time."""
 
     def stack(upper: Array, lower: Array) -> Array:
-        return np.linalg.qr(np.vstack([upper, lower]), mode="r")
+        return upper_triangle(np.vstack([upper, lower]))
 
     def factor(block: Block) -> Array:
         matrix, weights = select(block)
@@ -181,7 +186,7 @@ def independent_columns(whole: Array) -> tuple[Array, Array, Array]:
     """From a square R, return the kept positions, their own R, and the others in their terms."""
     norms = np.linalg.norm(whole, axis=0)
     kept = np.flatnonzero(norms > 0)
-    triangle, checked = np.linalg.qr(whole[:, kept], mode="r"), 0
+    triangle, checked = upper_triangle(whole[:, kept]), 0
     while checked < len(kept):
         head = triangle[:checked, :checked]
         weights = linalg.solve_triangular(head, triangle[:checked, checked], check_finite=False)
@@ -193,7 +198,7 @@ def independent_columns(whole: Array) -> tuple[Array, Array, Array]:
         if len(kept):
             triangle = linalg.qr_delete(np.eye(len(triangle)), triangle, checked, which="col")[1]
     dropped = np.setdiff1d(np.arange(len(whole)), kept)
-    both = np.linalg.qr(whole[:, np.concatenate([kept, dropped])], mode="r")[: len(kept)]
+    both = upper_triangle(whole[:, np.concatenate([kept, dropped])])[: len(kept)]
     triangle = both[:, : len(kept)]
     aliases = linalg.solve_triangular(triangle, both[:, len(kept) :])
     # Weights that are mere rounding would blur the test of whether new rows are estimable.

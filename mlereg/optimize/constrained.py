@@ -7,6 +7,7 @@ when the function rises inwards.
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy import optimize
@@ -20,7 +21,7 @@ from mlereg.optimize.subspace import Subspace
 
 @dataclass(frozen=True)
 class Region:
-    """The points within bounds for which ``rows @ x <= limits`` and ``equal_rows @ x == equal_to``."""
+    """The points within bounds with ``rows @ x <= limits`` and ``equal_rows @ x == equal_to``."""
 
     lower: Array
     upper: Array
@@ -51,8 +52,12 @@ class Region:
                 space.origin[row != 0], space.directions[row != 0] = value / row.sum(), 0.0
         return space
 
+    def movable(self) -> Array:
+        """Flag the parameters that the equalities leave free to move."""
+        return np.asarray(self.face([], np.zeros(len(self.lower))).directions.any(axis=1))
+
     def slack(self, point: Array) -> Array:
-        """Return each inequality's room to spare; within rounding of a general one counts as none."""
+        """Return each inequality's room to spare. Mere rounding counts as none."""
         rows, limits = self.inequalities()
         slack = limits - rows @ point
         rounding = 1e-14 * (np.abs(rows) @ np.abs(point)) * (np.count_nonzero(rows, axis=1) > 1)
@@ -125,7 +130,7 @@ class _Search:
         ]
         start = face.origin[own]
         space = Subspace(face.origin - face.directions @ start, face.directions)
-        best = [face.origin, self.value(face.origin)]
+        best: list[Any] = [face.origin, self.value(face.origin)]
 
         def guarded(trial: Array) -> float:
             room = self.region.slack(trial)[free]
@@ -223,7 +228,7 @@ class _Search:
 def constrained_maximum(
     function: Function, start: Array, region: Region, tactics: Tactics
 ) -> Constrained:
-    """Maximise from a feasible start, and compare the maximum with each finite end of the region."""
+    """Maximise from a feasible start, and compare the maximum with the region's ends."""
     search = _Search(function, region, tactics)
     best = search.climb(start, tactics)
     for _ in range(0 if tactics.quick else len(search.rows)):

@@ -10,9 +10,9 @@ from mlereg.optimize.subspace import Subspace
 
 
 def reach(function: Function, point: Array, step: Array) -> float:
-    """Return the multiple of `step` at which the function has fallen by a half; inf if it never does.
+    """Return the multiple of `step` at which the function has fallen by a half.
 
-    A side on which the domain ends at once gives 0.
+    That is infinite if it never does, and 0 if its domain ends at once.
     """
     floor, inner, outer = function.value(point) - 0.5, 0.0, 1.0
     while function.value(point + outer * step) > floor:
@@ -169,7 +169,7 @@ def _has_kink(function: Function, count: int) -> bool:
 
 
 def level_directions(function: Function, count: int) -> Array:
-    """Return, as rows, directions in which no gradient around the origin points: those of a ridge."""
+    """Return a ridge's directions as rows: those in which no gradient near the origin points."""
     gradients = _gradients(function, np.zeros(count), 0.5, 8 * count, np.random.default_rng(0))
     if not np.isfinite(gradients).all():
         return np.zeros((0, count))

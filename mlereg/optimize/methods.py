@@ -67,7 +67,7 @@ def approach(
 
     with np.errstate(all="ignore"):
         if method == BFGS:
-            options = {"maxiter": settings.maxiter, "gtol": 1e-3}
+            options: dict[str, object] = {"maxiter": settings.maxiter, "gtol": 1e-3}
             found = optimize.minimize(loss, origin, jac=slope, method="BFGS", options=options)
         else:
             simplex = np.vstack([origin, np.eye(len(origin))])
@@ -84,6 +84,10 @@ def checked_maxiter(maxiter: int | None) -> int | None:
     if maxiter is not None and not (isinstance(maxiter, Real) and maxiter >= 0):
         raise DataError(f"maxiter must be a whole number from 0 up, not {maxiter!r}.")
     return maxiter and int(maxiter)
+
+
+def out_of_iterations(maxiter: int | None) -> str:
+    return f"No maximum was reached within maxiter={maxiter} iterations. Raise it, or leave it out."
 
 
 def print_iteration(iteration: int, value: float, decrement: float) -> None:

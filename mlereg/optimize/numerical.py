@@ -30,7 +30,7 @@ class Line(NamedTuple):
 
 
 def target_bend(value: float) -> float:
-    """Return the second difference to aim for: far above rounding, far below the function's size."""
+    """Return the second difference to aim for: far above rounding, far below the value."""
     return 1e-7 * (abs(value) + 10)
 
 
@@ -157,7 +157,7 @@ class Differences:
         return Derivatives(self._value, scores.sum(axis=1), -scores @ scores.T)
 
     def _align(self, hessian: Array, value: float) -> None:
-        """Turn the steps along the Hessian's axes, where differences lose no digits to correlation."""
+        """Turn the steps along the Hessian's axes, where correlation costs no digits."""
         units = np.sqrt(np.abs(hessian.diagonal()))
         if not (np.isfinite(hessian).all() and units.all()):
             self.steps = np.diag(np.abs(self.steps).max(axis=1))

@@ -1,4 +1,4 @@
-"""Maximise a `Function` without constraints: try each strategy until one ends at a checked maximum."""
+"""Maximise a `Function` without constraints, by each strategy until one passes the check."""
 
 import itertools
 from collections.abc import Callable, Iterator

@@ -54,7 +54,7 @@ def prepare_partitions(plan_for: Callable[[pd.DataFrame], Plan], data: Any) -> S
     for code in found.across_rows:
         raise DataError(
             f"{factors[code].code} depends on the other rows, so it cannot be computed partition "
-            "by partition. Write center(x) or standardize(x), or compute the column with Dask first."
+            "by partition. Write center(x) or standardize(x), or compute the column first."
         )
     design = learn(plan, found)
     return finish(design, found, Partitions(data, columns, parts, Builder(plan, design)))
@@ -91,7 +91,8 @@ def _with_probe(plan: Plan, found: Survey, probe: pd.DataFrame) -> Survey:
 
 def _lessons(plan: Plan, pending: dict[str, Factor], frame: pd.DataFrame) -> Lessons | None:
     """Summarise the argument of each factor's innermost transform that has yet to learn."""
-    table, lessons = plan.read(frame).table, {}
+    table = plan.read(frame).table
+    lessons: Lessons = {}
     frequencies = table_arguments(table).get("freq_weights")
 
     def note(code: str, factor: Factor, site: int, transform: Any, args: Any, kwargs: Any) -> None:

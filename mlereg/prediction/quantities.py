@@ -76,7 +76,7 @@ class Quantity:
             return "quantity" if name == "<lambda>" else name
         if self.which == "quantile":
             return f"{self.argument:g} quantile"
-        return f"{self.which} at {self.argument}" if np.isscalar(self.argument) else self.which
+        return f"{self.which} at {self.argument!s}" if np.isscalar(self.argument) else self.which
 
     def on(self, rows: Any) -> "Quantity":
         return replace(self, argument=take(self.argument, rows))

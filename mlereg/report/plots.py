@@ -234,7 +234,8 @@ def _worm(ax: Any, residuals: Array, weights: Array, size: float) -> None:
     shares = (weights[order].cumsum() - weights[order] / 2) / weights.sum()
     if len(order) > 1000:
         # Evenly spaced on the normal scale, so that the tails keep their every point.
-        wanted = special.ndtr(np.linspace(*special.ndtri(shares[[0, -1]]), 1000))
+        low, high = special.ndtri(shares[[0, -1]])
+        wanted = special.ndtr(np.linspace(low, high, 1000))
         chosen = np.unique(np.minimum(np.searchsorted(shares, wanted), len(order) - 1))
         order, shares = order[chosen], shares[chosen]
     expected = special.ndtri(shares)

@@ -1,6 +1,6 @@
 """Results that regressions and hand-written likelihoods share: coefficients and their intervals."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, Self
 
@@ -10,19 +10,17 @@ from statsmodels.base.model import GenericLikelihoodModelResults
 from statsmodels.base.wrapper import ResultsWrapper
 
 from mlereg.derivatives import Array
-from mlereg.errors import DataError, FitError, NotApplicableError, warn
+from mlereg.errors import DataError, NotApplicableError, warn
 from mlereg.inference import wald
-from mlereg.inference.bootstrap import Bootstrap, Replicator, resampler, run_bootstrap
 from mlereg.inference.covariance import SANDWICHES, Choice, Covariance, covariance
-from mlereg.inference.estimate import FIXED, Convergence, Estimate, Problem
-from mlereg.inference.profile import Profile
-from mlereg.inference.sandwich import Clusters
+from mlereg.inference.estimate import Convergence, Estimate, Problem
 from mlereg.names import position_of
 from mlereg.results.hypotheses import Hypotheses
+from mlereg.results.intervals import Intervals
 from mlereg.results.stored import Stored
 
 
-class Results(Stored, Hypotheses, GenericLikelihoodModelResults, ResultsWrapper):
+class Results(Stored, Hypotheses, Intervals, GenericLikelihoodModelResults, ResultsWrapper):
     """A checked maximum with its inference.
 
     Everything is labelled already. `ResultsWrapper` is a base class only because
@@ -242,159 +240,6 @@ class Results(Stored, Hypotheses, GenericLikelihoodModelResults, ResultsWrapper)
         """The rows' scores at the estimate."""
         return self.model.score_obs(self._estimate.params)
 
-    def conf_int(self, alpha: float = 0.05, cols: Any = None, method: str = "wald") -> pd.DataFrame:
-        """Return confidence intervals, in the columns 0 and 1.
-
-        Parameters
-        ----------
-        alpha : float, default 0.05
-            One minus the level.
-        cols : list of str or int, optional
-            The coefficients wanted; by default, all.
-        method : {"wald", "profile"}
-            A profile interval holds the values that a likelihood-ratio test accepts.
-        """
-        wanted = range(len(self._index)) if cols is None else np.atleast_1d(np.array(cols, object))
-        positions = [self._position(each) for each in wanted]
-        if method == "wald":
-            margin = wald.critical_value(alpha, self._df) * self._errors
-            ends = (self._estimate.params + [[-1], [1]] * margin).T[positions]
-        elif method == "profile":
-            ends = np.array([self._profile_interval(position, alpha) for position in positions])
-        else:
-            raise DataError(f"method must be 'wald' or 'profile', not {method!r}.")
-        return pd.DataFrame(ends, self._index[positions])
-
-    def _profiler(self, position: int) -> Profile:
-        self._require_likelihood("A profile")
-        if self._estimate.reml and position < self.model.nparams - self.model.k_extra:
-            raise NotApplicableError(
-                "REML's likelihood says nothing about location coefficients. Use Wald "
-                "intervals for them, or fit with reml=False."
-            )
-        return Profile(self._problem, self._estimate, position, self._index[position])
-
-    def _profile_interval(self, position: int, alpha: float) -> list[float]:
-        if self._estimate.status[position] == FIXED:
-            return [self._estimate.params[position]] * 2
-        profile, target = self._profiler(position), wald.critical_value(alpha, None)
-        try:
-            ends = [profile.end(way, target) for way in (-1, 1)]
-        except FitError as error:
-            raise FitError(str(error), self._series(error.params)) from None
-        if np.isnan(ends).any():
-            warn(
-                f"The profile of {profile.name} breaks off inside its interval, so that end is NaN."
-            )
-        return ends
-
-    def profile(self, name: str, values: Sequence[float] | None = None) -> pd.DataFrame:
-        """Maximise over the other coefficients at each value of one.
-
-        Parameters
-        ----------
-        name : str
-        values : sequence of float, optional
-            By default, 41 values that span the 99.9% interval.
-
-        Returns
-        -------
-        pandas.DataFrame
-            ``value``, ``llf``, and ``z``, the signed root of the likelihood-ratio statistic.
-        """
-        position = self._position(name)
-        if self._estimate.status[position] == FIXED:
-            raise NotApplicableError(f"{name} was fixed, so it has no profile.")
-        profile = self._profiler(position)
-        grid = (
-            profile.grid(wald.critical_value(0.001, None), 20)
-            if values is None
-            else np.array(values, float)
-        )
-        llf = np.empty(len(grid))
-        for i in np.argsort(np.abs(grid - profile.centre)):
-            llf[i] = profile.llf(grid[i])
-        z = np.sign(grid - profile.centre) * np.sqrt(2 * np.maximum(self.llf - llf, 0.0))
-        return pd.DataFrame({"value": grid, "llf": llf, "z": z})
-
-    def delta(self, function: Callable[[pd.Series], Any], alpha: float = 0.05) -> pd.DataFrame:
-        """Apply the delta method to a smooth function of the coefficients.
-
-        Parameters
-        ----------
-        function : callable
-            Takes a Series like `params`; returns a number, a sequence, a Series or a dict.
-        alpha : float, default 0.05
-
-        Returns
-        -------
-        pandas.DataFrame
-            One row per value: ``estimate``, ``se``, ``statistic``, ``pvalue``,
-            ``ci_lower`` and ``ci_upper``.
-        """
-
-        def values(params: Array) -> Array:
-            result = function(self._series(params))
-            return np.ravel(
-                np.asarray(list(result.values()) if isinstance(result, Mapping) else result, float)
-            )
-
-        labelled, estimate = function(self.params.copy()), values(self._estimate.params)
-        index = (
-            list(labelled.keys())
-            if isinstance(labelled, Mapping | pd.Series)
-            else range(len(estimate))
-        )
-        se = wald.delta_errors(values, self._estimate, self._covariance)
-        return wald.estimate_table(estimate, se, index, alpha, self._df)
-
-    def bootstrap(
-        self, nrep: int = 200, kind: str = "pairs", seed: Any = None, groups: Any = None
-    ) -> Bootstrap:
-        """Refit on resamples, starting each from this fit.
-
-        Parameters
-        ----------
-        nrep : int, default 200
-        kind : {"pairs", "cluster", "parametric"}
-            Resample rows, resample whole clusters, or draw responses from the fit.
-        seed : int or numpy.random.Generator, optional
-        groups : str or array_like, optional
-            The clusters; by default, those of ``cov_type="cluster"``.
-
-        Returns
-        -------
-        Bootstrap
-            With ``bse``, ``conf_int()``, ``replicates`` and ``failed``.
-        """
-        if kind not in ("pairs", "cluster", "parametric"):
-            raise DataError(f"kind must be 'pairs', 'cluster' or 'parametric', not {kind!r}.")
-        if groups is not None and kind != "cluster":
-            raise DataError("groups= goes with kind='cluster'.")
-        clusters = None
-        if kind == "cluster":
-            clusters = (
-                self._choice and self._choice.clusters
-                if groups is None
-                else self.model._clusters(groups)
-            )
-            if clusters is None:
-                raise DataError(
-                    "The cluster bootstrap needs groups=, or a fit with cov_type='cluster'."
-                )
-        if kind == "parametric":
-            replicate = self._simulator()
-        else:
-            replicate = resampler(
-                self._problem, self._estimate, clusters if isinstance(clusters, Clusters) else None
-            )
-        return run_bootstrap(replicate, self.params, nrep, kind, seed)
-
-    def _simulator(self) -> Replicator:
-        raise NotApplicableError(
-            "A hand-written likelihood cannot draw responses. Use kind='pairs' or kind='cluster'."
-        )
-
     def _require_likelihood(self, what: str) -> None:
         """Refuse, or warn of, inference that trusts the likelihood's shape."""
         if self.model.weighting == "prob_weights":
@@ -431,35 +276,6 @@ class Results(Stored, Hypotheses, GenericLikelihoodModelResults, ResultsWrapper)
             for caption, span in self._sections()
         }
         return plots.coefficients({k: v for k, v in panels.items() if len(v)}, alpha, fig)
-
-    def plot_profile(self, name: str, alpha: float = 0.05, ax: Any = None) -> Any:
-        """Plot a coefficient's profile log-likelihood beside the quadratic that Wald theory assumes.
-
-        Parameters
-        ----------
-        name : str
-        alpha : float, default 0.05
-        ax : matplotlib.axes.Axes, optional
-
-        Returns
-        -------
-        matplotlib.figure.Figure
-        """
-        from mlereg.report import plots
-
-        position = self._position(name)
-        se = np.sqrt(self.normalized_cov_params.iloc[position, position])
-        ends = self._profile_interval(position, alpha)
-        return plots.profile(
-            self.profile(name),
-            self._index[position],
-            self.params.iloc[position],
-            se,
-            self.llf,
-            ends,
-            alpha,
-            ax,
-        )
 
     def _sections(self) -> list[tuple[str, slice]]:
         """Return a caption and the positions of each group of coefficients."""
@@ -515,7 +331,7 @@ class Results(Stored, Hypotheses, GenericLikelihoodModelResults, ResultsWrapper)
         return Summary(title or heading, facts, blocks, notes)
 
     def __repr__(self) -> str:
-        return f"<{type(self).__name__}: {len(self._index)} coefficients, llf {self.llf:.6g}; see .summary()>"
+        return f"<{type(self).__name__} with llf {self.llf:.6g}; print its summary()>"
 
     def get_nlfun(self, fun: Any) -> None:
         """Refuse; see `delta`."""

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import patsy
 from statsmodels.stats.contrast import ContrastResults, WaldTestResults
 
 from mlereg.derivatives import Array
+from mlereg.design.formula import parse_hypothesis
 from mlereg.errors import DataError, FitError, NotApplicableError
 from mlereg.inference import wald
 from mlereg.inference.covariance import SANDWICHES, Choice, Covariance
@@ -32,14 +32,7 @@ class Hypotheses:
         raise NotImplementedError
 
     def _constraints(self, hypothesis: Any) -> tuple[Array, Array]:
-        names = [str(name) for name in self.model.exog_names]
-        try:
-            parsed = patsy.DesignInfo(names).linear_constraint(hypothesis)
-        except (patsy.PatsyError, ValueError) as error:
-            raise DataError(
-                f"The hypothesis cannot be read: {error}\nThe coefficients are {names}."
-            ) from error
-        return parsed.coefs, parsed.constants[:, 0]
+        return parse_hypothesis(hypothesis, [str(name) for name in self.model.exog_names])
 
     def _covariance_or(self, cov_p: Any) -> Covariance:
         if cov_p is None:

@@ -1,24 +1,21 @@
 """The results of a regression."""
 
-from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import linalg
 
 from mlereg.errors import NotApplicableError
 from mlereg.families import EQUATIONS
 from mlereg.fitting.regression import RegressionProblem
 from mlereg.inference.bootstrap import Replicator
-from mlereg.inference.covariance import SANDWICHES, Choice
 from mlereg.inference.estimate import FIXED
 from mlereg.inference.nesting import embed, same_restricted_likelihood
-from mlereg.inference.score import ChiSquared, studentized_statistic
-from mlereg.likelihood.basis import spans_constant
+from mlereg.inference.score import ChiSquared
 from mlereg.report import wording
 from mlereg.results.base import Results
+from mlereg.results.heteroskedasticity import heteroskedasticity_tests
 from mlereg.results.pictures import Pictures
 from mlereg.results.predictions import Predictions
 
@@ -61,7 +58,7 @@ class RegressionResults(Pictures, Predictions, Results):
 
     @property
     def df_resid_inference(self) -> float:
-        """Observations less location coefficients, as in lm; the degrees of freedom of ``use_t``."""
+        """The degrees of freedom of ``use_t``: observations less location coefficients."""
         return self.nobs - self._location_df
 
     @property
@@ -112,7 +109,6 @@ class RegressionResults(Pictures, Predictions, Results):
 
     def _constant_in(self, equations: Any, reml: bool = False) -> "RegressionResults":
         """Fit the model with only an intercept, and any offset, in some equations."""
-        self.model._likelihood  # noqa: B018 (refuses if the rows are gone)
         model = self.model._like(self.model._sample.with_constant(equations))
         emptied = {i for e in equations for i in range(len(self._index))[self._fitted.spans[e]]}
         fixed = {
@@ -157,7 +153,7 @@ class RegressionResults(Pictures, Predictions, Results):
             raise NotApplicableError("REML and ML likelihoods cannot be compared. Fit both alike.")
         if self.model.family.support.discrete != other.model.family.support.discrete:
             raise NotApplicableError(
-                "One likelihood is a probability and the other a density, so they cannot be compared."
+                "One likelihood is a probability and the other a density; they cannot be compared."
             )
         small, large = sorted([other, self], key=lambda fit: fit.df_modelwc)
         width = max(len(self._index), len(other._index))
@@ -174,13 +170,14 @@ class RegressionResults(Pictures, Predictions, Results):
         bases = [fit._problem.likelihood.predictor.bases[0] for fit in (small, large)]
         if self.reml and not same_restricted_likelihood(inner.sketch, outer.sketch, bases):
             raise NotApplicableError(
-                "REML fits with different location designs cannot be compared. Fit both with reml=False."
+                "REML fits with different location designs cannot be compared. Use reml=False."
             )
         placed = embed(inner, outer) if small.df_modelwc < large.df_modelwc else None
         return None if placed is None else (large, small, placed)
 
     def _score_test(self, restricted: Any, placed: Any) -> ChiSquared:
-        return self._problem.score_test_at(*placed, self._estimate.fixed, self._score_choice())
+        point, null = placed
+        return self._problem.score_test_at(point, null, self._estimate.fixed, self._score_choice())
 
     def test_heteroskedasticity(self) -> pd.DataFrame:
         """Test that the scale is constant.
@@ -193,52 +190,7 @@ class RegressionResults(Pictures, Predictions, Results):
             ``prob_weights``. "Wald" uses this fit's covariance. "Robust score"
             (Koenker's, for the normal family) holds under any kurtosis.
         """
-        model, fixed = self.model, self._estimate.fixed
-        span = self._fitted.spans[1] if len(self._fitted.spans) > 1 else slice(0, 0)
-        constant = not model.family.latent_scale
-        varies = span.stop - span.start > constant and not any(
-            span.start <= i < span.stop for i in fixed
-        )
-        if not varies or (constant and not spans_constant(model._likelihood, 1)):
-            raise NotApplicableError(
-                "The test needs a scale formula with an intercept and free regressors, as in "
-                "scale='~ educate'."
-            )
-        null = self._constant_in([1])
-        problem = replace(self._problem, reml=False)
-        width = len(self._index)
-        point, directions = embed(
-            null._problem.span(null._estimate, width), problem.span(self._estimate, width)
-        ) or (None, None)
-        test = partial(problem.score_test_at, point, directions, fixed)
-        choice = self._score_choice() if self.cov_type in SANDWICHES else None
-        dependent = self.cov_type in ("cluster", "HAC") or model.weighting == "prob_weights"
-        plain = model.family.name == "normal" and not (
-            model._design.limited or model._design.response.gives_bounds
-        )
-        df = self.df_modelwc - null.df_modelwc
-        wald = self.wald_test(self._scale_slopes(span, directions), use_f=False)
-        tests = {
-            "LR": self._likelihood_ratio(self, self._constant_in([1], True) if self.reml else null),
-            "Wald": ChiSquared.of(wald.statistic, df),
-            "Score": test(None),
-            "Robust score": studentized_statistic(problem.likelihood, point, df)
-            if plain and not dependent
-            else test(choice or Choice("HC0")),
-        }
-        if model.weighting == "prob_weights":
-            tests["LR"] = tests["Score"] = ChiSquared(np.nan, np.nan, df)
-        return pd.DataFrame(list(tests.values()), list(tests))[["statistic", "df", "pvalue"]]
-
-    def _scale_slopes(self, span: slice, constant: Any) -> Any:
-        """Return constraints that leave the scale only its `constant` working directions."""
-        identity = np.eye(len(self._index))[span]
-        if self.model.family.latent_scale:
-            return identity
-        if self._index[span.start] == "scale_Intercept":
-            return identity[1:]
-        level = self._problem.likelihood.predictor.to_raw(constant)[span]
-        return linalg.null_space(level.T, rcond=1e-8).T @ identity
+        return heteroskedasticity_tests(self)
 
     def _sections(self) -> list[tuple[str, slice]]:
         captions = wording.equation_captions(self.model._linked, self.model.endog_names)

@@ -1,0 +1,147 @@
+"""Average an effect over rows, rebuilding only the columns that it changes."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from mlereg.derivatives import Array, Derivatives
+from mlereg.design.columns import Column, Table
+from mlereg.design.equations import build_matrices
+from mlereg.design.factors import Factor
+from mlereg.design.new_rows import Needs, NewRows, build, require_rowwise
+from mlereg.errors import DataError
+from mlereg.likelihood.block import Block
+from mlereg.likelihood.matrix import Matrix
+from mlereg.prediction.fitted import Fitted
+from mlereg.prediction.quantities import Quantity
+
+
+class Terms:
+    """The columns and offsets that involve some factors, so that only they are rebuilt."""
+
+    def __init__(self, fitted: Fitted, codes: Collection[str]) -> None:
+        self.fitted, self.equations, self.kept, self.positions = fitted, [], [], []
+        for equation, span in zip(fitted.design.equations, fitted.spans, strict=True):
+            chosen = [bool(set(piece.factors) & set(codes)) for piece in equation.pieces]
+            columns = np.flatnonzero(np.repeat(chosen, [piece.width for piece in equation.pieces]))
+            pieces = tuple(p for p, wanted in zip(equation.pieces, chosen, strict=True) if wanted)
+            offsets = tuple(code for code in equation.offsets if code in codes)
+            self.equations.append(replace(equation, pieces=pieces, offsets=offsets))
+            self.kept.append(np.flatnonzero(np.isin(columns, equation.kept)))
+            self.positions.append(span.start + np.flatnonzero(np.isin(equation.kept, columns)))
+        self.codes = list(dict.fromkeys(code for each in self.equations for code in each.codes))
+
+    def block(self, values: Mapping[str, Array], like: Block) -> Block:
+        built = build_matrices(self.equations, values, len(like))
+        matrices = tuple(map(Matrix.select, built, self.kept))
+        offsets = tuple(equation.offset(values) for equation in self.equations)
+        return Block(like.outcome, matrices, offsets, like.weights)
+
+    def predictors(self, block: Block) -> list[Any]:
+        return block.predictors([self.fitted.params[positions] for positions in self.positions])
+
+    def gradient(self, block: Block, weights: Array) -> Array:
+        total = np.zeros(len(self.fitted.params))
+        for positions, matrix, row in zip(self.positions, block.matrices, weights, strict=True):
+            total[positions] = matrix.sums(row)
+        return total
+
+
+class Chunk:
+    """Some rows, over which effects are summed; with `collapse`, their mean row."""
+
+    def __init__(
+        self, fitted: Fitted, quantity: Quantity, table: Table, block: Block, collapse: bool
+    ) -> None:
+        self.fitted, self.design, self.quantity = fitted, fitted.design, quantity
+        self.table, self.rows, self.collapse = table, block, collapse
+        self.block = self._reduced(block)
+        self.predictors = fitted.predictors(self.block)
+        self._values: dict[str, Array] = {}
+
+    def _reduced(self, block: Block) -> Block:
+        if not self.collapse:
+            return block
+        total = block.row_weights.sum()
+        shares = block.row_weights / total
+        return Block(
+            block.outcome.take(slice(0, 1)),
+            tuple(Matrix(matrix.sums(shares)[:, None]) for matrix in block.matrices),
+            tuple(
+                None if offset is None else np.array([offset @ shares]) for offset in block.offsets
+            ),
+            np.array([total]),
+        )
+
+    def values(self, codes: Collection[str]) -> dict[str, Array]:
+        self._values |= self.design.values(self.table, [c for c in codes if c not in self._values])
+        return self._values
+
+    @cached_property
+    def here(self) -> Derivatives:
+        return self.block.weigh(
+            self.fitted.derivatives(self.quantity, self.predictors, self.block, 2)
+        )
+
+    def slope(self, terms: Terms, key: str, derivative: Array) -> Array:
+        """Sum the effect that passes through one factor, whose own derivative is given."""
+        change = self._reduced(terms.block(self.values(terms.codes) | {key: derivative}, self.rows))
+        moves, slopes, bends = terms.predictors(change), self.here.gradient, self.here.hessian
+        effect = sum((slope * move).sum() for slope, move in zip(slopes, moves, strict=True))
+        bent = sum(bend * move for bend, move in zip(bends, moves, strict=True))
+        return np.append(
+            effect, self.fitted.gradient(self.block, bent) + terms.gradient(change, slopes)
+        )
+
+    def level(self, terms: Terms, changed: Collection[str], columns: dict[str, Column]) -> Array:
+        """Sum the quantity with some variables set to other values."""
+        values, table = self.values(terms.codes), self.table.assign(columns)
+        old = self._reduced(terms.block(values, self.rows))
+        new = self._reduced(terms.block(values | self.design.values(table, changed), self.rows))
+        parts = zip(self.predictors, terms.predictors(old), terms.predictors(new), strict=True)
+        predictors = [whole - before + after for whole, before, after in parts]
+        value, slopes = self.block.weigh(
+            self.fitted.derivatives(self.quantity, predictors, self.block, 1)
+        ).parts
+        gradient = self.fitted.gradient(self.block, slopes)
+        gradient += terms.gradient(new, slopes) - terms.gradient(old, slopes)
+        return np.append(value.sum(), gradient) * self.determined(table)
+
+    def determined(self, table: Table) -> float:
+        """Return 1, or NaN if the changed rows need a column that was left out as collinear."""
+        if not self.design.omitted:
+            return 1.0
+        return (
+            1.0 if build(self.design, table, Needs(self.design.every_equation))[1].all() else np.nan
+        )
+
+
+# From a chunk and its place among all rows, to the sum of an effect and of its gradient.
+Summand = Callable[[Chunk, slice], Any]
+
+
+def users_of(fitted: Fitted, keys: Collection[str]) -> dict[str, Factor]:
+    """Return the factors that read any of these variables."""
+    factors = {code: f for code, f in fitted.design.factors.items() if set(f.columns) & set(keys)}
+    require_rowwise(factors.values())
+    return factors
+
+
+def average(
+    fitted: Fitted, quantity: Quantity, rows: NewRows, collapse: bool, summands: Sequence[Summand]
+) -> Array:
+    """Average each function of a chunk and its span over the rows."""
+    if not len(rows.block):
+        raise DataError("There are no complete rows to average over.")
+    total = np.zeros((len(summands), len(fitted.params) + 1))
+    with np.errstate(all="ignore"):
+        for span in [slice(None)] if collapse else fitted.chunks(len(rows.block)):
+            chunk = Chunk(
+                fitted, quantity.on(span), rows.table.take(span), rows.block.take(span), collapse
+            )
+            for i, summand in enumerate(summands):
+                total[i] += summand(chunk, span)
+    return total / rows.block.row_weights.sum()

@@ -1,0 +1,70 @@
+"""The derivative of a quantity in one numeric variable, through every term that uses it."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from mlereg.derivatives import Array
+from mlereg.design.columns import Table
+from mlereg.design.factors import Factor
+from mlereg.errors import DataError
+from mlereg.prediction.averaging import Chunk, Terms, users_of
+from mlereg.prediction.fitted import Fitted
+from mlereg.prediction.variables import Variable
+
+
+class Slope:
+    """A `Summand`. `seen` holds the variable's fitted values, which set the step."""
+
+    def __init__(self, fitted: Fitted, variable: Variable, seen: Array) -> None:
+        self.keys, self.factors = variable.keys, users_of(fitted, variable.keys)
+        self.terms = {code: Terms(fitted, [code]) for code in self.factors}
+        self.seen = seen
+
+    @cached_property
+    def _range(self) -> tuple[float, float, float]:
+        return self.seen.min(), self.seen.max(), self.seen.std() or 1.0
+
+    def __call__(self, chunk: Chunk, span: slice) -> Any:
+        if any(factor.levels is not None for factor in self.factors.values()):
+            return np.nan  # a step, such as I(x > 0)
+        total = sum(
+            chunk.slope(self.terms[code], code, self._derivative(chunk, code))
+            for code in self.factors
+        )
+        if not chunk.design.omitted:
+            return total
+        halfway = (chunk.table.columns[self.keys[0]] + self._range[0] + self._range[2] / 3) / 2
+        return total * chunk.determined(self._moved(chunk.table, halfway))
+
+    def _moved(self, table: Table, values: Array) -> Table:
+        return table.assign(dict.fromkeys(self.keys, values))
+
+    def _derivative(self, chunk: Chunk, code: str) -> Array:
+        """Differentiate one factor; NaN if it moves in jumps."""
+        factor, x = self.factors[code], chunk.table.columns[self.keys[0]]
+        if factor.bare:
+            return np.ones(len(x))
+        low, _, sd = self._range
+        # A positive variable may be logged, which calls for a step relative to its size.
+        step = 1e-5 * (np.minimum(np.abs(x), sd) if low > 0 else sd)
+        fine, coarse = (self._difference(factor, chunk.table, times * step) for times in (1, 2))
+        values = chunk.values([code])[code]
+        rounding = 1e-6 * np.abs(values).sum() / sd
+        on_a_jump = np.abs(fine - coarse).sum() > 0.01 * np.abs(fine).sum() + rounding
+        between_jumps = not fine.any() and np.ptp(values, axis=0).any()
+        return fine * np.nan if on_a_jump or between_jumps else fine
+
+    def _difference(self, factor: Factor, table: Table, step: Any) -> Array:
+        def across(low: Array, high: Array) -> Array:
+            below, above = (factor.evaluate(self._moved(table, at)) for at in (low, high))
+            return ((above - below).T / (high - low)).T
+
+        x = table.columns[self.keys[0]]
+        try:
+            return across(x - step, x + step)
+        except DataError:  # a spline or a root ends where the data do
+            return across(
+                np.maximum(x - step, self._range[0]), np.minimum(x + step, self._range[1])
+            )
