@@ -101,6 +101,8 @@ def compare(*fits: Results, names: Sequence[str] | None = None) -> pd.DataFrame:
     """
     if not fits or not all(isinstance(fit, Results) for fit in fits):
         raise DataError("compare takes fits, as in compare(model_a.fit(), model_b.fit()).")
+    if names is not None and len(names) != len(fits):
+        raise DataError(f"names needs {len(fits)} labels, one per fit, but has {len(names)}.")
     tests = [(np.nan,) * 3]
     for above, fit in pairwise(fits):
         if type(above) is not type(fit):

@@ -63,4 +63,4 @@ def nearest(name: Any, known: Iterable[Any]) -> str:
     close = get_close_matches(str(name).strip().casefold(), folded, n=1)
     if close:
         return f"Did you mean {folded[close[0]]!r}?"
-    return f"The choices are {listing(folded.values(), 16)}."
+    return f"The choices are {listing(folded.values(), 16)}." if folded else "There are none."

@@ -180,6 +180,7 @@ def test_passes_are_few_and_read_only_the_needed_columns(parquet, monkeypatch):
         ("y ~ I(x - x.mean())", {}, r"center\(x\)"),
         ("y ~ bs(x, df=5)", {}, r"knots=\["),
         ("y ~ bs(x, knots=np.quantile(x, [0.5]))", {}, r"knots=\["),
+        ("y ~ x", {"subset": "x > x.mean()"}, "@limit"),
         ("y ~ xx", {}, "Did you mean 'x'"),
         ("y ~ x", {"freq_weights": np.ones(30_000)}, "column's name"),
         ("y ~ x", {"family": "gamma"}, "support"),

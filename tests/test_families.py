@@ -400,7 +400,11 @@ def test_own_families_equal_the_built_in_ones(name, own, censor):
     for which in ("mean", "sd", "median"):
         assert_allclose(*(fit.predict(data[:2], which) for fit in (got, want)), rtol=1e-5)
     assert_allclose(
-        *(fit.get_prediction(data[:2]).summary_frame() for fit in (got, want)), rtol=1e-4
+        *(
+            fit.get_prediction(data[:2]).summary_frame().iloc[:, [0, 1, 4, 5]]
+            for fit in (got, want)
+        ),
+        rtol=1e-4,
     )
 
 

@@ -23,8 +23,8 @@ def fit_to(data, formula=FORMULA, scale=SCALE, **keywords):
 
 
 CONVERSIONS = {
-    "nullable": lambda t: t.astype({"race": str}).convert_dtypes(),
-    "arrow": lambda t: t.astype({"race": str}).convert_dtypes(dtype_backend="pyarrow"),
+    "nullable": lambda t: t.astype({"race": object}).convert_dtypes(),
+    "arrow": lambda t: t.astype({"race": object}).convert_dtypes(dtype_backend="pyarrow"),
     "arrow dictionary": lambda t: pa.Table.from_pandas(t).to_pandas(types_mapper=pd.ArrowDtype),
     "int8": lambda t: t.astype({"age": "int8", "vote": "uint8"}),
     "float32": lambda t: t.astype({"age": "float32", "educate": "float32"}),
@@ -33,7 +33,7 @@ CONVERSIONS = {
     "sparse": lambda t: t.astype({"vote": "Sparse[int]", "age": "Sparse[float]"}),
     "boolean": lambda t: t.astype({"vote": "boolean"}),
     "dict": lambda t: {name: column.tolist() for name, column in t.items()},
-    "polars": lambda t: pl.from_pandas(t.astype({"race": str})),
+    "polars": lambda t: pl.from_pandas(t.astype({"race": object})),
     "arrow table": pa.Table.from_pandas,
     "duplicate index": lambda t: t.set_axis(t.index // 7),
     "multi-index": lambda t: t.set_index([t.age, t.race]),
@@ -180,7 +180,7 @@ def test_bad_formulas_and_columns_name_the_cause(formula, message, turnout):
     data = turnout.assign(
         when=pd.date_range("2020-01-01", periods=2000),
         span=pd.to_timedelta(turnout.age, unit="D"),
-        endless=turnout.age.where(turnout.index != 3, np.inf),
+        endless=np.where(turnout.index != 3, turnout.age, np.inf),
         same="a",
         scale_Intercept=turnout.age,
         **{"food.exp": 1.0, "my age": turnout.age},
@@ -390,3 +390,23 @@ def test_files_as_people_save_them(name, turnout):
     else:
         with pytest.raises(DataError, match=message):
             fit_to(data)
+
+
+def test_single_precision_keeps_its_censoring(turnout):
+    data = turnout.assign(income=turnout.income.clip(1.1, 7.3))
+    want = regression("income ~ educate", data, censor=(1.1, 7.3)).fit()
+    single = regression("income ~ educate", data.astype({"income": "float32"}), censor=(1.1, 7.3))
+    limits = regression(
+        "income ~ educate",
+        data,
+        censor=(np.full(2000, 1.1, "float32"), np.full(2000, 7.3, "float32")),
+    )
+    for model in (single, limits):
+        assert_allclose(model.fit().params, want.params, rtol=1e-5)
+
+
+def test_booleans_add_as_numbers(turnout):
+    data = turnout.assign(old=turnout.age > 50, voted=turnout.vote == 1)
+    want = regression("income ~ total", data.assign(total=data.old * 1 + data.vote)).fit()
+    for term in ("I(old + voted)", "I((age > 50) + (vote == 1))"):
+        assert_same_fit(regression(f"income ~ {term}", data).fit(), want)

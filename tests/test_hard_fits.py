@@ -243,3 +243,37 @@ def test_extreme_but_regular_fits(small):
 def test_too_few_iterations_raise(method, turnout):
     with pytest.raises(FitError, match="maxiter=1"):
         mlereg.scale_model("income ~ educate + age", turnout).fit(np.ones(4), method, maxiter=1)
+
+
+@pytest.mark.parametrize("seed", range(1, 8))
+def test_a_truncated_negbin_on_its_way_to_the_log_series(seed):
+    counts = np.random.default_rng(seed).zipf(2.5, 300)
+    with pytest.raises(FitError, match="log-series"):
+        regression("c ~ 1", {"c": counts}, family="negbin", truncate=(0, None)).fit()
+
+
+@pytest.mark.parametrize("seed", [37, 121])
+def test_a_boundary_is_never_worse_than_a_constant_nor_a_deleted_row(seed):
+    generator = np.random.default_rng(seed)
+    n = int(generator.choice([40, 100, 300]))
+    x, z = generator.normal(size=(2, n))
+    data = {
+        "x": x,
+        "z": z,
+        "y": generator.poisson(np.exp(1 + 0.3 * x) * generator.gamma(20, 0.05, n)),
+    }
+    try:
+        fit = regression("y ~ x", data, family="negbin", scale="z").fit()
+    except FitError:
+        return
+    assert fit.llf > regression("y ~ x", data, family="negbin").fit().llf - 1e-6
+    assert fit.predict(which="scale").max() < 1e5
+
+
+@pytest.mark.parametrize("link", ["log", "identity", "sqrt"])
+def test_underdispersion_with_a_scale_formula_is_poisson(link):
+    generator = np.random.default_rng(0)
+    data = pd.DataFrame({"c": generator.binomial(6, 0.4, 300), "z": generator.uniform(size=300)})
+    fit = regression("c ~ 1", data, family="negbin", scale="z", scale_link=link).fit()
+    assert fit.llf == pytest.approx(smf.poisson("c ~ 1", data).fit(disp=0).llf, abs=1e-6)
+    assert fit.bse[1:].isna().all()

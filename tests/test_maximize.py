@@ -289,3 +289,57 @@ def test_inference_equals_the_regressions(extra, turnout):
         assert test.statistic == pytest.approx(-slope @ np.linalg.solve(bend, slope), rel=1e-4)
     with pytest.raises(NotApplicableError, match="different functions"):
         got.compare_lr_test(maximize(lambda p: 2 * loglike(p), start, fixed=["age"]))
+
+
+def test_a_pandas_sum_does_not_hide_impossible_rows(turnout):
+    def loglike(p):
+        sigma = p[1] + p[2] * turnout.educate
+        return np.sum(
+            -np.log(sigma * np.sqrt(2 * np.pi)) - (turnout.income - p[0]) ** 2 / (2 * sigma**2)
+        )
+
+    assert maximize(loglike, [1, 1, 1]).llf == pytest.approx(-4861.963536, abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("loglike", "start", "bounds", "message"),
+    [
+        (
+            lambda p: normal([p[0] + p[1], p[2]]),
+            [1, 1, 1],
+            [(0, None)] * 3,
+            "'par0', 'par1' are not identified",
+        ),
+        (
+            lambda p: normal([p[0], np.sqrt(p[1] + p[2])]),
+            [1, 1, 1],
+            [(0, None)] * 3,
+            "'par1', 'par2' are not identified",
+        ),
+        (normal, [1, 1, 0.5], {2: (0, 1)}, "does not depend on 'par2'"),
+        (normal, [1, 1, 0], {2: (0, None)}, "does not depend on 'par2'"),
+        (lambda p: -normal(p), [1, 1], [(-10, 10), (0.01, 10)], "negative log-likelihood"),
+        (lambda p: p[0] ** 3, [-1], None, "maximum|unbounded"),
+    ],
+)
+def test_no_maximum_within_bounds(loglike, start, bounds, message):
+    with pytest.raises(FitError, match=message):
+        maximize(loglike, start, bounds=bounds)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_rounding_noise_is_no_kink(seed):
+    counts = np.random.default_rng(seed).binomial(6, 0.4, 300)
+    with pytest.raises(FitError, match="'par1'"):
+        maximize(lambda p: stats.nbinom.logpmf(counts, p[1], p[1] / (p[0] + p[1])), [1, 1])
+
+
+def test_natural_bounds_do_not_trap_a_mixture():
+    generator = np.random.default_rng(0)
+    y = np.append(generator.normal(0, 1, 300), generator.normal(4, 0.5, 100))
+
+    def loglike(p):
+        return np.log(p[0] * np.exp(normal(p[1:3], y)) + (1 - p[0]) * np.exp(normal(p[3:], y)))
+
+    fit = maximize(loglike, [0.5, 1, 1, 1, 1], bounds={0: (0, 1), 2: (0, None), 4: (0, None)})
+    assert fit.llf >= loglike([0.75, 0, 1, 4, 0.5]).sum()

@@ -151,7 +151,8 @@ def test_effects_through_interactions_splines_and_offsets(link, turnout):
 
     def effects(params):
         def at(**changes):
-            return fit.model.predict(params, rows.assign(**changes), "quantile", q=0.8).mean()
+            quantiles = fit.model.predict(params, rows.assign(**changes), "quantile", q=0.8)
+            return np.average(quantiles, weights=rows.w)
 
         return [
             (at(**{name: rows[name] + 1e-3}) - at(**{name: rows[name] - 1e-3})) / 2e-3
@@ -167,7 +168,7 @@ def test_effects_through_interactions_splines_and_offsets(link, turnout):
 
 
 def test_effects_that_do_not_exist(turnout):
-    for term in ("I(age > 40)", "np.floor(age / 10)"):
+    for term in ("I(age > 40)", "np.where(age > 40.5, 1, 0)", "np.floor(age / 10)"):
         fit = regression(f"income ~ {term} + educate", turnout).fit()
         with pytest.warns(DataWarning, match="NaN for age"):
             assert np.isnan(fit.get_margeff().margeff).tolist() == [True, False]
@@ -312,3 +313,60 @@ def test_an_identity_linked_interval_stays_positive(turnout):
         .summary_frame()
     )
     assert 0 < table.mean_ci_lower[0] < table["mean"][0] < 2 * table.mean_se[0]
+
+
+def test_draws_stay_sensible_when_a_parameter_is_barely_determined(turnout):
+    generator = np.random.default_rng(2)
+    x = generator.normal(size=300)
+    data = pd.DataFrame(
+        {"x": x, "y": x + generator.normal(size=300), "c": generator.poisson(np.exp(1 + 0.3 * x))}
+    )
+    for formula, family in (("y ~ x", "t"), ("c ~ x", "negbin")):
+        fit = regression(formula, data, family=family).fit()
+        assert fit.simulate(data[:1], 4000, 0).std(axis=1)[0] == pytest.approx(
+            fit.predict(which="sd")[0], rel=0.1
+        )
+        assert (
+            fit.get_prediction(data[:1], "sd").summary_frame().mean_ci_upper[0]
+            < 1.3 * fit.predict(which="sd")[0]
+        )
+    edge = mlereg.scale_model("income ~ educate", turnout).fit()
+    assert edge.simulate({"educate": -13.29}, 4000, 0).std(axis=1)[0] < 0.5
+
+
+def test_a_regressor_that_is_also_a_limit(turnout):
+    data = turnout.assign(floor=turnout.age / 20)
+    fit = regression("income ~ educate + floor", data, censor=("floor", None)).fit()
+
+    def change(high, low):
+        return (fit.predict(data.assign(floor=high)) - fit.predict(data.assign(floor=low))).mean()
+
+    assert fit.contrast({"floor": 3}, {"floor": 1}).estimate.item() == pytest.approx(change(3, 1))
+    assert fit.get_margeff().margeff[1] == pytest.approx(
+        change(data.floor + 1e-4, data.floor - 1e-4) / 2e-4, rel=1e-5
+    )
+
+
+def test_effects_follow_the_rows_and_their_weights(turnout):
+    data = turnout.assign(
+        w=np.where(turnout.educate > 12, 20, 1), age=turnout.age.where(turnout.index > 4)
+    )
+    fit = regression("income ~ educate * age + I(educate**2)", data, freq_weights="w").fit()
+    assert_allclose(fit.get_margeff(at=data).margeff, fit.get_margeff().margeff)
+    for at in (None, data):
+        assert fit.contrast(
+            {"educate": data.educate.sort_values()}, {}, at=at
+        ).estimate.item() == pytest.approx(0, abs=1e-12)
+    with pytest.warns(DataWarning, match="var_weights are 1"):
+        regression("income ~ educate", data, var_weights="w").fit().predict({"educate": 1}, "sd")
+
+
+def test_the_slope_of_a_log_of_an_income_with_zeros():
+    generator = np.random.default_rng(0)
+    v = np.where(generator.uniform(size=500) < 0.3, 0, generator.lognormal(10, 1, 500))
+    fit = regression(
+        "y ~ np.log1p(v)", {"v": v, "y": np.log1p(v) + generator.normal(size=500)}
+    ).fit()
+    assert fit.get_margeff().margeff[0] == pytest.approx(
+        fit.params.iloc[1] * np.mean(1 / (1 + v)), rel=1e-5
+    )

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from mlereg.design.columns import convert, is_numeric
 from mlereg.design.design import PREFIXES, Design
@@ -63,6 +64,7 @@ def _name_columns(matrix: Any) -> list[Any]:
 
 
 def _columns(data: Any, index: pd.Index, argument: str, name_columns: Any = None) -> dict[Any, Any]:
+    data = data.toarray() if sparse.issparse(data) else data
     if len(data) != len(index):
         raise DataError(f"{argument} has {counted(len(data))}, but the others have {len(index):,}.")
     if isinstance(data, pd.Series | pd.DataFrame):

@@ -99,6 +99,14 @@ class Design:
             for code in codes
         }
 
+    def arguments_from(self, columns: Collection[str]) -> dict[str, str]:
+        """Return the limits and variance weights that come from these columns."""
+        return {
+            name: source
+            for name, source in self.arguments.items()
+            if isinstance(source, str) and source in columns and name != self.weighting
+        }
+
     def limits(self, table: Table) -> Outcome:
         shared = {key: value for key, value in self.arguments.items() if isinstance(value, float)}
         return limits_of(shared | table_arguments(table), self.family)

@@ -102,7 +102,8 @@ class Factor:
                 refuse_numbers_as_text(name, column.levels, counts)
 
     def _namespace(self, table: Table, teach: Teacher | None) -> dict[str, Any]:
-        syntax, namespace = parse_expression(self.code), {}
+        syntax = parse_expression(self.code)
+        namespace: dict[str, Any] = {"_counted": _counted}
         for i, name in enumerate(syntax.variables):
             if name not in self.columns:
                 value = (
@@ -201,6 +202,11 @@ class Factor:
 
     def _calls_builtins(self) -> bool:
         return any(name not in HELPERS for name in parse_expression(self.code).calls)
+
+
+def _counted(value: Any) -> Any:
+    """Return booleans as 0 and 1, and anything else as it is."""
+    return value.astype(np.int64) if getattr(value, "dtype", None) == np.bool_ else value
 
 
 def _comparable(value: Value) -> Array:

@@ -67,6 +67,8 @@ def no_such_column(name: str, frame: pd.DataFrame) -> DataError:
             f"{start} That name appears in the first rows, so the header is not the file's "
             "first line: read it with pd.read_csv(..., skiprows=...)."
         )
+    if not headers:
+        return DataError(f"{start} Without a frame, pass the values themselves.")
     if name in frame.index.names:
         return DataError(f"{start} It is in the index: use data.reset_index().")
     return DataError(f"{start} {nearest(name, frame.columns)}")

@@ -20,11 +20,12 @@ from mlereg.likelihood.block import Block
 
 @dataclass(frozen=True)
 class Needs:
-    """What a prediction reads: some equations, and perhaps the limits and the response."""
+    """What a prediction reads: some equations, and perhaps the limits, response and weights."""
 
     equations: Sequence[int]
     limits: bool = False
     response: bool = False
+    weights: bool = False
 
 
 @dataclass(frozen=True)
@@ -51,9 +52,12 @@ def read_new(design: Design, frame: pd.DataFrame, needs: Needs) -> NewRows:
     for name, source in design.arguments.items():
         if name in WEIGHTS:
             # New rows have unit weight unless they bring the fitted column.
-            wanted = needs.response or (name == "var_weights" and 1 in needs.equations)
-            if wanted and isinstance(source, str) and source in frame.columns:
-                sources[argument_key(name)] = source
+            wanted = 1 in needs.equations if name == "var_weights" else needs.weights
+            if wanted and isinstance(source, str):
+                if source in frame.columns:
+                    sources[argument_key(name)] = source
+                elif name == "var_weights":
+                    warn(f"The new rows have no column {source!r}, so their var_weights are 1.")
         elif needs.limits and not isinstance(source, float):
             if source is None:
                 raise DataError(

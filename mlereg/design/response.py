@@ -53,6 +53,7 @@ def _open_ends(lower: Any, upper: Any, family: Family) -> tuple[Any, Any]:
 def observe(name: str, value: Any, limits: Outcome, family: Family) -> Outcome:
     """Combine the response, numbers or `Bounds`, with its limits."""
     bounded = isinstance(value, Bounds)
+    value = value if bounded else _snapped(value, limits)
     lower, upper = value if bounded else (value, value)
     if bounded and (reversed_rows := lower > upper).any():
         _refuse(
@@ -81,6 +82,27 @@ def observe(name: str, value: Any, limits: Outcome, family: Family) -> Outcome:
     opened = _open_ends(lower, upper, family)
     lower, upper = np.where(exact, lower, opened[0]), np.where(exact, upper, opened[1])
     return replace(limits, y=_stand_in(lower, upper), lower=lower, upper=upper)
+
+
+def _snapped(y: Array, limits: Outcome) -> Array:
+    """Put a value on its limit where only single precision, in one or the other, parts them."""
+
+    def single(values: Any) -> Any:
+        with np.errstate(over="ignore"):
+            return np.asarray(values).astype(np.float32)
+
+    for limit in (
+        limits.censor_left,
+        limits.censor_right,
+        limits.truncate_left,
+        limits.truncate_right,
+    ):
+        if limit is not None and (near := (single(y) == single(limit)) & (y != limit)).any():
+            stored_single = (single(y) == y).all() or (
+                np.ndim(limit) and (single(limit) == limit).all()
+            )
+            y = np.where(near & stored_single, limit, y)
+    return y
 
 
 def _stand_in(lower: Array, upper: Array) -> Array:

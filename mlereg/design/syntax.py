@@ -20,7 +20,8 @@ class Syntax:
     Attributes
     ----------
     program
-        Reads ``variables[i]`` as ``_v{i}``, and the function at call site i as ``_f{i}``.
+        Reads ``variables[i]`` as ``_v{i}`` and the function at call site i as ``_f{i}``,
+        and passes the left side of each sum through ``_counted``.
     variables
         Names used as values, including those quoted with ``Q``.
     in_keywords, only_in_keywords
@@ -70,6 +71,13 @@ class _Renamer(ast.NodeTransformer):
 
     def visit_Name(self, node: ast.Name) -> ast.AST:
         return node if node.id in self.local else self._variable(node.id)
+
+    def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
+        self.generic_visit(node)
+        if isinstance(node.op, ast.Add | ast.Sub):
+            # NumPy adds booleans as a logical or.
+            node.left = ast.Call(ast.Name("_counted", ast.Load()), [node.left], [])
+        return node
 
     def visit_keyword(self, node: ast.keyword) -> ast.AST:
         self.keyword_depth += 1

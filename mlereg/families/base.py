@@ -118,6 +118,20 @@ class Family:
         """Yield `log_tail_value` with its derivatives, by differences unless overridden."""
         return differences(lambda *v: self.log_tail_value(y, v, upper), u, self.units(u))
 
+    def partial_mean(self, parameters: Sequence[Any], lower: Any, upper: Any) -> Array | None:
+        """Return E[Y; lower < Y <= upper], if it has a closed form.
+
+        For a positive Y, that is the mean times a probability under the density y f(y) / mean.
+        """
+        biased = self.size_biased(*parameters)
+        if biased is None:
+            return None
+        return self.distribution(*parameters).mean() * probability_between(biased, lower, upper)
+
+    def size_biased(self, *parameters: Any) -> Any:
+        """Return the frozen distribution with the density y f(y) / mean, if it is a known one."""
+        return None
+
     def beneath(self) -> "Family":
         """Return the family of the latent outcome."""
         return self
@@ -211,6 +225,16 @@ def symmetric(triangle: Sequence[Any], count: int, rows: int) -> Array:
             if i != j:
                 whole[j, i] = whole[i, j]
     return whole
+
+
+def probability_between(frozen: Any, lower: Any, upper: Any) -> Array:
+    """Return P(lower < Y <= upper), from the tail in which it keeps its digits."""
+    if np.all(upper == np.inf):
+        return frozen.sf(lower)
+    below = 0.0 if np.all(lower == -np.inf) else frozen.cdf(lower)
+    if np.all(below < 0.5):
+        return frozen.cdf(upper) - below
+    return np.where(below < 0.5, frozen.cdf(upper) - below, frozen.sf(lower) - frozen.sf(upper))
 
 
 def take(values: Any, rows: Any) -> Any:

@@ -9,7 +9,7 @@ from scipy import special
 
 from mlereg.derivatives import Array
 from mlereg.errors import NotApplicableError
-from mlereg.families.base import Family, Predictors
+from mlereg.families.base import Family, Predictors, probability_between
 from mlereg.families.linked import Outcome
 
 # The tanh-sinh rule on (0, 1). It is exact to about 1e-10 for a quantile function,
@@ -80,9 +80,7 @@ class Distribution:
         return self._base.cdf(left), self._base.sf(right), self._between(left, right)
 
     def _between(self, lower: Any, upper: Any) -> Array:
-        base = self._base
-        below = base.cdf(lower)
-        return np.where(below < 0.5, base.cdf(upper) - below, base.sf(lower) - base.sf(upper))
+        return probability_between(self._base, lower, upper)
 
     def _uncensored_tail(self, y: Any, upper: bool) -> Array:
         if not self._truncated:
@@ -104,6 +102,8 @@ class Distribution:
         if np.all(low) or not np.any(low):
             y = self._base.ppf(below) if np.all(low) else self._base.isf(above)
         else:
+            # scipy skips a NaN, so each row is inverted once.
+            below, above = np.where(low, below, np.nan), np.where(low, np.nan, above)
             y = np.where(low, self._base.ppf(below), self._base.isf(above))
         return np.clip(y, *self.support()) if self._truncated or self._censored else y
 
@@ -187,7 +187,7 @@ class Distribution:
     def mean(self) -> Array:
         """Return the mean."""
         if self._truncated or self._censored:
-            return self._limited_moment(lambda y: y, self._base.mean())
+            return self._limited_mean()
         return self.parameters[0] if self._family.location_is_mean else self._base.mean()
 
     @_quietly
@@ -208,6 +208,19 @@ class Distribution:
         """Return the mean of ``func(y)``, for a smooth function."""
         terms = (np.where(at.weight == 0, 0.0, at.weight * func(at.y)) for at in self.nodes())
         return sum((term.sum(axis=0) for term in terms), np.zeros(self._rows))
+
+    def _limited_mean(self) -> Array:
+        left, right = (np.clip(limit, *self._window) for limit in self._clip)
+        inner = self._family.partial_mean(self._given, left, right)
+        if inner is None or (np.isnan(inner) & ~np.isnan(self.parameters).any(axis=0)).any():
+            return self._limited_moment(lambda y: y, self._base.mean())
+        mean = inner / self._outside[2]
+        for limit, upper in zip(self._clip, (False, True), strict=True):
+            if np.isfinite(limit).any():
+                mean = mean + np.where(
+                    np.isinf(limit), 0.0, limit * self._uncensored_tail(limit, upper)
+                )
+        return mean
 
     def _limited_moment(self, function: Callable[[Array], Array], unlimited: Array) -> Array:
         # Quadrature would give a finite number for a tail too heavy to have the moment.

@@ -38,6 +38,10 @@ class Kernel:
         """Return the lower triangle of the expected information at a scale of 1, if known."""
         return None
 
+    def tail_moment(self, z: Any, *shape: Any) -> Any:
+        """Return E[Z; Z > z] for finite z and scipy's own shapes, if known."""
+        return None
+
     def log_sf(self, z: Any, *shape: Any) -> Orders:
         """Reflect `log_cdf`; an asymmetric kernel overrides this."""
         lower = self.log_cdf(-z, *shape)
@@ -53,6 +57,9 @@ class Normal(Kernel):
 
     def information(self, *shape: Any) -> tuple[Any, ...]:
         return 1.0, 0.0, 2.0
+
+    def tail_moment(self, z: Any, *shape: Any) -> Any:
+        return np.exp(next(self.log_density(z)))
 
     def log_density(self, z: Any, *shape: Any) -> Orders:
         slope = -z
@@ -76,6 +83,9 @@ class Logistic(Kernel):
 
     def information(self, *shape: Any) -> tuple[Any, ...]:
         return 1 / 3, 0.0, (np.pi**2 + 3) / 9
+
+    def tail_moment(self, z: Any, *shape: Any) -> Any:
+        return np.abs(z) * special.expit(-np.abs(z)) + softplus(-np.abs(z))
 
     def log_density(self, z: Any, *shape: Any) -> Orders:
         value = z - 2 * softplus(z)
@@ -137,6 +147,10 @@ class StudentT(Kernel):
         exact = df * df * trigammas / 4 - df * (df + 5) / (2 * both)
         in_shape = np.where(df < 1000, exact, (3.5 - 13 / df + 39.5 / df**2) / df**2)
         return (df + 1) / (df + 3), 0.0, 2 * df / (df + 3), 0.0, -2 * df / both, in_shape
+
+    def tail_moment(self, z: Any, *shape: Any) -> Any:
+        df = np.where(shape[0] > 1, shape[0], np.nan)
+        return (df + z * z) / (df - 1) * np.exp(next(self.log_density(z, np.log(df))))
 
     def log_density(self, z: Any, *shape: Any) -> Orders:
         df = np.exp(shape[0])

@@ -8,7 +8,16 @@ from scipy import stats
 
 from mlereg.derivatives import Array
 from mlereg.families import kernels
-from mlereg.families.base import POSITIVE, Family, Limit, Orders, Parameter, Predictors, Support
+from mlereg.families.base import (
+    POSITIVE,
+    Family,
+    Limit,
+    Orders,
+    Parameter,
+    Predictors,
+    Support,
+    probability_between,
+)
 from mlereg.families.links import IDENTITY, LOG
 from mlereg.families.shifted import Shifted
 
@@ -50,6 +59,16 @@ class LocationScale(Family):
     def distribution(self, *parameters: Any) -> Any:
         location, scale, *shape = parameters
         return Shifted(self.kernel.scipy, shape, location, scale)
+
+    def partial_mean(self, parameters: Sequence[Any], lower: Any, upper: Any) -> Array | None:
+        (location, scale, *shape), moments = parameters, []
+        for end in (lower, upper):
+            moment = self.kernel.tail_moment((end - location) / scale, *shape)
+            if moment is None:
+                return None
+            moments.append(np.where(np.isinf(end), 0.0, moment))
+        share = probability_between(self.distribution(*parameters), lower, upper)
+        return location * share + scale * (moments[0] - moments[1])
 
     def information(self, u: Predictors) -> Sequence[Any] | None:
         standard = self.kernel.information(*u[2:])
@@ -104,6 +123,7 @@ class LogLocationScale(LocationScale):
     parameters = (Parameter("log-scale location", IDENTITY), Parameter("log-scale spread", LOG))
     location_is_mean = False
     scale_is_spread = False
+    partial_mean = Family.partial_mean
 
     def log_density(self, y: Array, u: Predictors) -> Orders:
         log = np.log(y)
@@ -128,6 +148,9 @@ class LogNormal(LogLocationScale):
     def distribution(self, *parameters: Any) -> Any:
         return Shifted(stats.lognorm, [parameters[1]], 0.0, np.exp(parameters[0]))
 
+    def size_biased(self, *parameters: Any) -> Any:
+        return self.distribution(parameters[0] + parameters[1] ** 2, parameters[1])
+
 
 class LogLogistic(LogLocationScale):
     name = "loglogistic"
@@ -143,6 +166,10 @@ class Weibull(LogLocationScale):
 
     def distribution(self, *parameters: Any) -> Any:
         return Shifted(stats.weibull_min, [1 / parameters[1]], 0.0, np.exp(parameters[0]))
+
+    def size_biased(self, *parameters: Any) -> Any:
+        shapes = [1 + parameters[1], 1 / parameters[1]]
+        return Shifted(stats.gengamma, shapes, 0.0, np.exp(parameters[0]))
 
 
 class Exponential(Family):
@@ -168,6 +195,9 @@ class Exponential(Family):
 
     def distribution(self, *parameters: Any) -> Any:
         return Shifted(stats.expon, [], 0.0, parameters[0])
+
+    def size_biased(self, *parameters: Any) -> Any:
+        return Shifted(stats.gamma, [2.0], 0.0, parameters[0])
 
     def rough_location(self, y: Array) -> Array:
         return np.log(y + 0.1 * y.mean()) + 0.3

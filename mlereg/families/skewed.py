@@ -47,6 +47,10 @@ class Gamma(Family):
         mean, variation = parameters
         return Shifted(stats.gamma, [variation**-2], 0.0, mean * variation**2)
 
+    def size_biased(self, *parameters: Any) -> Any:
+        mean, variation = parameters
+        return Shifted(stats.gamma, [variation**-2 + 1], 0.0, mean * variation**2)
+
     def units(self, u: Predictors) -> Predictors:
         return [np.minimum(np.exp(u[1]), 1.0), 1.0]
 
@@ -94,6 +98,10 @@ class Beta(Family):
     def distribution(self, *parameters: Any) -> Any:
         mean, precision = parameters
         return stats.beta(mean * precision, (1 - mean) * precision)
+
+    def size_biased(self, *parameters: Any) -> Any:
+        mean, precision = parameters
+        return stats.beta(mean * precision + 1, (1 - mean) * precision)
 
     def units(self, u: Predictors) -> Predictors:
         return [np.minimum(2 * np.exp(-u[1] / 2), 1.0), 1.0]

@@ -171,7 +171,7 @@ class _Case:
             partial(self.predictor.outer_product, self.end.point)
         ).hessian
         units = np.sqrt(information.diagonal())
-        if self.request.fixed or not np.isfinite(information).all():
+        if self.request.fixed or self.design.limited or not np.isfinite(information).all():
             return None
         units[units == 0] = 1.0
         values, vectors = np.linalg.eigh(information / units / units[:, None])
@@ -188,7 +188,12 @@ class _Case:
     def runaway(self) -> str:
         hint = ""
         if any(key.startswith("truncate") for key in self.design.arguments):
-            hint = " A truncated model has none when the data pile up at the limit."
+            hint = (
+                " A truncated model has none when the data pile up at the limit: the negbin then "
+                "tends to a log-series distribution, and the normal to an exponential."
+            )
+        elif any(self.sample.censored):
+            hint = " A level whose rows are all censored has no scale of its own."
         if self.family.numerical:
             hint = " The density must be smooth: a kink or an edge of the support gives no maximum."
         return self.uncentred_scale(ratio=20) or (

@@ -1,5 +1,6 @@
 """A hand-written log-likelihood as a `Problem`."""
 
+import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -8,9 +9,15 @@ import numpy as np
 import pandas as pd
 
 from mlereg.derivatives import Array
-from mlereg.errors import DataError, FitError, NotApplicableError, counted, listing
+from mlereg.errors import DataError, FitError, NotApplicableError, counted, listing, warn
 from mlereg.families.linked import Outcome
-from mlereg.fitting.handwritten_diagnosis import diagnose, wrong_gradient, wrong_hessian
+from mlereg.fitting.handwritten_diagnosis import (
+    SIGN,
+    diagnose,
+    interior_minimum,
+    wrong_gradient,
+    wrong_hessian,
+)
 from mlereg.inference.covariance import SANDWICHES, Choice, sandwich_meat
 from mlereg.inference.estimate import BOUND, FIXED, FREE, KINK, Convergence, Estimate, Scores
 from mlereg.inference.score import ChiSquared, score_statistic
@@ -20,7 +27,7 @@ from mlereg.optimize.constrained import Constrained, Region, constrained_maximum
 from mlereg.optimize.function import Function
 from mlereg.optimize.methods import BHHH
 from mlereg.optimize.numerical import Differences, first_steps, target_bend, term_slopes
-from mlereg.optimize.optimum import Stop
+from mlereg.optimize.optimum import Optimum, Stop
 from mlereg.optimize.strategies import Tactics
 from mlereg.optimize.subspace import Subspace
 
@@ -44,10 +51,21 @@ class HandwrittenProblem:
     rows: int | None = None
     evaluations: int = field(default=0, compare=False)
     weighting = None
+    skipped = guards_skips = False
+
+    def _note_invalid(self, *details: Any) -> None:
+        """Notice a NaN made inside a pandas object, whose ``sum`` would silently skip it."""
+        frame = inspect.currentframe()
+        caller = frame and frame.f_back
+        self.skipped |= bool(caller and caller.f_globals.get("__name__", "").startswith("pandas."))
 
     def terms(self, point: Array) -> Array:
         self.evaluations += 1
-        result = self.loglike(point.copy(), *self.args)
+        self.skipped = False
+        with np.errstate(invalid="call", call=self._note_invalid):
+            result = self.loglike(point.copy(), *self.args)
+        if self.skipped and self.guards_skips and np.ndim(result) == 0:
+            return np.array(np.nan)
         if result is None or np.iscomplexobj(result):
             raise DataError(f"loglike must return real numbers, but returned {result!r}.")
         return np.asarray(result, float)
@@ -61,7 +79,7 @@ class HandwrittenProblem:
             return values if weights is None else values[chosen] * weights[chosen]
 
         def value(point: Array) -> float:
-            total = float(terms(point).sum()) if np.isfinite(point).all() else np.nan
+            total = terms(point).sum() if np.isfinite(point).all() else np.nan
             return total if np.isfinite(total) else -np.inf
 
         if weights is not None:
@@ -110,6 +128,8 @@ class HandwrittenProblem:
             raise DataError("No point satisfies the bounds, the constraints and fixed= together.")
         with np.errstate(all="ignore"):
             first = self.terms(point)
+            # A function that makes NaNs at its start may mask them on purpose, with np.where.
+            self.guards_skips = not self.skipped
             self.rows = first.size if first.size > 1 else None
             function = self.function()
             if tactics.method == BHHH:
@@ -123,12 +143,33 @@ class HandwrittenProblem:
             end = found.optimum
             message = wrong_gradient(function, end.point, self.names, free, region)
             if end.is_maximum and not message:
-                message = wrong_hessian(function, end, self.names)
+                message = wrong_hessian(function, end, self.names) or self._doubts(
+                    point, end, region
+                )
             elif not message:
                 message = diagnose(function, point, end, region, self.names, tactics)
         if message:
             raise self._error(message, end.point)
         return self._estimate(found, fixed, region)
+
+    def _doubts(self, start: Array, end: Optimum, region: Region) -> str | None:
+        """Warn of a maximum that may not be the one meant; return a message if it surely is not."""
+        if not self.guards_skips and self.terms(end.point).size == 1 and self.skipped:
+            warn(
+                "At the maximum, loglike makes NaNs in a pandas object, and pandas' sum skips "
+                "those rows. Return one value per observation, or use NumPy arrays."
+            )
+        if end.stop is not Stop.BOUND:
+            return None
+        lowest = interior_minimum(self.function(), start, region)
+        message = (
+            f"The maximum is on the bounds, and inside them lies a minimum of {lowest:.6g}.{SIGN}"
+        )
+        if self.rows and np.isfinite(lowest):
+            return message
+        if lowest > 1:
+            warn(message)
+        return None
 
     def _error(self, message: str, point: Array) -> FitError:
         return FitError(message, pd.Series(point, self.names))

@@ -16,6 +16,8 @@ from mlereg.optimize.optimum import Optimum, Stop
 from mlereg.optimize.strategies import Tactics
 from mlereg.optimize.subspace import Subspace
 
+SIGN = " If loglike is a negative log-likelihood, as minimisers take, change its sign."
+
 
 def _inside(function: Function, region: Region) -> Function:
     return Function(lambda x: function.value(x) if (region.slack(x) >= 0).all() else -np.inf)
@@ -67,6 +69,13 @@ def wrong_hessian(function: Function, end: Optimum, names: Sequence[Any]) -> str
     )
 
 
+def interior_minimum(function: Function, start: Array, region: Region) -> float:
+    """Return the value at a smooth minimum, the mark of a wrong sign; NaN if there is none."""
+    negated = Function(lambda x: -value if np.isfinite(value := function.value(x)) else -np.inf)
+    lowest = constrained_maximum(negated, start, region, Tactics(quick=True)).optimum
+    return -lowest.value if lowest.stop is Stop.CRITICAL else np.nan
+
+
 def diagnose(
     function: Function,
     start: Array,
@@ -81,36 +90,39 @@ def diagnose(
     plain, point = Function(function.value), end.point
     first = plain.value(start)
     soaring = end.value - first > 1e3 * (abs(first) + 1) or end.value > 1e15
-    negated = Function(lambda x: -value if np.isfinite(value := plain.value(x)) else -np.inf)
-    sign = " If loglike is a negative log-likelihood, as minimisers take, change its sign."
-    lowest = constrained_maximum(negated, start, region, Tactics(quick=True)).optimum
-    if lowest.stop is Stop.CRITICAL and (soaring or -lowest.value > 0):
-        return f"The function has no maximum, but it has a minimum of {-lowest.value:.6g}.{sign}"
+    lowest = interior_minimum(function, start, region)
+    if lowest > 0 or (soaring and np.isfinite(lowest)):
+        return f"The function has no maximum, but it has a minimum of {lowest:.6g}.{SIGN}"
     free = region.movable()
     inside = _inside(plain, region)
     if soaring:
         moved = np.abs(np.log(np.abs(point / np.where(start == 0, 1.0, start)) + 1e-300)) * free
         return (
             f"The function is unbounded: it reached {end.value:.3g} as "
-            f"{names[int(moved.argmax())]!r} ran to {point[moved.argmax()]:.3g}.{sign}"
+            f"{names[int(moved.argmax())]!r} ran to {point[moved.argmax()]:.3g}.{SIGN}"
         )
-    sizes = widths(inside, point)
-    if (narrow := free & ~((sizes > 1e-12 * np.abs(point)) & (sizes > 1e-30))).any():
+    boxed = Function(lambda x: plain.value(np.clip(x, region.lower, region.upper)))
+    idle, sizes = free & _never_falls(boxed, point), widths(inside, point)
+    far = free & ~idle & (np.abs(point) > 1e8 * np.maximum(np.abs(start), 1.0))
+    narrow = free & ~((sizes > 1e-12 * np.abs(point)) & (sizes > 1e-30))
+    if narrow.any() and not far.any():
         return (
             f"The likelihood is unbounded: it has a spike in {_named(names, narrow)}, as when a "
-            f"scale shrinks to zero around one value. Try another start, or bound the scale.{sign}"
+            f"scale shrinks to zero around one value. Try another start, or bound the scale.{SIGN}"
         )
-    idle = free & _never_falls(inside, point)
     if idle.any():
         return (
             f"The log-likelihood does not depend on {_named(names, idle)} here, so that is not "
             "identified. Fix or drop it, or try another start."
         )
-    if (endless := free & np.isinf(sizes)).any():
+    if (endless := free & np.isinf(sizes)).any() or (
+        far.any() and not _ridge(inside, point, free).any()
+    ):
+        endless = endless if endless.any() else far
         return (
             f"The log-likelihood has no maximum: it keeps rising or levels off as "
             f"{_named(names, endless)} runs to infinity, as under separation. Bound or drop that "
-            f"parameter, or try another start.{sign}"
+            f"parameter, or try another start.{SIGN}"
         )
     if (ridge := _ridge(inside, point, free)).any():
         return (

@@ -9,6 +9,8 @@ from mlereg.likelihood.basis import independent_columns, triangular_factor
 from mlereg.likelihood.block import Block
 from mlereg.likelihood.matrix import Matrix
 from mlereg.likelihood.objective import Likelihood, Predictor
+from mlereg.likelihood.starts import Starts
+from mlereg.optimize.optimum import Optimum
 
 KINK, EDGE, SPIKE = "kink", "edge", "spike"
 
@@ -83,3 +85,36 @@ def limit_directions(likelihood: Likelihood, point: Array, step: Array) -> Array
     directions[span.start + kept] = -aliases
     directions[span.start + loose] = np.eye(len(loose))
     return directions
+
+
+def limit_is_beaten(likelihood: Likelihood, end: Optimum) -> bool:
+    """Whether a fit at the limit loses to a constant, or sends rows to the opposite extreme."""
+    predictor, limit = likelihood.predictor, likelihood.predictor.linked.family.limit
+    assert limit is not None
+    span = predictor.spans[limit.equation]
+    if span.stop - span.start == 1:
+        return False
+
+    def furthest(block: Block) -> float:
+        natural = predictor.linked.natural(block.predictors(predictor.split(end.point)))
+        return np.max(-limit.sign * natural[limit.equation])
+
+    starts, trial = Starts(likelihood), end.point.copy()
+    for distance in range(1, 11):
+        trial[span] = starts.constant(limit.equation, limit.sign * distance)
+        if likelihood(trial, 0).value > end.value + 1e-6:
+            return True
+    return likelihood.total(furthest, max) > 10
+
+
+def pulls_from_limit(starts: Starts, point: Array) -> bool:
+    """With all rows at the limit, whether their pull away from it has a positive fitted value."""
+    likelihood, predictor, limit = starts.likelihood, starts.predictor, starts.linked.family.limit
+    assert limit is not None
+    span, equation = predictor.spans[limit.equation], limit.equation
+    # Close enough to the limit to share its signs, and far enough to have digits.
+    near, further = point.copy(), starts.constant(equation, limit.sign * 13.0)
+    near[span] = starts.constant(equation, limit.sign * 12.0)
+    away = np.sign((near[span] - further) @ starts.ones[equation])
+    pull = starts.regress(equation, away * likelihood(near, 1).gradient[span])
+    return likelihood.total(lambda block: np.max(block.matrices[equation].dot(pull)), max) > 0

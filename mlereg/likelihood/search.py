@@ -9,6 +9,7 @@ from itertools import islice
 import numpy as np
 
 from mlereg.derivatives import Array, Derivatives, Objective
+from mlereg.families.base import Limit
 from mlereg.likelihood import checks
 from mlereg.likelihood.basis import Basis, independent_columns, triangular_factor
 from mlereg.likelihood.block import Block, sample_step
@@ -126,6 +127,9 @@ def _climbs(likelihood: Likelihood, request: Request) -> Iterator[Solution]:
             centre, climbed = start if climbed < 2 else centre, climbed + 1
         if climbed > spare + 1:
             return
+    limit = predictor.linked.family.limit
+    if limit and centre is not None and predictor.bases[limit.equation].width > 1:
+        yield from _whole_limit(likelihood, starts, centre, limit, request)
     if centre is None:
         yield climb(likelihood, np.zeros(width), request)
     elif len(predictor.bases) > 1 and spare:
@@ -134,6 +138,18 @@ def _climbs(likelihood: Likelihood, request: Request) -> Iterator[Solution]:
         brief = replace(request, method=None, maxiter=min(request.maxiter or 30, 30))
         for start in starts.scattered(centre, spare):
             yield climb(likelihood, start, brief, longest=np.sqrt(likelihood.size) / 4)
+
+
+def _whole_limit(
+    likelihood: Likelihood, starts: Starts, centre: Array, limit: Limit, request: Request
+) -> Iterator[Solution]:
+    """Yield the limiting model for all rows, if no part of the design pulls away from it."""
+    span, start = likelihood.predictor.spans[limit.equation], centre.copy()
+    start[span] = starts.constant(limit.equation, limit.sign * 22.0)
+    held, settings = np.eye(len(start))[:, span], Settings(tolerance=_TOLERANCE * likelihood.size)
+    end = _ascend(likelihood, start, replace(request, method=None), settings, held=held)
+    if end.is_maximum and not checks.pulls_from_limit(starts, end.point):
+        yield Solution(likelihood, end, at_limit=held)
 
 
 def _pilot(predictor: Predictor, sample: Block) -> tuple[Array, Array] | None:
@@ -198,18 +214,16 @@ def _settle_at_limit(
     if not held.size:
         return end, None
     rest = _ascend(likelihood, end.point, replace(request, method=None), settings, held=held)
-    if rest.is_maximum and not asymptote:
+    if not rest.is_maximum or checks.limit_is_beaten(likelihood, rest):
+        return end, None
+    if not asymptote:
         here, inward = (
             likelihood(rest.point, 2),
             held @ np.linalg.lstsq(held, rest.point, rcond=None)[0],
         )
         if here.gradient @ inward > 1e-12 or abs(inward @ here.hessian @ inward) > 1e-6:
             return end, None
-    return (
-        (replace(rest, iterations=end.iterations + rest.iterations), held)
-        if rest.is_maximum
-        else (end, None)
-    )
+    return replace(rest, iterations=end.iterations + rest.iterations), held
 
 
 def _ascend(

@@ -31,12 +31,12 @@ class Starts:
             np.full_like(gram, np.nan) if root is None else root
             for gram, root in zip(sums, roots, strict=False)
         ]
-        self.ones = [self._regress(i, sums[count + i]) for i in range(count)]
-        self.offsets = [self._regress(i, sums[2 * count + i]) for i in range(count)]
+        self.ones = [self.regress(i, sums[count + i]) for i in range(count)]
+        self.offsets = [self.regress(i, sums[2 * count + i]) for i in range(count)]
         self.mean = mean / likelihood.size
-        self.regressed = self._regress(0, target) - self.offsets[0]
+        self.regressed = self.regress(0, target) - self.offsets[0]
 
-    def _regress(self, equation: int, sums: Array) -> Array:
+    def regress(self, equation: int, sums: Array) -> Array:
         return self.roots[equation] @ (sums @ self.roots[equation])
 
     def constant(self, equation: int, natural: Any) -> Array:
@@ -70,7 +70,7 @@ class Starts:
         scales = [(scale, self.constant(1, scale))]
         if vary_scale and family.scale_is_spread and len(self.ones[1]) > 1:
             sums = self.likelihood.total(partial(_scale_sums, self.predictor, location, dispersion))
-            scales.insert(0, (scale, self._regress(1, sums) - self.offsets[1]))
+            scales.insert(0, (scale, self.regress(1, sums) - self.offsets[1]))
         if family.numerical:
             # A density with an edge needs a scale wide enough to cover every row.
             scales += [(scale + wider, self.constant(1, scale + wider)) for wider in (1, 2.5, 5)]

@@ -14,6 +14,7 @@ from scipy import optimize
 
 from mlereg.derivatives import Array, Derivatives
 from mlereg.optimize.function import Function
+from mlereg.optimize.kinks import reach
 from mlereg.optimize.optimum import Optimum, Stop
 from mlereg.optimize.strategies import Tactics, maximum
 from mlereg.optimize.subspace import Subspace
@@ -105,8 +106,10 @@ class _Blocked(Exception):  # noqa: N818
 
 
 class _Search:
-    def __init__(self, function: Function, region: Region, tactics: Tactics) -> None:
-        self.function, self.region, self.tactics = function, region, tactics
+    """One search. With `interior`, a step that crosses a constraint is only shortened."""
+
+    def __init__(self, function: Function, region: Region, interior: bool = False) -> None:
+        self.function, self.region, self.interior = function, region, interior
         self.rows, self.limits = region.inequalities()
         self.iterations = 0
 
@@ -140,7 +143,7 @@ class _Search:
                 return value
             before = self.region.slack(best[0])[free]
             shares = np.where(room < 0, before / (before - room), np.inf)
-            if np.isfinite(shares.min()):
+            if np.isfinite(shares.min()) and not self.interior:
                 hit = int(free[shares.argmin()])
                 edge = self.region.face(
                     [*active, hit], best[0] + shares.min() * (trial - best[0])
@@ -158,19 +161,8 @@ class _Search:
     def inward(self, point: Array, value: float, active: list[int]) -> tuple[Array, int] | None:
         """Return a higher point just off one active constraint, if there is one."""
         for constraint in active:
-            others = self.region.face(
-                [each for each in active if each != constraint], point
-            ).directions
-            sizes = np.where(point == 0, 1.0, np.abs(point))
-            others = others / np.abs(others / sizes[:, None]).max(axis=0)
-            way = -others @ (self.rows[constraint] @ others)
-            if not way.any():
-                continue
-            way, best, highest = (
-                way / np.abs(way / sizes).max(),
-                None,
-                value + 1e-12 * (abs(value) + 1),
-            )
+            way, best = self._way_in(point, active, constraint), None
+            highest = value + 1e-12 * (abs(value) + 1)
             for length in 10.0 ** np.arange(-24 if (point == 0).any() else -14, 13):
                 trial = point + length * way
                 if (self.region.slack(trial) < 0).any() or (there := self.value(trial)) < value - 1:
@@ -182,6 +174,38 @@ class _Search:
             if best is not None:
                 return best, constraint
         return None
+
+    def level_inwards(self, found: Optimum, active: list[int]) -> Array | None:
+        """Return a point off an active constraint that is as high, so that the top is a ridge."""
+        for constraint in active:
+            way = self._way_in(found.point, active, constraint)
+            inside = Function(
+                lambda x: self.value(x) if (self.region.slack(x) >= 0).all() else -np.inf
+            )
+            length = reach(inside, found.point, way) if way.any() else 0.0
+            step = way * (1.0 if np.isinf(length) else length / 2)
+            # A fall in proportion to the step is a real slope, which no other parameter can undo.
+            if not step.any() or found.value - inside.value(found.point + step / 1000) > 1e-5:
+                continue
+            point = found.point + step
+            if found.axes is not None and found.axes.size:
+                along = inside.within(Subspace(point, found.axes))
+                point = (
+                    point
+                    + found.axes
+                    @ maximum(along, np.zeros(found.axes.shape[1]), Tactics(quick=True))[0].point
+                )
+            if inside.value(point) > found.value - 1e-9:
+                return point
+        return None
+
+    def _way_in(self, point: Array, active: list[int], constraint: int) -> Array:
+        """Return a direction off one constraint that keeps the others, sized like the point."""
+        others = self.region.face([each for each in active if each != constraint], point).directions
+        sizes = np.where(point == 0, 1.0, np.abs(point))
+        others = others / np.abs(others / sizes[:, None]).max(axis=0)
+        way = -others @ (self.rows[constraint] @ others)
+        return way / (np.abs(way / sizes).max() or 1.0)
 
     def climb(self, point: Array, tactics: Tactics) -> Constrained:
         active, method = np.flatnonzero(self.region.slack(point) == 0).tolist(), ""
@@ -197,6 +221,10 @@ class _Search:
                 point, active = release[0], [each for each in active if each != release[1]]
             elif not found.is_maximum and (nearby := self.onto_nearby(point, found.value, active)):
                 point, active = nearby[0], [*active, nearby[1]]
+            elif found.is_maximum and (level := self.level_inwards(found, active)) is not None:
+                return Constrained(
+                    replace(found, point=level, stop=Stop.STALLED), method, self.rows[:0]
+                )
             else:
                 bound = active and found.stop is Stop.CRITICAL
                 return Constrained(
@@ -229,8 +257,12 @@ def constrained_maximum(
     function: Function, start: Array, region: Region, tactics: Tactics
 ) -> Constrained:
     """Maximise from a feasible start, and compare the maximum with the region's ends."""
-    search = _Search(function, region, tactics)
+    search = _Search(function, region)
     best = search.climb(start, tactics)
+    if best.optimum.stop is Stop.STALLED and len(search.rows) and not tactics.quick:
+        # An early leap onto a bound can end in a trap, such as a mixture's weight of zero.
+        retry = _Search(function, region, interior=True).climb(start, tactics)
+        best = retry if retry.optimum.stop is Stop.CRITICAL else best
     for _ in range(0 if tactics.quick else len(search.rows)):
         if not best.optimum.is_maximum:
             break
@@ -259,4 +291,4 @@ def constrained_maximum(
 
 def value_at(function: Function, point: Array, region: Region) -> float:
     """Return the function at a feasible point, or its limit if the point is on a bound."""
-    return _Search(function, region, Tactics()).value(point)
+    return _Search(function, region).value(point)

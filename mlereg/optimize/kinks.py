@@ -70,7 +70,8 @@ def climb_kinks(function: Function, point: Array) -> Optimum:
         point, iterations = point + sizes * move, iterations + used
         if stationary and function.value(point) - value < 1e-7:
             local = function.within(Subspace(point, np.diag(sizes)))
-            if _has_kink(local, count) and not len(level_directions(local, count)):
+            single = _is_plain_nearby(local, count) and not len(level_directions(local, count))
+            if single and _has_kink(local, count):
                 stop = Stop.KINK
             break
     return Optimum(point, Derivatives(function.value(point)), iterations, stop, point - start)
@@ -142,6 +143,24 @@ def _line_search(function: Function, point: Array, step: Array) -> Array | None:
             break
         best, move, step = value, step, 2 * step
     return move
+
+
+def _is_plain_nearby(function: Function, count: int) -> bool:
+    """Whether the function is neither all rounding noise, nor level as far as its domain goes."""
+    top = function.value(np.zeros(count))
+    for axis in np.eye(count):
+        values = np.array([function.value(share * axis) for share in (-0.9, -0.4, 0.4, 0.9)])
+        if (values[np.isfinite(values)] == top).all():
+            return False
+        shares = [
+            share
+            for share in np.linspace(-0.9, 0.9, 10)
+            if np.isfinite(function.value(share * axis))
+        ]
+        jitter = [abs(function.value((s + 1e-7) * axis) - function.value(s * axis)) for s in shares]
+        if not np.median(jitter) < 1e-5:
+            return False
+    return True
 
 
 def _has_kink(function: Function, count: int) -> bool:

@@ -79,7 +79,10 @@ def _iterate(
             settings.report(iteration, here.value, decrement)
         if decrement < max(_ROUNDING, settings.tolerance) and earlier is not None:
             if model.agrees_with(earlier):
-                if decrement < settings.tolerance or decrement > last_decrement / 4:
+                stuck = decrement >= settings.tolerance and decrement > last_decrement / 4
+                if stuck and not _falls_both_ways(objective, point, model):
+                    return Optimum(point, here, iteration, Stop.FLAT, step, None, decrement)
+                if stuck or decrement < settings.tolerance:
                     peak = Derivatives(here.value + decrement / 2, here.gradient, here.hessian)
                     point = point + model.newton_step
                     return Optimum(
@@ -101,6 +104,15 @@ def _iterate(
         last_decrement = decrement
         idle = idle + 1 if there.value - here.value <= 1e-14 * abs(here.value) else 0
         point, here, iteration = point + step, there, iteration + 1
+
+
+def _falls_both_ways(objective: Objective, point: Array, model: Quadratic) -> bool:
+    """Test the least certain direction, since rounding can also mimic a peak on a level ridge."""
+    assert model.axes is not None
+    axis = model.axes @ np.linalg.svd(model.axes * model.units[:, None])[2][0]
+    reach = max(0.01, 10 * np.sqrt(model.decrement))
+    slopes = [objective(point + way * axis, 1).gradient @ axis / way for way in (-reach, reach)]
+    return not any(slope > -0.2 for slope in slopes)
 
 
 def _search(
@@ -179,17 +191,25 @@ def _coast(
     """Step with an old Hessian for as long as each step cuts the decrement sharply."""
     axes = inverse_root(information)
     best, last = point, np.inf
+    slopes: list[Array] = []
+    targets: list[Array] = []
     while axes is not None and here.finite:
-        whitened = here.gradient @ axes
-        decrement = float(whitened @ whitened)
+        slope = here.gradient @ axes
+        decrement = float(slope @ slope)
         if not decrement < last:
             break
         if decrement > last / 30:
             return point
+        # Anderson's acceleration: mix the earlier steps so as to cancel the old Hessian's error.
+        slopes.append(slope)
+        targets.append(point + axes @ slope)
+        best, point = point, targets[-1]
+        if len(slopes) > 1:
+            mix = np.linalg.lstsq(np.transpose(slopes[:-1] - slope), -slope, rcond=None)[0]
+            point = point + mix @ (targets[:-1] - point)
         # Stop as soon as the next decrement is expected to pass.
-        expected = decrement * decrement / last if np.isfinite(last) else decrement
-        best, point, last = point, point + axes @ whitened, decrement
-        if expected < settings.tolerance / 4:
+        expected, last = decrement * decrement / last if np.isfinite(last) else decrement, decrement
+        if expected < settings.tolerance / 2:
             return point
         value, here = here.value, objective(point, 1)
         if here.value < value - _LOCAL:

@@ -22,6 +22,8 @@ from mlereg.partitioned.tasks import fold, lazily, run
 
 _SPLINES = tuple(HELPERS[name].__patsy_stateful_transform__ for name in ("bs", "cr", "cc"))
 
+_ROWWISE_METHODS = ("abs", "between", "isin", "isna", "isnull", "notna", "notnull", "round")
+
 # By factor: a call site, what its rows showed, and the call's other arguments.
 Lessons = dict[str, tuple[int, Any, tuple[Any, ...], dict[str, Any]]]
 
@@ -69,6 +71,12 @@ def _needed_columns(plan: Plan, data: Any) -> list[str]:
         column_of(empty_like(data), source)
     if not (plan.subset is None or isinstance(plan.subset, str)):
         raise DataError("With a Dask frame, subset must be a query string, such as 'age > 30'.")
+    calls = re.findall(r"([.@])\s*(\w+)\s*\(", re.sub(r"\.str\.\w+", "", plan.subset or ""))
+    for call in (name for mark, name in calls if mark == "@" or name not in _ROWWISE_METHODS):
+        raise DataError(
+            f"subset= calls {call}(), which might look across rows, and would see one partition "
+            "at a time. Compute that value first, and refer to it as in 'x > @limit'."
+        )
     words = {a or b for a, b in re.findall(r"`([^`]*)`|(\w+)", plan.subset or "")}
     return list(dict.fromkeys([*plan.sources.values(), *(c for c in data.columns if c in words)]))
 

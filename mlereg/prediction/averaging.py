@@ -12,6 +12,7 @@ from mlereg.design.columns import Column, Table
 from mlereg.design.equations import build_matrices
 from mlereg.design.factors import Factor
 from mlereg.design.new_rows import Needs, NewRows, build, require_rowwise
+from mlereg.design.plan import argument_key
 from mlereg.errors import DataError
 from mlereg.likelihood.block import Block
 from mlereg.likelihood.matrix import Matrix
@@ -103,8 +104,15 @@ class Chunk:
         new = self._reduced(terms.block(values | self.design.values(table, changed), self.rows))
         parts = zip(self.predictors, terms.predictors(old), terms.predictors(new), strict=True)
         predictors = [whole - before + after for whole, before, after in parts]
-        value, slopes = self.block.weigh(
-            self.fitted.derivatives(self.quantity, predictors, self.block, 1)
+        block = self.block
+        if moved := self.design.arguments_from(columns):
+            # A regressor that is also a limit takes the limit with it.
+            table = table.assign(
+                {argument_key(name): columns[source] for name, source in moved.items()}
+            )
+            block = self._reduced(replace(self.rows, outcome=self.design.limits(table)))
+        value, slopes = block.weigh(
+            self.fitted.derivatives(self.quantity, predictors, block, 1)
         ).parts
         gradient = self.fitted.gradient(self.block, slopes)
         gradient += terms.gradient(new, slopes) - terms.gradient(old, slopes)

@@ -14,6 +14,7 @@ from mlereg.families.base import Family, Predictors, collect
 from mlereg.families.differences import differences
 from mlereg.families.distribution import Distribution
 from mlereg.families.linked import LinkedFamily, Outcome
+from mlereg.families.links import LOG
 from mlereg.inference.covariance import Covariance
 from mlereg.inference.wald import root
 from mlereg.likelihood.block import Block
@@ -136,6 +137,22 @@ class Fitted:
     def errors(self, gradients: Array) -> Array:
         """Return the standard errors of functions with these gradients."""
         return root(self.covariance.variances(gradients @ self.covariance.axes))
+
+    def displaced(self, u: Predictors, moves: Predictors, fold: bool = False) -> list[Any]:
+        """Add first-order `moves` to the natural predictors, on a scale where they stay sensible.
+
+        Near its limit, a log alpha or log df has an enormous standard error, while alpha
+        and 1 / df have small ones. So these move linearly. With `fold`, as for random
+        draws, so does any positive parameter under another link, and all reflect at zero.
+        """
+        family, moved = self.design.family, []
+        for i, (value, move) in enumerate(zip(u, moves, strict=True)):
+            way = -family.limit.sign if family.limit and family.limit.equation == i else 0
+            if fold and i in self.linked.relinked and family.parameters[i].link is LOG:
+                way = way or 1
+            factor = np.abs(1 + way * move) if fold else 1 + way * move
+            moved.append(value + (way * np.log(np.maximum(factor, 1e-8)) if way else move))
+        return moved
 
     def natural_moves(self, block: Block, moves: Array) -> list[Array]:
         """Return how each column of coefficient `moves` shifts each row's natural predictors."""

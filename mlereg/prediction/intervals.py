@@ -90,10 +90,11 @@ def _summarise(fitted: Fitted, quantity: Quantity, block: Block, alpha: float) -
     # The interval's ends are the quantity itself at the predictors' least favourable
     # values, so they cannot leave its range. For a mean, this is the link-scale interval.
     reach = critical_value(alpha, fitted.df) * np.where(se > 0, pull / se, 0.0)
-    ends = [
-        fitted.at(quantity, [v + way * r for v, r in zip(u, reach, strict=True)], limits, count)
-        for way in (-1, 1)
-    ]
+    if len(quantity.needs.equations) == 1:
+        extremes = [list(map(np.add, u, way * reach)) for way in (-1, 1)]
+    else:
+        extremes = [fitted.displaced(u, list(way * reach)) for way in (-1, 1)]
+    ends = [fitted.at(quantity, extreme, limits, count) for extreme in extremes]
     interval = [se, np.minimum.reduce([*ends, value]), np.maximum.reduce([*ends, value])]
     limit = fitted.design.family.limit
     if limit and list(quantity.needs.equations) == [limit.equation]:

@@ -29,6 +29,8 @@ class Slope:
     def __call__(self, chunk: Chunk, span: slice) -> Any:
         if any(factor.levels is not None for factor in self.factors.values()):
             return np.nan  # a step, such as I(x > 0)
+        if chunk.design.arguments_from(self.keys):
+            return self._through_limits(chunk)
         total = sum(
             chunk.slope(self.terms[code], code, self._derivative(chunk, code))
             for code in self.factors
@@ -37,6 +39,16 @@ class Slope:
             return total
         halfway = (chunk.table.columns[self.keys[0]] + self._range[0] + self._range[2] / 3) / 2
         return total * chunk.determined(self._moved(chunk.table, halfway))
+
+    def _through_limits(self, chunk: Chunk) -> Array:
+        """Difference the whole quantity, for a variable that is also a limit."""
+        x, step = chunk.table.columns[self.keys[0]], 1e-4 * self._range[2]
+        terms = Terms(chunk.fitted, self.factors)
+        below, above = (
+            chunk.level(terms, self.factors, dict.fromkeys(self.keys, at))
+            for at in (x - step, x + step)
+        )
+        return (above - below) / (2 * step)
 
     def _moved(self, table: Table, values: Array) -> Table:
         return table.assign(dict.fromkeys(self.keys, values))
@@ -48,11 +60,18 @@ class Slope:
             return np.ones(len(x))
         low, _, sd = self._range
         # A positive variable may be logged, which calls for a step relative to its size.
-        step = 1e-5 * (np.minimum(np.abs(x), sd) if low > 0 else sd)
-        fine, coarse = (self._difference(factor, chunk.table, times * step) for times in (1, 2))
-        values = chunk.values([code])[code]
-        rounding = 1e-6 * np.abs(values).sum() / sd
-        on_a_jump = np.abs(fine - coarse).sum() > 0.01 * np.abs(fine).sum() + rounding
+        step: Any = 1e-5 * (np.minimum(np.abs(x), sd) if low > 0 else sd)
+        values = chunk.values([code])[code].reshape(len(x), -1)
+        for _ in range(3):
+            fine, coarse = (self._difference(factor, chunk.table, times * step) for times in (1, 2))
+            gaps, sizes = (
+                np.abs(each).reshape(len(x), -1).sum(axis=1) for each in (fine - coarse, fine)
+            )
+            rough = gaps > 1e-5 * sizes + 1e-14 * np.abs(values).sum(axis=1) / step
+            if not rough.any():
+                break
+            step = np.where(rough, step / 200, step)
+        on_a_jump = gaps.sum() > 0.01 * sizes.sum() + 1e-6 * np.abs(values).sum() / sd
         between_jumps = not fine.any() and np.ptp(values, axis=0).any()
         return fine * np.nan if on_a_jump or between_jumps else fine
 

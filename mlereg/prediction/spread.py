@@ -24,8 +24,7 @@ def simulate(
         shape = nsim, len(rows)
         u = fitted.natural(rows)
         if moves is not None:
-            # Drawing on the natural scale keeps an identity-linked sigma positive.
-            u = [v + move for v, move in zip(u, fitted.natural_moves(rows, moves), strict=True)]
+            u = fitted.displaced(u, fitted.natural_moves(rows, moves), fold=True)
         flat = [np.broadcast_to(v, shape).ravel() if np.ndim(v) else v for v in u]
         limits = rows.outcome.take(np.tile(np.arange(len(rows)), nsim))
         distribution = fitted.distribution(flat, limits, nsim * len(rows), latent)

@@ -80,6 +80,7 @@ def _level_axis(ax: Any, levels: Sequence[Any]) -> Array:
 def fan(
     x: pd.Series,
     y: pd.Series,
+    exact: Array,
     grid: Any,
     centre: tuple[str, Array],
     bands: Mapping[float, Array],
@@ -96,7 +97,20 @@ def fan(
         across = across + np.diff(distinct).min() * np.random.default_rng(0).uniform(
             -0.25, 0.25, len(x)
         )
-    _cloud(ax, across, y.to_numpy())
+    if exact.any():
+        _cloud(ax, across[exact], y.to_numpy()[exact])
+    if not exact.all():
+        shown = np.flatnonzero(~exact)[:: 1 + (~exact).sum() // 1000]
+        ax.scatter(
+            across[shown],
+            y.iloc[shown],
+            s=12,
+            marker="+",
+            color=ACCENT,
+            alpha=0.6,
+            linewidths=0.6,
+            label="censored",
+        )
     for depth, level in enumerate(sorted(bands, reverse=True)):
         lower, upper = bands[level]
         style = {
@@ -121,7 +135,7 @@ def fan(
         frameon=False,
         loc="upper center",
         bbox_to_anchor=(0.5, -0.14 - 0.2 * (by_level and len(grid) > 8)),
-        ncols=4,
+        ncols=5,
         fontsize="small",
     )
     return _tidy(ax, x.name, y.name, f"Fitted at {held}" if held else "")
@@ -202,6 +216,7 @@ def profile(
         [cut, cut],
         color=ACCENT,
         marker="|",
+        markevery=np.flatnonzero(np.isfinite(ends)).tolist(),
         markersize=10,
         label=f"{100 * (1 - alpha):g}% interval",
     )

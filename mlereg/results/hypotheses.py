@@ -154,8 +154,8 @@ class Hypotheses:
         if found is None:
             raise NotApplicableError(
                 "The fits are not nested: neither is the other with some coefficients held at "
-                "interior values. Compare their AIC or BIC with mlereg.compare, or restrict "
-                "one model with fixed=."
+                "interior values. (The Poisson and the normal lie on the boundary of negbin and t, "
+                "where the test fails.) Compare their AIC or BIC with mlereg.compare."
             )
         return found
 

@@ -85,7 +85,8 @@ class Pictures:
         centre = ("probability", curves.mean()) if binary else ("median", curves.median())
         x = self.model._sample.table.series(found.keys[0]).rename(variable)
         y = pd.Series(self.model._block.outcome.y, name=self.model.endog_names)
-        return plots.fan(x, y, grid, (centre[0], rows.spread(centre[1])), bands, held, ax)
+        exact = self.model._block.outcome.exact
+        return plots.fan(x, y, exact, grid, (centre[0], rows.spread(centre[1])), bands, held, ax)
 
     def plot_effect(
         self,

@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 
 from mlereg.derivatives import Array
-from mlereg.design.arrays import new_frame
+from mlereg.design.arrays import ARGUMENTS, new_frame
 from mlereg.design.frames import aligned, as_frame, is_dask
 from mlereg.design.groups import labels_of
 from mlereg.design.new_rows import Needs, NewRows, read_new
-from mlereg.errors import DataError, NotApplicableError, counted
+from mlereg.errors import DataError, NotApplicableError, counted, nearest, warn
 from mlereg.families.distribution import Distribution
 from mlereg.families.linked import Outcome
 from mlereg.inference.covariance import Covariance
@@ -23,39 +23,47 @@ from mlereg.prediction import effects, scoring, spread
 from mlereg.prediction.fitted import Fitted
 from mlereg.prediction.intervals import Prediction
 from mlereg.prediction.quantities import Quantity
-from mlereg.prediction.variables import find_variable, variables_of
+from mlereg.prediction.variables import Variable, find_variable, variables_of
 
 
-def rows_for(
-    model: Any, new: Any, needs: Needs, exog_scale: Any = None, exog_shape: Any = None
-) -> NewRows:
+def rows_for(model: Any, new: Any, needs: Needs, **arrays: Any) -> NewRows:
     """Read new rows, or for None take the fitted ones."""
-    design, given = model._design, [new, exog_scale, exog_shape]
+    design, given = model._design, [new, *(arrays.pop(name, None) for name in ARGUMENTS[1:])]
+    for name in arrays:
+        raise TypeError(
+            f"Unknown keyword {name!r}. {nearest(name, ['which', 'q', 'y', 'latent', *ARGUMENTS])}"
+        )
     if all(each is None for each in given):
         block, table = model._block, model._sample.table
         return NewRows(table, block, table.index)
     if not design.from_arrays:
-        if exog_scale is not None or exog_shape is not None:
+        if any(each is not None for each in given[1:]):
             raise DataError("A formula model takes all its variables from one frame.")
         return read_new(design, as_frame(new), needs)
     if needs.response:
         raise NotApplicableError("Scoring new rows needs a model made from formulas.")
-    if model._exog_is_scale and exog_scale is None:
+    if model._exog_is_scale and given[1] is None:
         given[:2] = None, new
     return read_new(design, new_frame(design, given, needs.equations), needs)
 
 
+def _on_rows(values: Any, name: str, model: Any, new: Any, rows: NewRows) -> Any:
+    """Align a column's name, a Series or an array with the usable rows."""
+    if new is None:
+        return labels_of(values, model._sample.frame, model._sample.positions, rows.index, name)
+    frame = as_frame(new) if isinstance(values, str) else pd.DataFrame(index=rows.index)
+    values = pd.Series(aligned(values, frame, name)).array
+    return values if rows.positions is None else values[rows.positions]
+
+
 def _per_row(quantity: Quantity, model: Any, new: Any, rows: NewRows) -> Quantity:
-    """Align a ``y=`` that has one value per row with the usable rows."""
+    """Resolve a ``y=`` that has one value per row."""
     y = quantity.argument
     if y is None or (np.ndim(y) == 0 and not isinstance(y, str)):
         return quantity
-    if new is None:
-        y = labels_of(y, model._sample.frame, model._sample.positions, rows.index, "y")
-        return replace(quantity, argument=np.asarray(y, float))
-    frame = as_frame(new) if isinstance(y, str) else pd.DataFrame(index=rows.index)
-    y = np.asarray(aligned(y, frame, "y"), float)
-    return replace(quantity, argument=y if rows.positions is None else y[rows.positions])
+    return replace(
+        quantity, argument=_on_rows(y, "y", model, new, rows).to_numpy(float, na_value=np.nan)
+    )
 
 
 def predict(
@@ -153,7 +161,7 @@ class Predictions:
     def _rows(
         self, new: Any, latent: bool = False, response: bool = False, **arrays: Any
     ) -> NewRows:
-        needs = Needs(self.model._design.every_equation, not latent, response)
+        needs = Needs(self.model._design.every_equation, not latent, response, weights=response)
         return rows_for(self.model, new, needs, **arrays)
 
     def predict(self, exog: Any = None, which: Any = "mean", **keywords: Any) -> Any:
@@ -265,6 +273,8 @@ class Predictions:
         if named and at not in ("overall", "mean"):
             raise DataError(f"at must be 'overall', 'mean' or a frame of rows, not {at!r}.")
         quantity, rows, variables = self._scene(which, q, y, latent, None if named else at)
+        if named and at == "mean" and np.ndim(quantity.argument):
+            raise DataError("at='mean' is one row, so y= must be one number.")
         seen = self.model._sample.table or rows.table
         found = effects.marginal_effects(
             self._fitted, quantity, rows, list(variables.values()), seen, named and at == "mean"
@@ -274,7 +284,8 @@ class Predictions:
     def _scene(
         self, which: Any, q: Any, y: Any, latent: bool, new: Any
     ) -> tuple[Quantity, NewRows, Any]:
-        design, rows = self.model._design, self._rows(new, latent)
+        design = self.model._design
+        rows = rows_for(self.model, new, Needs(design.every_equation, not latent, weights=True))
         quantity = _per_row(Quantity.of(design, which, q, y, latent), self.model, new, rows)
         return quantity, rows, variables_of(design, self.model._sample.table or rows.table)
 
@@ -309,10 +320,14 @@ class Predictions:
             One row, with the columns of `delta`.
         """
         quantity, rows, variables = self._scene(which, q, y, latent, at)
-        scenarios = [
-            [(find_variable(variables, name), value) for name, value in each.items()]
-            for each in (first, second)
-        ]
+
+        def setting(name: str, value: Any) -> tuple[Variable, Any]:
+            variable = find_variable(variables, name)
+            return variable, _on_rows(value, name, self.model, at, rows) if np.ndim(
+                value
+            ) else value
+
+        scenarios = [[setting(*item) for item in each.items()] for each in (first, second)]
         found = effects.first_difference(self._fitted, quantity, rows, scenarios)
         return estimate_table(
             found.sums[:, 0], self._fitted.errors(found.sums[:, 1:]), found.names, alpha, self._df
@@ -381,11 +396,11 @@ class Predictions:
                 factor = np.exp(
                     critical_value(alpha, self._df) * np.where(variance > 0, se / variance, 0)
                 )
-            columns = {"variance": variance, "share": variance / variance[-1], "se": se}
-            return pd.DataFrame(
-                columns | {"ci_lower": variance / factor, "ci_upper": variance * factor},
-                spread.COMPONENTS,
-            )
+                columns = {"variance": variance, "share": variance / variance[-1], "se": se}
+                columns |= {"ci_lower": variance / factor, "ci_upper": variance * factor}
+            if not np.isfinite(variance).all():
+                warn("The fitted distribution's tails are too heavy for it to have a variance.")
+            return pd.DataFrame(columns, spread.COMPONENTS)
 
         if by is None:
             return split(slice(None))

@@ -136,7 +136,13 @@ class RegressionResults(Pictures, Predictions, Results):
             self._require_likelihood("A likelihood-ratio test")
         if self._null.df_modelwc == self.df_modelwc and abs(self.llf - self.llnull) < 1e-6:
             return ChiSquared(0.0, np.nan, 0)
-        return self._likelihood_ratio(*self._nested(self._null)[:2])
+        nested = self._nesting(self._null)
+        if nested is None:
+            raise NotApplicableError(
+                "The null model is no special case of this one, which lacks an intercept or "
+                "fixes a coefficient away from zero. Compare llf with llnull directly."
+            )
+        return self._likelihood_ratio(*nested[:2])
 
     @property
     def llr(self) -> float:
@@ -164,8 +170,8 @@ class RegressionResults(Pictures, Predictions, Results):
             raise NotApplicableError(
                 f"The fits have different rows or responses ({self.nobs:,} observations of "
                 f"{self.model.endog_names} and {other.nobs:,} of {other.model.endog_names}), or "
-                "differ in their order, weights or limits. Drop rows with missing values "
-                "beforehand, and fit both to the same frame."
+                "differ in their order, weights, limits or Dask partitions. Drop rows with missing "
+                "values beforehand, and fit both to the same frame."
             )
         bases = [fit._problem.likelihood.predictor.bases[0] for fit in (small, large)]
         if self.reml and not same_restricted_likelihood(inner.sketch, outer.sketch, bases):
