@@ -1,5 +1,5 @@
 # Times each installed R peer on one data set. Usage: families.R CSV CASE FORMULA SCALE
-# Every fit includes its standard errors. Prints "result PACKAGE SECONDS LOGLIK".
+# Every fit includes its standard errors, and is stopped after 15 s. Prints "result PACKAGE SECONDS LOGLIK".
 a <- commandArgs(TRUE)
 d <- read.csv(a[1]); case <- a[2]
 f <- as.formula(a[3]); s <- as.formula(a[4])
@@ -49,10 +49,12 @@ for (name in names(peers)) {
   if (package != "glm" && !quiet(require(package, character.only = TRUE, quietly = TRUE))) next
   times <- c()
   try(silent = TRUE, {
+    setTimeLimit(elapsed = 15, transient = TRUE)
     while (length(times) < 9 && sum(times) < 1) {
       start <- Sys.time(); loglik <- quiet(peers[[name]]())
       times <- c(times, as.numeric(Sys.time() - start, units = "secs"))
     }
     cat("result", name, median(times), format(as.numeric(loglik), digits = 12), "\n")
   })
+  setTimeLimit()
 }

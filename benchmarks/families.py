@@ -9,7 +9,17 @@ import warnings
 from pathlib import Path
 
 import numpy as np
-from harness import describe_machine, predictor, regressors, run_r, seconds, show, table, terms
+from harness import (
+    describe_machine,
+    peer_seconds,
+    predictor,
+    regressors,
+    run_r,
+    seconds,
+    show,
+    table,
+    terms,
+)
 from normal import pypi_gamlss
 from scipy.special import expit
 
@@ -66,8 +76,8 @@ def compare(case, rows, folder):
     }
     if case in PYPI:
         try:
-            peers["PyPI gamlss"] = seconds(
-                lambda d: pypi_gamlss(d, formula, scale, PYPI[case]), data, 0.5
+            peers["PyPI gamlss"] = peer_seconds(
+                lambda d: pypi_gamlss(d, formula, scale, PYPI[case]), data, 12
             )
         except (ImportError, AttributeError) as error:
             print(f"PyPI gamlss skipped: {error}", file=sys.stderr)

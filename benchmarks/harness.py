@@ -4,6 +4,7 @@ import gc
 import os
 import platform
 import shutil
+import signal
 import subprocess
 import time
 from importlib.metadata import version
@@ -11,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from threadpoolctl import threadpool_info
 
 HERE = Path(__file__).parent
 
@@ -65,8 +67,28 @@ def seconds(call, data=None, budget=1.5):
     return float(np.median(times))
 
 
+def peer_seconds(call, data, limit):
+    """Time a peer, but give up on it after `limit` seconds, and return infinity."""
+
+    def give_up(*_):
+        raise KeyboardInterrupt
+
+    signal.signal(signal.SIGALRM, give_up)
+    signal.alarm(limit)
+    try:
+        return seconds(call, data, budget=0.5)
+    except KeyboardInterrupt:
+        if signal.alarm(0):
+            raise
+        return np.inf
+    finally:
+        signal.alarm(0)
+
+
 def show(duration):
-    if not np.isfinite(duration):
+    if np.isinf(duration):
+        return "stopped"
+    if np.isnan(duration):
         return "-"
     return f"{duration * 1e3:.3g} ms" if duration < 1 else f"{duration:.3g} s"
 
@@ -95,6 +117,8 @@ def run_r(script, *arguments):
 
 
 def describe_machine():
+    kernels = {each["architecture"] for each in threadpool_info() if "architecture" in each}
+    print("BLAS kernel:", *kernels)
     packages = ", ".join(
         f"{name} {version(name)}" for name in ("numpy", "scipy", "pandas", "statsmodels")
     )

@@ -8,7 +8,7 @@ import warnings
 import numpy as np
 import patsy
 import statsmodels.formula.api as smf
-from harness import describe_machine, normal_case, seconds, show, table
+from harness import describe_machine, normal_case, peer_seconds, seconds, show, table
 from statsmodels.base.model import GenericLikelihoodModel
 
 import mlereg
@@ -59,7 +59,9 @@ def main(peers):
         )
         ols = seconds(lambda d, f=formula: smf.ols(f, d).fit().bse, data)
         others = [
-            seconds(lambda d, p=peer, f=formula, s=scale: p(d, f, s), data) if peers else np.nan
+            peer_seconds(lambda d, p=peer, f=formula, s=scale: p(d, f, s), data, 40)
+            if peers
+            else np.nan
             for peer in (plain, pypi_gamlss)
         ]
         row(label, show(ours), show(ols), f"{ours / ols:.2f}", target, *map(show, others))

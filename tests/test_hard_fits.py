@@ -262,12 +262,8 @@ def test_a_boundary_is_never_worse_than_a_constant_nor_a_deleted_row(seed):
         "z": z,
         "y": generator.poisson(np.exp(1 + 0.3 * x) * generator.gamma(20, 0.05, n)),
     }
-    try:
-        fit = regression("y ~ x", data, family="negbin", scale="z").fit()
-    except FitError:
-        return
-    assert fit.llf > regression("y ~ x", data, family="negbin").fit().llf - 1e-6
-    assert fit.predict(which="scale").max() < 1e5
+    with pytest.raises(FitError, match="scale_z"):
+        regression("y ~ x", data, family="negbin", scale="z").fit()
 
 
 @pytest.mark.parametrize("link", ["log", "identity", "sqrt"])

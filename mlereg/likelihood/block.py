@@ -16,7 +16,7 @@ from mlereg.likelihood.matrix import Matrix
 T = TypeVar("T")
 
 # Small enough that a block's columns and temporaries stay in cache.
-BLOCK_ROWS = 8192
+BLOCK_ROWS = 16384
 
 
 class Summable(Protocol):
@@ -104,12 +104,16 @@ class Block:
     def spans(self) -> list[slice]:
         # With many dummies a block's sums outweigh its rows, so blocks grow to match.
         dummies = sum(matrix.width - len(matrix.dense) for matrix in self.matrices)
-        size = BLOCK_ROWS * min(1 + dummies // 25, 32)
+        size = BLOCK_ROWS * min(1 + dummies // 50, 16)
         return [slice(start, start + size) for start in range(0, max(len(self), 1), size)]
 
-    @cached_property
+    @property
     def pieces(self) -> list["Block"]:
-        return [replace(self)] if len(self.spans) == 1 else [self.take(s) for s in self.spans]
+        return [self] if len(self) <= BLOCK_ROWS else self._slices
+
+    @cached_property
+    def _slices(self) -> list["Block"]:
+        return [self.take(span) for span in self.spans]
 
     def total(
         self, function: Callable[["Block"], T], combine: Callable[[T, T], T] = operator.add

@@ -7,6 +7,19 @@ import numpy as np
 
 from mlereg.derivatives import Array
 
+# BLAS multiplies narrow matrices fastest when both fit in the second-level cache.
+_PRODUCT_ROWS = 4096
+
+
+def _weighted_product(left: Array, right: Array, weights: Array | None) -> Array:
+    if weights is None:
+        return left @ right.T
+    total = right[:, :_PRODUCT_ROWS] @ (left[:, :_PRODUCT_ROWS] * weights[:_PRODUCT_ROWS]).T
+    for start in range(_PRODUCT_ROWS, len(weights), _PRODUCT_ROWS):
+        span = slice(start, start + _PRODUCT_ROWS)
+        total += right[:, span] @ (left[:, span] * weights[span]).T
+    return total.T
+
 
 @dataclass(frozen=True, slots=True)
 class Indicators:
@@ -27,6 +40,10 @@ class Indicators:
 
     def sums(self, weights: Any) -> Array:
         return np.bincount(self.codes, self.weighted(weights), len(self.columns) + 1)[:-1]
+
+    def cross_dense(self, dense: Array, weights: Any) -> Array:
+        sums = [self.sums(column if weights is None else column * weights) for column in dense]
+        return np.reshape(sums, (len(dense), len(self.columns)))
 
     def cross(self, other: "Indicators", weights: Any) -> Array:
         if other is self:
@@ -150,23 +167,19 @@ class Matrix:
             return other.sums(np.ones(self.rows) if weights is None else weights)[None]
         if other.constant or len(other.dense) < len(self.dense):
             return other.cross(self, weights).T
-        weighted = self.dense if weights is None else self.dense * weights
-        product = weighted @ other.dense.T
+        product = _weighted_product(self.dense, other.dense, weights)
         if not (self.sparse or other.sparse):
             return product
         total = np.empty((self.width, other.width))
         mine, theirs = self.dense_columns, other.dense_columns
         total[mine[:, None], theirs] = product
         for group in other.sparse:
-            for position, column in zip(mine, weighted, strict=True):
-                total[position, group.columns] = group.sums(column)
+            total[mine[:, None], group.columns] = group.cross_dense(self.dense, weights)
         for group in self.sparse:
             if other is self:
                 total[group.columns[:, None], mine] = total[mine[:, None], group.columns].T
             else:
-                for position, column in zip(theirs, other.dense, strict=True):
-                    scaled = column if weights is None else column * weights
-                    total[group.columns, position] = group.sums(scaled)
+                total[group.columns[:, None], theirs] = group.cross_dense(other.dense, weights).T
             for partner in other.sparse:
                 total[group.columns[:, None], partner.columns] = group.cross(partner, weights)
         return total
