@@ -9,6 +9,7 @@ import warnings
 from pathlib import Path
 
 import numpy as np
+import statsmodels.formula.api as smf
 from harness import (
     describe_machine,
     peer_seconds,
@@ -58,6 +59,14 @@ PYPI = {
 }
 
 
+# A name that ends in * fits a constant scale, which is an easier model.
+STATSMODELS = {
+    "probit": ("statsmodels*", lambda f, d: smf.probit(f, d).fit(disp=0).bse),
+    "logit": ("statsmodels*", lambda f, d: smf.logit(f, d).fit(disp=0).bse),
+    "poisson": ("statsmodels", lambda f, d: smf.poisson(f, d).fit(disp=0).bse),
+}
+
+
 def compare(case, rows, folder):
     data, generator = regressors(rows, 10, seed=31), np.random.default_rng(32)
     data["y"] = DRAWS[case](predictor(data, 10, 0.5), np.exp(predictor(data, 5, 0.25)), generator)
@@ -81,6 +90,9 @@ def compare(case, rows, folder):
             )
         except (ImportError, AttributeError) as error:
             print(f"PyPI gamlss skipped: {error}", file=sys.stderr)
+    if case in STATSMODELS:
+        name, fit = STATSMODELS[case]
+        peers[name] = seconds(lambda d: fit(formula, d), data, 0.7)
     options, fastest = (
         OPTIONS.get(case, {"family": case}),
         min(peers, key=peers.get, default="none"),

@@ -13,6 +13,7 @@ from mlereg.families.special import (
     log1mexp,
     log1p_and_excess,
     log_beta_tail,
+    log_factorial,
     log_gamma_tail,
     stirling_error,
 )
@@ -33,7 +34,7 @@ class Poisson(Counts):
 
     def log_density(self, y: Array, u: Predictors) -> Orders:
         mean = np.exp(u[0])
-        yield y * u[0] - mean - special.gammaln(y + 1)
+        yield y * u[0] - mean - log_factorial(y)
         yield (y - mean,)
         yield (-mean,)
 
@@ -59,7 +60,7 @@ class NegativeBinomial(Counts):
         residual = (y - mean) * inverse
         log, excess = log1p_and_excess(residual, total * inverse)
         above, at = stirling_error(total), stirling_error(size)
-        poisson_part = y * u[0] - y - special.gammaln(y + 1)
+        poisson_part = y * u[0] - y - log_factorial(y)
         yield total * log - np.log1p(y / size) / 2 + poisson_part + next(above) - next(at)
         by_size = size * (excess + next(above) - next(at)) + y / (2 * total)
         slope = size * residual

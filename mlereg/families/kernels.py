@@ -68,7 +68,10 @@ class Normal(Kernel):
         yield (-1.0,)
 
     def log_cdf(self, z: Any, *shape: Any) -> Orders:
-        value = special.log_ndtr(z)
+        # log_ndtr takes twice as long, and is needed only in the tails.
+        value = np.log(special.ndtr(z))
+        if (tails := np.abs(z) > 4).any():
+            value[tails] = special.log_ndtr(z[tails])
         yield value
         hazard = np.exp(-0.5 * z * z - LOG_ROOT_2PI - value)
         if (far := z < -20).any():

@@ -12,6 +12,7 @@ LOG_ROOT_2PI = 0.5 * np.log(2 * np.pi)
 _BERNOULLI = np.array([1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6])
 _EVEN = 2.0 * np.arange(1, 8)
 _SERIES_FROM = 10
+_LOG_FACTORIALS = special.gammaln(np.arange(1, 2049))
 _UNDERFLOW = 1e-280
 _NODES, _WEIGHTS = np.polynomial.laguerre.laggauss(16)
 
@@ -54,6 +55,13 @@ def _trigamma(x: Any) -> Any:
     inverse = 1 / (x + _SERIES_FROM)
     square = inverse * inverse
     return total + inverse + square / 2 + square * inverse * _polynomial(_BERNOULLI, square)
+
+
+def log_factorial(counts: Any) -> Any:
+    """Look up small counts, which is several times as fast as the gamma function."""
+    if counts.max(initial=0) < len(_LOG_FACTORIALS):
+        return _LOG_FACTORIALS.take(counts.astype(np.intp), mode="clip")
+    return special.gammaln(counts + 1)
 
 
 def log1p_and_excess(x: Any, one_plus_x: Any) -> tuple[Any, Any]:
