@@ -327,11 +327,41 @@ def test_no_maximum_within_bounds(loglike, start, bounds, message):
         maximize(loglike, start, bounds=bounds)
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", [0, 9, 11, 12])
 def test_rounding_noise_is_no_kink(seed):
     counts = np.random.default_rng(seed).binomial(6, 0.4, 300)
     with pytest.raises(FitError, match="'par1'"):
         maximize(lambda p: stats.nbinom.logpmf(counts, p[1], p[1] / (p[0] + p[1])), [1, 1])
+
+
+def naive_negbin(mean, size, counts):
+    rising = np.append(0, np.cumsum(np.log(size + np.arange(6))))[counts]
+    return rising + size * np.log(size / (size + mean)) + counts * np.log(mean / (size + mean))
+
+
+@pytest.mark.parametrize("seed", [0, 11, 16, 23])
+@pytest.mark.parametrize(
+    "loglike",
+    [
+        pytest.param(lambda p, y: naive_negbin(*np.abs(p), y), id="teeth"),
+        pytest.param(lambda p, y: naive_negbin(*np.exp(p - 1), y), id="overflow"),
+        pytest.param(lambda p, y: stats.betabinom.logpmf(y, 6, *p), id="faint noise"),
+    ],
+)
+def test_floating_point_makes_no_maximum_of_an_asymptote(loglike, seed):
+    underdispersed = 2 + np.random.default_rng(seed).binomial(2, 0.5, 30)
+    with pytest.raises(FitError):
+        maximize(loglike, [1, 1], args=(underdispersed,))
+
+
+def test_true_jumps_and_distant_kinks_are_maxima():
+    generator = np.random.default_rng(0)
+    x, noise = generator.uniform(0, 10, 301), generator.laplace(size=301)
+    y = 1 + 6 * (x > 4) + noise
+    step = maximize(lambda p: -0.25 * (y - p[0] - p[1] * (x > p[2])) ** 2, [0, 1, 5])
+    assert x[x <= 4].max() <= step.params.iloc[2] < x[x > 4].min()
+    stamp = maximize(lambda p: -np.abs(1e9 + noise - p[0]), [1e9 + 3])
+    assert stamp.params.iloc[0] - 1e9 == pytest.approx(np.median(noise), abs=1e-6)
 
 
 def test_natural_bounds_do_not_trap_a_mixture():

@@ -108,7 +108,8 @@ def diagnose(
     if narrow.any() and not far.any():
         return (
             f"The likelihood is unbounded: it has a spike in {_named(names, narrow)}, as when a "
-            f"scale shrinks to zero around one value. Try another start, or bound the scale.{SIGN}"
+            "scale shrinks to zero around one value, or loglike loses its digits at extreme "
+            f"values. Try another start, or bound that parameter.{SIGN}"
         )
     if idle.any():
         return (
@@ -116,7 +117,7 @@ def diagnose(
             "identified. Fix or drop it, or try another start."
         )
     if (endless := free & np.isinf(sizes)).any() or (
-        far.any() and not _ridge(inside, point, free).any()
+        far.any() and _ridge(inside, point, free).sum() < 2
     ):
         endless = endless if endless.any() else far
         return (
@@ -124,7 +125,7 @@ def diagnose(
             f"{_named(names, endless)} runs to infinity, as under separation. Bound or drop that "
             f"parameter, or try another start.{SIGN}"
         )
-    if (ridge := _ridge(inside, point, free)).any():
+    if (ridge := _ridge(inside, point, free)).sum() > 1:
         return (
             f"The parameters {_named(names, ridge)} are not identified: they can move together "
             "without lowering the log-likelihood. Fix one with fixed=, or try another start."

@@ -69,12 +69,21 @@ def climb_kinks(function: Function, point: Array) -> Optimum:
         move, stationary = _sample_gradients(local, count, generator)
         point, iterations = point + sizes * move, iterations + used
         if stationary and function.value(point) - value < 1e-7:
-            local = function.within(Subspace(point, np.diag(sizes)))
-            single = _is_plain_nearby(local, count) and not len(level_directions(local, count))
-            if single and _has_kink(local, count):
-                stop = Stop.KINK
+            stop = Stop.KINK if _is_true_kink(function, point, sizes) else stop
             break
     return Optimum(point, Derivatives(function.value(point)), iterations, stop, point - start)
+
+
+def _is_true_kink(function: Function, point: Array, sizes: Array) -> bool:
+    """Whether a top is a single kink of the model, and no artefact of floating point."""
+    local, count = function.within(Subspace(point, np.diag(sizes))), len(point)
+    return (
+        _is_plain_nearby(local, count)
+        and not len(level_directions(local, count))
+        and _has_kink(local, np.spacing(np.abs(point) + sizes) / sizes)
+        and not _is_rounding_tooth(local, -point / sizes)
+        and not _ends_by_overflow(local, count)
+    )
 
 
 def _gradients(
@@ -163,26 +172,68 @@ def _is_plain_nearby(function: Function, count: int) -> bool:
     return True
 
 
-def _has_kink(function: Function, count: int) -> bool:
-    """Whether the fall from the top is linear or abrupt along some axis, and not quadratic."""
-    top = function.value(np.zeros(count))
-    rounding = 1e-13 * (abs(top) + 1)
-    for axis in np.eye(count):
+def _edge_of_top(function: Function, way: Array, depth: float) -> tuple[float, float]:
+    """Bracket the distance from the origin at which the function has fallen by `depth`."""
+    floor, inner, outer = function.value(0 * way) - depth, 0.0, 2.0
+    for _ in range(45):
+        middle = (inner + outer) / 2
+        inner, outer = (middle, outer) if function.value(middle * way) >= floor else (inner, middle)
+    return inner, outer
+
+
+def _is_rounding_tooth(function: Function, zero: Array) -> bool:
+    """Whether the top is a jump, and one of many teeth such as cancellation makes.
+
+    Teeth can be smooth from close by, and as wide as the parameter is large. So each
+    parameter is followed over orders of magnitude; `zero` is where they all vanish.
+    """
+    axes = np.eye(len(zero))
+    edges = [np.outer(_edge_of_top(function, way, 1e-3), way) for way in (*axes, *-axes)]
+    if not any(0.01 < function.value(on) - function.value(off) < np.inf for on, off in edges):
+        return False
+    for axis, place in zip(axes, zero, strict=True):
+        near = np.geomspace(0.5, max(abs(place) / 2, 0.5), 40)
+        places = np.unique([*near, *-near, *place * (1 - np.geomspace(1e-3, 1e2, 80))])
+        values = np.array([function.value(each * axis) for each in places])
+        changes = np.diff(values[np.isfinite(values)])
+        if np.count_nonzero(np.diff(np.sign(changes[np.abs(changes) > 0.01]))) >= 20:
+            return True
+    return False
+
+
+def _ends_by_overflow(function: Function, count: int) -> bool:
+    """Whether the domain ends nearby only because the numbers grow too large."""
+    for way in (*np.eye(count), *-np.eye(count)):
+        if not np.isfinite(function.value(2 * way)):
+            try:
+                with np.errstate(over="raise"):
+                    function.value(2 * way)
+            except FloatingPointError:
+                return True
+    return False
+
+
+def _has_kink(function: Function, grains: Array) -> bool:
+    """Whether the fall from the top is linear or abrupt along some axis, and not quadratic.
+
+    `grains` are the gaps between floats. Steps of whole grains are equal on both sides.
+    """
+    count = len(grains)
+    rounding = 1e-13 * (abs(function.value(np.zeros(count))) + 1)
+
+    def bend(point: Array, step: Array) -> float:
+        return 2 * function.value(point) - sum(map(function.value, (point + step, point - step)))
+
+    for axis, step in zip(np.eye(count), np.diag(np.ceil(1e-5 / grains) * grains), strict=True):
         # The top may be a level stretch, as for the median of an even sample; go to its end.
-        inner, outer = 0.0, 2.0
-        for _ in range(45):
-            middle = (inner + outer) / 2
-            inner, outer = (
-                (middle, outer)
-                if function.value(middle * axis) >= top - rounding
-                else (inner, middle)
-            )
-        here = function.value(inner * axis)
-        wide, narrow = (
-            2 * here - function.value((inner + h) * axis) - function.value((inner - h) * axis)
-            for h in (1e-4, 1e-5)
-        )
-        if np.isinf(narrow) or (narrow > 0.05 * wide and narrow > 30 * rounding):
+        end = _edge_of_top(function, axis, rounding)[0] * axis
+        wide, narrow = bend(end, 10 * step), bend(end, step)
+        if np.isinf(narrow):
+            return True
+        # Rounding error bends the function everywhere alike; a kink stands out.
+        others = np.abs([bend(share * axis, step) for share in np.linspace(-0.9, 0.9, 16)])
+        noise = max(rounding, np.quantile([0, *others[np.isfinite(others)]], 0.75))
+        if narrow > max(0.05 * wide, 30 * noise):
             return True
     return False
 
