@@ -33,6 +33,8 @@ from mlereg.likelihood.basis import Basis
 from mlereg.optimize.constrained import Region
 
 FORMAT = 1
+# Under protocol 5, arrays that NumPy 2 wrote do not open in NumPy 1.26.
+_PROTOCOL = 4
 State = dict[str, Any]
 
 _KEYS: dict[type, tuple[str, ...]] = {
@@ -238,7 +240,7 @@ def _require_importable(value: Any, name: Any) -> None:
 def write(state: State, target: Any) -> None:
     """Write to a file object, or replace the file at a path in one step."""
     if hasattr(target, "write"):
-        pickle.dump(state, target, protocol=5)
+        pickle.dump(state, target, protocol=_PROTOCOL)
         return
     path = Path(target).resolve()
     partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
@@ -246,7 +248,7 @@ def write(state: State, target: Any) -> None:
         with partial.open("xb") as file:
             if path.exists():
                 partial.chmod(path.stat().st_mode)
-            pickle.dump(state, file, protocol=5)
+            pickle.dump(state, file, protocol=_PROTOCOL)
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)

@@ -443,6 +443,13 @@ def test_irregular_densities_are_refused(scipy, message, n):
         regression("y ~ 1", {"y": scipy.rvs(size=n, random_state=0)}, family=scipy).fit()
 
 
+@pytest.mark.parametrize("seed", [1, 11, 20])
+def test_the_level_stretch_between_two_kinks_is_refused(seed):
+    y = stats.laplace.rvs(size=6, random_state=seed)
+    with pytest.raises(FitError, match="kink"):
+        regression("y ~ 1", {"y": y}, family=stats.laplace).fit()
+
+
 def test_an_unnormalised_density_predicts_no_moments(small):
     family = Family.from_logpdf(
         lambda y, m, s: -np.log(s) - 0.5 * ((y - m) / s) ** 2, ["identity", "log"]

@@ -40,17 +40,20 @@ def irregularity(likelihood: Likelihood, point: Array) -> str | None:
     """For a user's density, return whether rows sit at a kink or at the edge of the support."""
     if not likelihood.predictor.linked.family.numerical:
         return None
-    lost, change, curvature = likelihood.total(partial(_nudge, likelihood.predictor, point))
+    lost, change, curvature, squares = likelihood.total(
+        partial(_nudge, likelihood.predictor, point)
+    )
     if lost.any():
         return EDGE
-    return KINK if (change > 0.4 * curvature).any() else None
+    # A smooth density's curvature is near its squared slope; between kinks there may be none.
+    return KINK if ((change > 0.4 * curvature) | (curvature < 1e-4 * squares)).any() else None
 
 
 def _nudge(predictor: Predictor, point: Array, block: Block) -> Array:
     """Move each predictor by 3% of a row's own uncertainty, which a smooth density barely feels."""
     predictors = block.predictors(predictor.split(point))
     here = predictor.linked.log_likelihood(block.outcome, predictors, 2)
-    sums = np.zeros((3, len(predictors)))
+    sums = np.zeros((4, len(predictors)))
     for i, slopes in enumerate(here.gradient):
         bend = np.nan_to_num(here.hessian[i, i])
         nudge = np.nan_to_num(0.03 / np.sqrt(np.abs(bend) + np.nanmean(slopes**2)), posinf=0.0)
@@ -58,7 +61,8 @@ def _nudge(predictor: Predictor, point: Array, block: Block) -> Array:
             moved = [*predictors[:i], predictors[i] + way * nudge, *predictors[i + 1 :]]
             there = predictor.linked.log_likelihood(block.outcome, moved, 2)
             change = np.nansum(np.abs(there.hessian[i, i] - bend))
-            sums[:, i] += (~np.isfinite(there.value)).sum(), change, np.abs(bend).sum()
+            lost = np.count_nonzero(~np.isfinite(there.value))
+            sums[:, i] += lost, change, np.abs(bend).sum(), np.nansum(slopes**2)
     return sums
 
 

@@ -107,12 +107,15 @@ def _iterate(
 
 
 def _falls_both_ways(objective: Objective, point: Array, model: Quadratic) -> bool:
-    """Test the least certain direction, since rounding can also mimic a peak on a level ridge."""
+    """Test the least certain direction, since rounding can also mimic a peak on a level ridge.
+
+    The slopes must be those of the parabola. On an asymptote, the inner side is far steeper.
+    """
     assert model.axes is not None
     axis = model.axes @ np.linalg.svd(model.axes * model.units[:, None])[2][0]
     reach = max(0.01, 10 * np.sqrt(model.decrement))
     slopes = [objective(point + way * axis, 1).gradient @ axis / way for way in (-reach, reach)]
-    return not any(slope > -0.2 for slope in slopes)
+    return not any(slope > -0.3 or slope < -3 for slope in slopes)
 
 
 def _search(
