@@ -253,7 +253,7 @@ def test_a_truncated_negbin_on_its_way_to_the_log_series(seed):
 
 
 @pytest.mark.parametrize("seed", [37, 121])
-def test_a_boundary_is_never_worse_than_a_constant_nor_a_deleted_row(seed):
+def test_a_boundary_fit_that_a_constant_scale_beats_is_refused(seed):
     generator = np.random.default_rng(seed)
     n = int(generator.choice([40, 100, 300]))
     x, z = generator.normal(size=(2, n))

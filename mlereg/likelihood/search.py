@@ -26,9 +26,8 @@ from mlereg.optimize.subspace import Subspace
 # Per row; the Hessian's relative error is about its root. The coefficients get one more step.
 _TOLERANCE, _TOLERANCE_AFTER_PILOT = 1e-17, 1e-15
 _ILL_CONDITIONED = 1e8
-# With few rows per coefficient, a varying scale may have several maxima. A long climb is
-# the sign of that, and then every start is tried.
-_FEW_ROWS, _HARD_CLIMB = 50, 10
+# Rows per coefficient, and iterations.
+_VERY_FEW_ROWS, _FEW_ROWS, _HARD_CLIMB = 4, 50, 10
 
 
 @dataclass(frozen=True)
@@ -82,14 +81,11 @@ class Solution:
 
 def search(likelihood: Likelihood, request: Request) -> Solution:
     """Return the highest checked maximum, or failing any, the highest dead end."""
-    widths = [basis.width for basis in likelihood.predictor.bases]
-    small = max(widths[1:], default=0) > 1 and likelihood.count < _FEW_ROWS * sum(widths)
     ends: list[Solution] = []
     with np.errstate(all="ignore"):
         for end in _climbs(likelihood, request):
             ends.append(end)
-            first = next((each for each in ends if each.found), None)
-            if first and (request.refit or not small or first.optimum.iterations < _HARD_CLIMB):
+            if end.found and (request.refit or not _may_have_rivals(likelihood, ends)):
                 break
             if request.refit and len(ends) == 2:
                 break
@@ -104,6 +100,15 @@ def search(likelihood: Likelihood, request: Request) -> Solution:
         if end.found > best.found or (end.found == best.found and higher):
             best = end
     return best
+
+
+def _may_have_rivals(likelihood: Likelihood, ends: list[Solution]) -> bool:
+    """Whether a varying scale shows signs of several maxima, so that every start is worth a try."""
+    widths = [basis.width for basis in likelihood.predictor.bases]
+    if max(widths[1:], default=0) <= 1:
+        return False
+    rows, first = likelihood.count / sum(widths), next(end for end in ends if end.found)
+    return rows < _VERY_FEW_ROWS or (rows < _FEW_ROWS and first.optimum.iterations >= _HARD_CLIMB)
 
 
 def _climbs(likelihood: Likelihood, request: Request) -> Iterator[Solution]:

@@ -114,6 +114,11 @@ def _ends(function: Function, start: Array, tactics: Tactics) -> Iterator[End]:
         nearby = start * np.exp(0.3 * generator.normal(size=len(start)))
         if np.isfinite(function.value(nearby)):
             yield _newton(function, nearby, first_steps(nearby), tactics)
+    # A start on a plateau gives no lead. Seek better ground over orders of magnitude.
+    for _ in range(0 if tactics.quick or many else 4):
+        draws = start * np.exp(2 * generator.normal(size=(100, len(start))))
+        if function.value(best := max(draws, key=function.value)) > function.value(start):
+            yield _finished(function, _approach(BFGS, function, best, tactics), tactics)
 
 
 def _finished(function: Function, end: End, tactics: Tactics) -> End:
