@@ -443,6 +443,13 @@ def test_irregular_densities_are_refused(scipy, message, n):
         regression("y ~ 1", {"y": scipy.rvs(size=n, random_state=0)}, family=scipy).fit()
 
 
+@pytest.mark.parametrize("seed", range(2))
+def test_own_family_with_its_shape_at_infinity_is_refused(seed):
+    y = np.random.default_rng(seed).uniform(size=60)
+    with pytest.raises(FitError, match="shape df runs to infinity"):
+        regression("y ~ 1", {"y": y}, family=stats.t).fit()
+
+
 @pytest.mark.parametrize("seed", [1, 11, 20])
 def test_the_level_stretch_between_two_kinks_is_refused(seed):
     y = stats.laplace.rvs(size=6, random_state=seed)

@@ -252,6 +252,14 @@ def test_a_truncated_negbin_on_its_way_to_the_log_series(seed):
         regression("c ~ 1", {"c": counts}, family="negbin", truncate=(0, None)).fit()
 
 
+@pytest.mark.parametrize("fives", range(61, 67))
+def test_rounding_far_out_on_an_asymptote_is_no_peak(fives):
+    # Shares that rise with the count are beyond any geometric distribution.
+    counts = np.repeat([1, 2, 3, 4, 5], [60, 60, 60, 60, fives])
+    with pytest.raises(FitError, match="No maximum|no maximum"):
+        regression("c ~ 1", {"c": counts}, family="geometric", truncate=(None, 6)).fit()
+
+
 @pytest.mark.parametrize("seed", [37, 121])
 def test_a_boundary_fit_that_a_constant_scale_beats_is_refused(seed):
     generator = np.random.default_rng(seed)

@@ -30,6 +30,7 @@ def diagnose(sample: Sample, solution: Solution, request: Request) -> str:
         case.uncentred_scale,
         case.no_start,
         case.out_of_iterations,
+        case.shape_at_its_limit,
         case.irregular_density,
         case.collapsed_scale,
         case.separation,
@@ -103,6 +104,24 @@ class _Case:
         if not self.request.exhausted_by(self.end):
             return None
         return out_of_iterations(self.request.maxiter)
+
+    def shape_at_its_limit(self) -> str | None:
+        # Only a parameter without units can be called extreme.
+        last = len(self.linked.links) - 1
+        unitless = last == 2 or (last == 1 and self.family.support.discrete)
+        if not (self.family.numerical and unitless and self.linked.links[last].name == "log"):
+            return None
+        coefficients = self.predictor.split(self.end.point)[last]
+        mean = self.likelihood.total(lambda block: block.matrices[last].sums(block.row_weights))
+        if abs(level := mean @ coefficients / self.likelihood.size) < 12:
+            return None
+        end = "infinity" if level > 0 else "zero"
+        return (
+            f"The likelihood of {self.family.name} has no maximum: its "
+            f"{self.family.parameters[last].meaning} runs to {end}, "
+            "where the density becomes a simpler one. Fit that family, or hold the parameter "
+            "with fixed=."
+        )
 
     def irregular_density(self) -> str | None:
         flaw = self.solution.flaw or checks.irregularity(self.likelihood, self.end.point)

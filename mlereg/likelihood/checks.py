@@ -4,9 +4,9 @@ from functools import partial
 
 import numpy as np
 
-from mlereg.derivatives import Array
-from mlereg.likelihood.basis import independent_columns, triangular_factor
-from mlereg.likelihood.block import Block
+from mlereg.derivatives import Array, Objective
+from mlereg.likelihood.basis import grams, independent_columns, triangular_factor
+from mlereg.likelihood.block import Block, add_each
 from mlereg.likelihood.matrix import Matrix
 from mlereg.likelihood.objective import Likelihood, Predictor
 from mlereg.likelihood.starts import Starts
@@ -34,6 +34,34 @@ def flaw(likelihood: Likelihood, point: Array, hessian: Array) -> str | None:
     ):
         return SPIKE
     return irregularity(likelihood, point)
+
+
+def level_direction(likelihood: Likelihood, objective: Objective, end: Optimum) -> Array | None:
+    """Return an axis along which the values do not fall as the Hessian says they should.
+
+    Far out on an asymptote the derivatives are all rounding, which can mimic a peak.
+    The axes tried are those that move each predictor the most.
+    """
+    assert end.axes is not None
+    axes, top = end.axes, objective(end.point, 0).value
+    moves = (
+        (axes[span] * (gram @ axes[span])).sum(axis=0)
+        for span, gram in zip(
+            likelihood.predictor.spans, likelihood.total(grams, add_each), strict=True
+        )
+    )
+    for axis in axes.T[np.unique([np.argsort(move)[-4:] for move in moves])]:
+        falls = {}
+        # A true peak is a parabola at some distance: near enough for shape, far enough for digits.
+        for reach in (0.1, 0.01, 1e-3, 1e-4, 1.0):
+            values = [objective(end.point + way * axis, 0).value for way in (-reach, reach)]
+            falls[reach] = np.nan_to_num((top - np.array(values)) / (reach**2 / 2), nan=np.inf)
+            if (np.abs(falls[reach] - 1) < 0.4).all():
+                break
+        else:
+            outward = falls[0.1].argmin() if np.ptp(falls[0.1]) > 0.1 else axis @ end.point > 0
+            return axis * (1 if outward else -1) / np.abs(axis).max()
+    return None
 
 
 def irregularity(likelihood: Likelihood, point: Array) -> str | None:

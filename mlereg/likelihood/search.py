@@ -47,6 +47,9 @@ class Request:
     information: Array | None = None
     report: Callable[[int, float, float], None] | None = None
 
+    def objective(self, likelihood: Likelihood) -> Objective:
+        return Restricted(likelihood) if self.reml else likelihood
+
     def exhausted_by(self, end: Optimum) -> bool:
         """Whether the user's own limit on iterations stopped a climb."""
         limit = np.inf if self.maxiter is None else self.maxiter
@@ -153,6 +156,7 @@ def _whole_limit(
     start[span] = starts.constant(limit.equation, limit.sign * 22.0)
     held, settings = np.eye(len(start))[:, span], Settings(tolerance=_TOLERANCE * likelihood.size)
     end = _ascend(likelihood, start, replace(request, method=None), settings, held=held)
+    end = _confirmed(likelihood, end, request, settings)
     if end.is_maximum and not checks.pulls_from_limit(starts, end.point):
         yield Solution(likelihood, end, at_limit=held)
 
@@ -195,6 +199,7 @@ def climb(
             break
         again = _ascend(*rebased, replace(request, method=None), settings)
         likelihood, end = rebased[0], replace(again, iterations=end.iterations + again.iterations)
+    end = _confirmed(likelihood, end, request, settings)
     end, at_limit = _settle_at_limit(likelihood, end, request, settings)
     if not end.is_maximum:
         return Solution(likelihood, end)
@@ -202,6 +207,22 @@ def climb(
     if len(hessian) < len(end.point):
         hessian = likelihood(end.point, 2).hessian
     return Solution(likelihood, end, checks.flaw(likelihood, end.point, hessian), at_limit)
+
+
+def _confirmed(
+    likelihood: Likelihood, end: Optimum, request: Request, settings: Settings
+) -> Optimum:
+    """Test a peak by the function's values, wherever rounding may have made it."""
+    doubtful = (
+        end.iterations >= _HARD_CLIMB
+        or end.decrement >= settings.tolerance
+        or likelihood.predictor.linked.family.numerical
+        or (request.start is not None and not request.refit)
+    )
+    if not (end.is_maximum and doubtful):
+        return end
+    level = checks.level_direction(likelihood, request.objective(likelihood), end)
+    return end if level is None else replace(end, stop=Stop.FLAT, step=level, axes=None)
 
 
 def _settle_at_limit(
@@ -219,6 +240,7 @@ def _settle_at_limit(
     if not held.size:
         return end, None
     rest = _ascend(likelihood, end.point, replace(request, method=None), settings, held=held)
+    rest = _confirmed(likelihood, rest, request, settings)
     if not rest.is_maximum or checks.limit_is_beaten(likelihood, rest):
         return end, None
     if not asymptote:
@@ -240,7 +262,7 @@ def _ascend(
     held: Array | None = None,
 ) -> Optimum:
     """Run the optimiser with the fixed coefficients and the `held` directions kept still."""
-    objective: Objective = Restricted(likelihood) if request.reml else likelihood
+    objective = request.objective(likelihood)
 
     def scoring(point: Array, order: int) -> Derivatives:
         return likelihood.total(partial(likelihood.predictor.outer_product, point))

@@ -80,8 +80,6 @@ def _iterate(
         if decrement < max(_ROUNDING, settings.tolerance) and earlier is not None:
             if model.agrees_with(earlier):
                 stuck = decrement >= settings.tolerance and decrement > last_decrement / 4
-                if stuck and not _falls_both_ways(objective, point, model):
-                    return Optimum(point, here, iteration, Stop.FLAT, step, None, decrement)
                 if stuck or decrement < settings.tolerance:
                     peak = Derivatives(here.value + decrement / 2, here.gradient, here.hessian)
                     point = point + model.newton_step
@@ -104,18 +102,6 @@ def _iterate(
         last_decrement = decrement
         idle = idle + 1 if there.value - here.value <= 1e-14 * abs(here.value) else 0
         point, here, iteration = point + step, there, iteration + 1
-
-
-def _falls_both_ways(objective: Objective, point: Array, model: Quadratic) -> bool:
-    """Test the least certain direction, since rounding can also mimic a peak on a level ridge.
-
-    The slopes must be those of the parabola. On an asymptote, the inner side is far steeper.
-    """
-    assert model.axes is not None
-    axis = model.axes @ np.linalg.svd(model.axes * model.units[:, None])[2][0]
-    reach = max(0.01, 10 * np.sqrt(model.decrement))
-    slopes = [objective(point + way * axis, 1).gradient @ axis / way for way in (-reach, reach)]
-    return not any(slope > -0.3 or slope < -3 for slope in slopes)
 
 
 def _search(
