@@ -1,6 +1,7 @@
 """Data frames and formulas as users really have them."""
 
 import io
+import re
 from decimal import Decimal
 
 import numpy as np
@@ -133,9 +134,10 @@ def test_numbers_as_text_are_refused(value, formula, turnout):
     assert value in str(error.value)
 
 
-def test_lookalike_levels_warn(turnout):
-    race = turnout.race.astype(str).where(turnout.index % 9 > 0, "White ")
-    with pytest.warns(DataWarning, match="'White '"):
+@pytest.mark.parametrize("twin", ["White ", "white.", "\uff57hite", "white\u200b", "\xa0white"])
+def test_lookalike_levels_warn(twin, turnout):
+    race = turnout.race.astype(str).where(turnout.index % 9 > 0, twin)
+    with pytest.warns(DataWarning, match=re.escape(repr(twin))):
         regression("income ~ race", turnout.assign(race=race))
     named = turnout.race.astype(str).replace({"others": "Nan"})
     assert regression("income ~ race", turnout.assign(race=named)).nobs == 2000

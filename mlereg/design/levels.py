@@ -1,6 +1,7 @@
 """Learn a factor's levels, notice text that is not what it seems, and recode new rows."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from dataclasses import dataclass, replace
 from typing import Any
@@ -15,7 +16,7 @@ from mlereg.errors import DataError, counted, listing, warn
 MOST_COLUMNS = 5000
 
 _NUMBER = re.compile(r"[\s(]*[-+\u2212]?[$€£]?\s*[.,]?\d[\d\s.,']*([eE][-+]?\d+)?\s*[%$€£]?[)\s]*")
-_MARKERS = {"", ".", "..", "-", "--", "?", "n/a", "n.a.", "#n/a", "missing", "null"}
+_MARKERS = {"", ".", "..", "-", "--", "?", "n/a", "n.a.", "n.a", "#n/a", "missing", "null"}
 
 
 @dataclass(frozen=True)
@@ -88,15 +89,23 @@ def refuse_numbers_as_text(name: str, levels: list[Any], counts: Array) -> None:
     )
 
 
+def _plain_spelling(level: str) -> str:
+    """Remove the differences that a reader would overlook."""
+    visible = "".join(filter(str.isprintable, unicodedata.normalize("NFKC", level)))
+    plain = " ".join(visible.casefold().split())
+    return plain.rstrip(".") or plain
+
+
 def _warn_of_lookalikes(name: str, levels: list[Any]) -> None:
     spellings = defaultdict(list)
     for level in levels:
         if isinstance(level, str):
-            spellings[level.strip().casefold()].append(level)
+            spellings[_plain_spelling(level)].append(level)
     if alike := [level for group in spellings.values() if len(group) > 1 for level in group]:
         warn(
-            f"Levels of {name} differ only in case or outer spaces, and are fitted as distinct: "
-            f"{listing(alike, 8)}. To merge them, use .str.strip().str.lower()."
+            f"Levels of {name} differ only in case, spaces, a final period or how a letter is "
+            f"encoded, and are fitted as distinct: {listing(alike, 8)}. To merge them, use "
+            '.str.normalize("NFKC").str.strip(" .").str.lower(), or .replace().'
         )
     if markers := [level for key in spellings if key in _MARKERS for level in spellings[key]]:
         warn(
