@@ -305,6 +305,18 @@ def test_crps_is_its_integral(formula, keywords, row, small):
     assert fit.evaluate(new).crps == pytest.approx(want, rel=1e-7)
 
 
+@pytest.mark.parametrize(
+    "family", ["logistic", "t", "lognormal", "loglogistic", "weibull", "gamma", "exponential"]
+)
+def test_crps_of_continuous_families(family, turnout):
+    scale = "1" if family == "exponential" else "educate"
+    fit, new = regression("age ~ vote", turnout, scale=scale, family=family).fit(), turnout[5:6]
+    distribution, y = fit.get_distribution(new), new.age.item()
+    below = integrate.quad(lambda t: distribution.cdf(t)[0] ** 2, -400, y, points=[0])[0]
+    above = integrate.quad(lambda t: distribution.sf(t)[0] ** 2, y, np.inf)[0]
+    assert fit.evaluate(new).crps == pytest.approx(below + above, rel=1e-7)
+
+
 def test_an_identity_linked_interval_stays_positive(turnout):
     table = (
         mlereg.scale_model("income ~ educate", turnout)

@@ -7,8 +7,10 @@ import numpy as np
 from scipy import special
 
 from mlereg.derivatives import Array
+from mlereg.families.base import Family, Predictors
 from mlereg.families.distribution import Distribution
 from mlereg.families.linked import Outcome
+from mlereg.families.location_scale import Logistic, Normal, StudentT
 from mlereg.likelihood.block import Block
 from mlereg.prediction.fitted import Fitted
 from mlereg.prediction.intervals import observation_interval, predictor_covariance
@@ -50,14 +52,28 @@ def scores(fitted: Fitted, block: Block, alpha: float) -> dict[str, float]:
         rows = block.take(span)
         y = observed(rows.outcome)
         log = fitted.linked.log_likelihood(rows.outcome, fitted.predictors(rows), 0).value
-        distribution = fitted.distribution(fitted.natural(rows), rows.outcome, len(rows), False)
+        crps = _crps(fitted.design.family, fitted.natural(rows), rows.outcome, y)
         lower, upper = observation_interval(fitted, rows, predictor_covariance(fitted, rows), alpha)
         covered = np.where(np.isnan(y + log), np.nan, (lower <= y) & (y <= upper))
-        sums += np.array([log, _crps(distribution, y), covered, upper - lower]) @ rows.row_weights
+        sums += np.array([log, crps, covered, upper - lower]) @ rows.row_weights
     return dict(zip(("log_score", "crps", "coverage", "width"), sums / size, strict=True))
 
 
-def _crps(distribution: Distribution, y: Array) -> Array:
+def _crps(family: Family, u: Predictors, limits: Outcome, y: Array) -> Array:
+    plain = limits.censor_left is None and limits.truncate_left is None
+    if plain and isinstance(family, Normal | Logistic | StudentT) and not any(map(np.ndim, u[2:])):
+        # All rows share one standard shape, so a single integral serves: only E|Z - z| differs.
+        location, scale, *shape = family.natural_parameters(u)
+        z = np.append((y - location) / scale, 0.0)
+        tail = family.kernel.tail_moment(z, *shape)
+        if np.isfinite(tail[-1]):
+            standard = Distribution(family, [0.0, 0.0, *u[2:]], limits, 1)
+            distance = z * (2 * standard.cdf(z) - 1) + 2 * tail
+            return scale * (distance[:-1] - distance[-1] + _integrated_crps(standard, z[-1:]))
+    return _integrated_crps(Distribution(family, u, limits, len(y)), y)
+
+
+def _integrated_crps(distribution: Distribution, y: Array) -> Array:
     """Return E|X - y| - E|X - X'| / 2, as twice the mean pinball loss over all quantiles."""
     total = np.zeros(len(y))
     for x, weight, rank in distribution.nodes(split=y):
