@@ -181,6 +181,10 @@ def test_passes_are_few_and_read_only_the_needed_columns(parquet, monkeypatch):
         ("y ~ bs(x, df=5)", {}, r"knots=\["),
         ("y ~ bs(x, knots=np.quantile(x, [0.5]))", {}, r"knots=\["),
         ("y ~ x", {"subset": "x > x.mean()"}, "@limit"),
+        ("y ~ x", {"subset": "w in state"}, "@limit"),
+        ("y ~ x", {"subset": "w.isin(state)"}, "@limit"),
+        ("y ~ x", {"subset": "x > x.values[0]"}, "@limit"),
+        ("y ~ np.where(w == 1, x.median(), x)", {}, "other rows"),
         ("y ~ xx", {}, "Did you mean 'x'"),
         ("y ~ x", {"freq_weights": np.ones(30_000)}, "column's name"),
         ("y ~ x", {"family": "gamma"}, "support"),
@@ -190,6 +194,27 @@ def test_passes_are_few_and_read_only_the_needed_columns(parquet, monkeypatch):
 def test_refusals(formula, options, message, parquet):
     with pytest.raises(DataError, match=message):
         regression(formula, parquet, **options).fit()
+
+
+def test_rowwise_queries_keep_their_values(data, parquet):
+    states = [1, 2, 3]
+    query = "state in @states and x.abs() < 2 and g.str.len() == 1 and w.isin([1, 2])"
+    got = regression("y ~ x", parquet, subset=query).fit()
+    want = regression("y ~ x", data, subset=query).fit()
+    states.append(9)
+    assert got.llr == pytest.approx(want.llr)
+
+
+@pytest.mark.parametrize(
+    "change", [{"y": lambda d: d.y * 3}, {"g": lambda d: d.g.where(d.x < 2, "a")}]
+)
+def test_rewritten_files_are_noticed(change, data, tmp_path):
+    data.to_parquet(path := tmp_path / "one.parquet")
+    fit = regression("y ~ x + g", dd.read_parquet(path)).fit()
+    data.assign(**change).to_parquet(path)
+    for options in ({"cov_type": "HC0"}, {"cov_type": "cluster", "groups": "state"}):
+        with pytest.raises(DataError, match="have changed"):
+            fit.get_robustcov_results(**options)
 
 
 def test_a_term_that_looks_across_constant_partitions(data):

@@ -252,6 +252,21 @@ def test_a_truncated_negbin_on_its_way_to_the_log_series(seed):
         regression("c ~ 1", {"c": counts}, family="negbin", truncate=(0, None)).fit()
 
 
+def test_a_rare_level_does_not_settle_on_its_outlier():
+    generator = np.random.default_rng(5)
+    data = pd.DataFrame({"x": generator.normal(size=40_000), "g": "a"})
+    rare = generator.choice(len(data), 5, replace=False)
+    data.loc[rare, "g"] = "r"
+    data["y"] = data.x + generator.standard_t(4, len(data)) + 100 * (data.index == rare[0])
+    assert abs(regression("y ~ x + g", data, family="t").fit().params["g[T.r]"]) < 2
+
+
+def test_a_beta_level_of_one_row():
+    data = pd.DataFrame({"y": np.random.default_rng(1).beta(5, 5, 50), "g": ["r"] + 49 * ["a"]})
+    with pytest.raises(FitError, match=r"precision grows without bound at g = 'r' \(row 0\)"):
+        regression("y ~ g", data, scale="g", family="beta").fit()
+
+
 @pytest.mark.parametrize("fives", range(61, 67))
 def test_rounding_far_out_on_an_asymptote_is_no_peak(fives):
     # Shares that rise with the count are beyond any geometric distribution.

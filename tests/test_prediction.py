@@ -382,3 +382,45 @@ def test_the_slope_of_a_log_of_an_income_with_zeros():
     assert fit.get_margeff().margeff[0] == pytest.approx(
         fit.params.iloc[1] * np.mean(1 / (1 + v)), rel=1e-5
     )
+
+
+@pytest.mark.parametrize("seed", [11, 13])
+def test_a_truncated_negbin_at_its_boundary_answers_as_the_poisson(seed):
+    generator = np.random.default_rng(seed)
+    x = generator.uniform(-1, 1, 150)
+    data = pd.DataFrame({"x": x, "y": generator.binomial(6, stats.logistic.cdf(0.4 * x))})
+    got, want = (
+        regression("y ~ x", data[data.y > 0], family=family, truncate=(0, 7)).fit()
+        for family in ("negbin", "poisson")
+    )
+    assert_allclose(*(fit.get_margeff(at="mean").margeff_se for fit in (got, want)), rtol=1e-4)
+    assert_allclose(*(fit.score_test({"x": 0.2}).statistic for fit in (got, want)), rtol=1e-4)
+
+
+def test_a_censored_median_allows_for_crossing_the_limit(turnout):
+    fit = regression("income ~ educate + age", turnout, scale="educate", censor=(4, None)).fit()
+    draws = np.random.default_rng(0).multivariate_normal(fit.params, fit.cov_params(), 2000)[:, :3]
+    above = draws @ [np.ones(2000), turnout.educate, turnout.age] > 4
+    spread = (draws[:, 1] * above.mean(axis=1)).std()
+    assert fit.get_margeff("median").margeff_se[0] == pytest.approx(spread, rel=0.2)
+    row = {"educate": (3.95 - fit.params.Intercept) / fit.params.educate, "age": 0}
+    lower, upper = fit.get_prediction(row, "median", latent=True).conf_int()[0]
+    assert fit.predict(row, "median").item() == 4 < upper
+    assert_allclose(fit.get_prediction(row, "median").conf_int()[0], [max(lower, 4), upper])
+
+
+def test_limited_moments_that_barely_exist(turnout):
+    model = regression("income ~ 1", turnout, family="t", censor=(None, 12))
+    with pytest.warns(mlereg.DataWarning, match="barely exists"):
+        assert model.fit(fixed={"shape_Intercept": np.log(2.05)}).predict(which="var").isna().all()
+    assert (model.fit(fixed={"shape_Intercept": np.log(0.9)}).predict() == -np.inf).all()
+
+
+def test_intervals_respect_a_known_sigma_and_a_chosen_link(turnout):
+    known = regression("income ~ educate", turnout[:10]).fit(fixed={"scale_Intercept": 0})
+    row = known.get_prediction({"educate": 12}).summary_frame().iloc[0]
+    half = stats.norm.ppf(0.975) * np.hypot(1, row.mean_se)
+    assert row.obs_ci_upper - row["mean"] == pytest.approx(half)
+    logged = regression("vote ~ educate", turnout[:60], link="log").fit()
+    want = np.exp(logged.conf_int().loc["Intercept"])
+    assert_allclose(logged.get_prediction({"educate": 0}).conf_int()[0], want)

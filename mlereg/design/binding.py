@@ -1,7 +1,6 @@
 """Resolve the names in an expression: the data's columns first, then the caller's scope."""
 
 import builtins
-import copy
 from collections.abc import Mapping
 from types import ModuleType
 from typing import Any
@@ -12,7 +11,7 @@ import pandas as pd
 from mlereg.design.factors import Factor
 from mlereg.design.frames import no_such_column
 from mlereg.design.helpers import HELPERS, R_SPELLINGS
-from mlereg.design.portable import freeze
+from mlereg.design.portable import freeze, snapshot
 from mlereg.design.syntax import parse_expression
 from mlereg.errors import DataError
 
@@ -49,8 +48,7 @@ def bind(
         elif callable(value) or isinstance(value, ModuleType):
             factor.functions |= _own_function(name, scope)
         else:
-            plain = isinstance(value, list | dict | set | np.ndarray | pd.Series | pd.DataFrame)
-            factor.constants[name] = copy.deepcopy(value) if plain else freeze(value)
+            factor.constants[name] = freeze(snapshot(value))
     for name in syntax.calls:
         factor.functions |= _own_function(name, scope)
         if not (name in factor.functions or name in HELPERS or hasattr(builtins, name)):

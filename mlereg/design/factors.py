@@ -181,22 +181,26 @@ class Factor:
         )
 
     def looks_across_rows(self, table: Table, value: Value) -> bool:
-        """Whether the rows with the extreme values get other values when taken alone."""
+        """Whether some rows get other values when taken apart from the rest."""
         if self.bare or not len(table):
             return False
         if not (self.functions or parse_expression(self.code).opaque or self._calls_builtins()):
             return False
         seen = _comparable(value)
         ranked = value.codes if isinstance(value, Coded) else seen[:, 0]
-        for row in (ranked.argmin(), ranked.argmax()):
+        # A code for missing values, which a term may impute, is usually an input's extreme.
+        inputs = [table.columns[name] for name in self.columns if is_numeric(table.columns[name])]
+        ends = {end for each in (ranked, *inputs) for end in (each.argmin(), each.argmax())}
+        halves = np.array_split(np.arange(len(table)), 2) if len(table) > 3 else []
+        for rows in (*(np.array([end, end]) for end in ends), *halves):
             try:
-                alone = _comparable(self.evaluate(table.take(np.array([row, row]))))
+                alone = _comparable(self.evaluate(table.take(rows)))
             except DataError:
                 return True
             if isinstance(value, Coded) or alone.dtype == object:
-                if (alone != seen[row]).any():
+                if (alone != seen[rows]).any():
                     return True
-            elif alone.shape[1:] != seen.shape[1:] or not np.allclose(alone, seen[row], 1e-9, 0):
+            elif alone.shape[1:] != seen.shape[1:] or not _close(alone, seen[rows]):
                 return True
         return False
 
@@ -207,6 +211,12 @@ class Factor:
 def _counted(value: Any) -> Any:
     """Return booleans as 0 and 1, and anything else as it is."""
     return value.astype(np.int64) if getattr(value, "dtype", None) == np.bool_ else value
+
+
+def _close(one: Array, other: Array) -> bool:
+    """Allow for rounding, which BLAS varies with the number of rows."""
+    size = np.abs(other, where=np.isfinite(other), out=np.zeros(other.shape)).max()
+    return np.allclose(one, other, 1e-9, 1e-13 * size, equal_nan=True)
 
 
 def _comparable(value: Value) -> Array:

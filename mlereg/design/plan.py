@@ -14,6 +14,7 @@ from mlereg.design.columns import Table, is_numeric
 from mlereg.design.factors import Factor
 from mlereg.design.formula import Formula
 from mlereg.design.frames import Reading, read, select_rows
+from mlereg.design.portable import snapshot
 from mlereg.design.response import CENSOR, TRUNCATE
 from mlereg.design.syntax import parse_expression
 from mlereg.errors import DataError, counted, listing
@@ -108,7 +109,7 @@ class Plan:
         sources = sources | {argument_key(k): v for k, v in arguments.items() if k not in shared}
         # Keep only the names that a query refers to, since the scope may have to travel.
         query = options.subset if isinstance(options.subset, str) else ""
-        names = {name: scope[name] for name in _referenced(query) if name in scope}
+        names = {name: snapshot(scope[name]) for name in _referenced(query) if name in scope}
         return cls(
             family,
             tuple(formulas[:count]),

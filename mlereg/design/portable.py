@@ -1,7 +1,10 @@
 """patsy's contrasts refuse to be pickled, so they travel as plain data."""
 
+import copy
 from typing import Any
 
+import numpy as np
+import pandas as pd
 import patsy
 
 _KEY = "patsy class"
@@ -27,3 +30,9 @@ def revive(kind: Any, state: dict[str, Any]) -> Any:
     instance = kind.__new__(kind)
     vars(instance).update(state)
     return instance
+
+
+def snapshot(value: Any) -> Any:
+    """Copy a container of the caller's, so that editing it later does not change the model."""
+    plain = isinstance(value, list | dict | set | np.ndarray | pd.Series | pd.DataFrame)
+    return copy.deepcopy(value) if plain else value

@@ -33,6 +33,7 @@ class Survey:
     """What some rows say about the design. Surveys of separate rows add.
 
     `shapes` holds a `Tally` for each categorical factor, and for the others a width.
+    `checksum` is for rows that will be read again.
     """
 
     count: int
@@ -41,6 +42,7 @@ class Survey:
     missing: Counter[str]
     shapes: dict[str, Any]
     across_rows: frozenset[str]
+    checksum: int = 0
 
     def __add__(self, other: "Survey") -> "Survey":
         shapes = self.shapes | other.shapes
@@ -57,6 +59,7 @@ class Survey:
             self.missing + other.missing,
             shapes,
             self.across_rows | other.across_rows,
+            self.checksum + other.checksum,
         )
 
 

@@ -76,6 +76,8 @@ class Family:
         Whether the response has no unit, so that the scale needs no constant.
     numerical
         Whether derivatives come from differences, so that smoothness must be checked.
+    resists_outliers
+        Whether a far row may stop pulling on the location, which then can have several maxima.
     rough_shapes
         First values to try for the third natural predictor.
     """
@@ -88,6 +90,7 @@ class Family:
     scale_is_spread: bool = False
     latent_scale: bool = False
     numerical: bool = False
+    resists_outliers: bool = False
     rough_shapes: tuple[float, ...] = (0.0,)
 
     def __eq__(self, other: object) -> bool:

@@ -41,7 +41,7 @@ class _ScipyKernel(Kernel):
 class ScipyFamily(LocationScale):
     """A continuous scipy distribution, with equations for ``loc``, ``scale`` and its shape."""
 
-    numerical = True
+    numerical = resists_outliers = True
     location_is_mean = False
 
     def __init__(self, scipy: Any) -> None:
@@ -79,7 +79,7 @@ def _shape_link(scipy: Any) -> Link:
 class LogDensityFamily(Family):
     """See `Family.from_logpdf`."""
 
-    numerical = True
+    numerical = resists_outliers = True
     location_is_mean = False
 
     def __init__(

@@ -7,7 +7,7 @@ import numpy as np
 
 # In units of the predictor. Fourth-order formulas then err by about 1e-10, from
 # truncation and from rounding alike.
-_STEP = 4e-3
+STEP = 4e-3
 
 
 def differences(
@@ -29,14 +29,14 @@ def differences(
 
     steps, lines = [], []
     for i, unit in enumerate(units):
-        step = _STEP * unit
+        step = STEP * unit
         for _ in range(12):
             step = (u[i] + step) - u[i]  # exactly representable
             low, high = moved(-2, {i: step}), moved(2, {i: step})
             if not adapt:
                 break
             change = np.sqrt(np.abs(high + low - 2 * centre)) + np.abs(high - low) / 20
-            excess = np.where(np.isfinite(change), change / (2 * _STEP), 30.0)
+            excess = np.where(np.isfinite(change), change / (2 * STEP), 30.0)
             too_long = (excess > 4) & np.isfinite(centre)
             if not too_long.any():
                 break

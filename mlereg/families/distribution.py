@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special
 
 from mlereg.derivatives import Array
-from mlereg.errors import NotApplicableError
+from mlereg.errors import NotApplicableError, warn
 from mlereg.families.base import Family, Predictors, probability_between
 from mlereg.families.linked import Outcome
 
@@ -224,8 +224,24 @@ class Distribution:
 
     def _limited_moment(self, function: Callable[[Array], Array], unlimited: Array) -> Array:
         # Quadrature would give a finite number for a tail too heavy to have the moment.
-        bounded = np.isfinite(self.support()).all(axis=0)
-        return np.where(np.isfinite(unlimited) | bounded, self.expect(function), unlimited)
+        lower, upper = self.support()
+        exists = np.isfinite(unlimited) | (np.isfinite(lower) & np.isfinite(upper))
+        value = self.expect(function)
+        if not self.discrete and (unsure := exists & self._outruns_nodes(function, value)).any():
+            warn(
+                "A censored or truncated moment is NaN where the tail is so heavy that the "
+                "moment barely exists. Use a quantile instead."
+            )
+            value = np.where(unsure, np.nan, value)
+        endless = np.where(np.isfinite(upper), function(lower), unlimited)
+        return np.where(exists, value, endless)
+
+    def _outruns_nodes(self, function: Callable[[Array], Array], value: Array) -> Array:
+        """Flag rows with a part of the integral worth counting beyond the outermost nodes."""
+        beyond = np.abs([function(self.ppf(_SHARES[0])), function(self.isf(_SHARES[0]))])
+        typical = sum(np.abs(function(self._base.ppf(q))) for q in (0.25, 0.75))
+        lost = _SHARES[0] * np.where(np.isfinite(beyond), beyond, 0.0).sum(axis=0)
+        return lost > 1e-6 * (np.abs(value) + typical)
 
     def nodes(self, split: Array | None = None) -> Iterator[Nodes]:
         """Yield a quadrature rule for each row; an integrand may have a kink at `split`."""

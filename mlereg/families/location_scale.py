@@ -112,6 +112,7 @@ class StudentT(LocationScale):
         Parameter("degrees of freedom", LOG),
     )
     limit = Limit("normal", 2, +1)
+    resists_outliers = True
     location_is_mean = False
     rough_shapes = (np.log(6.0), np.log(2.0), np.log(30.0))
 

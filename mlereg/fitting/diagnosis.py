@@ -146,14 +146,16 @@ class _Case:
         spread = np.sqrt(max(squares / count - (total / count) ** 2, 0.0))
         if not (highest + np.log(spread) > 7 or self.solution.flaw == checks.SPIKE):
             return None
-        rows = self._describe(lambda block: heights(block) > highest - 4, (1, 0))
+        rows = self._describe(lambda block: heights(block) >= highest - 4, (1, 0))
         remedy = "Merge or drop that level, or take its term out of the scale formula"
         if 1 in self.linked.relinked:
             remedy = f"Try {self._default_link(1)}, a simpler scale formula, or more rows"
         elif " = " not in rows:
             remedy = "Use a simpler scale formula, or more rows"
+        meaning = self.family.parameters[1].meaning
+        fate = "grows without bound" if meaning == "precision" else "shrinks to zero"
         return (
-            f"The likelihood is unbounded: the {self.family.parameters[1].meaning} shrinks to zero "
+            f"The likelihood is unbounded: the {meaning} {fate} "
             f"at {rows}, which the location fits exactly, and no interior maximum was found. "
             f"{remedy}."
         )

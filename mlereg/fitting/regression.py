@@ -184,6 +184,7 @@ class RegressionProblem:
         likelihood, predictor = self.likelihood, self.likelihood.predictor
         here, free = likelihood(point, 2), linalg.block_diag(*self.free_directions(kept))
         information = -here.hessian
+        free, null = self._without_limit(point, free, null)
         # The expected information is the textbook's; it is skipped where it needs quadrature.
         plain = predictor.linked.family.has_information and not self.sample.design.limited
         if not self._bounded and (plain or inverse_root(free.T @ information @ free) is None):
@@ -195,6 +196,22 @@ class RegressionProblem:
             )
             meat = sandwich_meat(self, scores, choice, free.shape[1])[0]
         return score_statistic(here.gradient, information, free, null, meat)
+
+    def _without_limit(self, point: Array, free: Array, null: Array) -> tuple[Array, Array]:
+        """Hold an untested equation that is at its limit, where its derivatives are all noise."""
+        predictor = self.likelihood.predictor
+        if (limit := predictor.linked.family.limit) is None:
+            return free, null
+
+        def nearest(block: Block) -> float:
+            natural = predictor.linked.natural(block.predictors(predictor.split(point)))
+            return np.min(limit.sign * natural[limit.equation])
+
+        span = predictor.spans[limit.equation]
+        less_free, less_null = (m[:, np.delete(m, span, axis=0).any(axis=0)] for m in (free, null))
+        untested = free.shape[1] - less_free.shape[1] == null.shape[1] - less_null.shape[1]
+        arrived = untested and self.likelihood.total(nearest, min) > 12
+        return (less_free, less_null) if arrived else (free, null)
 
     def refit_simulated(
         self, estimate: Estimate, generator: np.random.Generator

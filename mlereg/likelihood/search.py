@@ -164,7 +164,11 @@ def _whole_limit(
 def _pilot(predictor: Predictor, sample: Block) -> tuple[Array, Array] | None:
     """Fit a sample; return its maximum and its information per row."""
     likelihood = Likelihood(sample, predictor, len(sample), float(sample.row_weights.sum()))
-    for start in islice(Starts(likelihood), 3):
+    starts = Starts(likelihood)
+    # A sample that holds only the outlier of a rare level would lead to a maximum at that outlier.
+    if predictor.linked.family.resists_outliers and not starts.greatest_leverage() < 0.1:
+        return None
+    for start in islice(starts, 3):
         end = newton(
             likelihood, start, Settings(20, 1e-3, metric=partial(_metric, likelihood, None))
         )

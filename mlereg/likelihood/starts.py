@@ -51,6 +51,15 @@ class Starts:
         """Whether the location explains the response to within rounding."""
         return bool(self._dispersion(self.regressed) <= 1e-24 * self.squares)
 
+    def greatest_leverage(self) -> float:
+        """Return the most that one row decides its own location; roughly, for a wide design."""
+        root = self.roots[0]
+        if len(root) > 32:
+            root = root @ np.random.default_rng(0).normal(size=(len(root), 32)) / np.sqrt(32)
+        return self.likelihood.total(
+            lambda block: block.weigh((block.matrices[0].dot(root.T) ** 2).sum(axis=0)).max(), max
+        )
+
     def __iter__(self) -> Iterator[Array]:
         """Yield the most promising point first."""
         locations = [self.regressed, self.constant(0, self.mean)]

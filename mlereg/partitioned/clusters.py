@@ -12,9 +12,8 @@ from mlereg.design.frames import column_of
 from mlereg.errors import DataError
 from mlereg.inference.estimate import Scores
 from mlereg.inference.sandwich import group_sums, missing_labels
-from mlereg.partitioned.rows import Builder, Partitions
+from mlereg.partitioned.rows import Builder, Partitions, checksum
 from mlereg.partitioned.sample import empty_like
-from mlereg.partitioned.tasks import fold, lazily, run
 
 # The rows without a label, and each cluster's summed scores.
 Sums = tuple[int, pd.DataFrame]
@@ -42,24 +41,28 @@ class PartitionClusters:
         rows, names = scores.rows, list(dict.fromkeys(self.names[way] for way in ways))
         assert isinstance(rows, Partitions)
         parts = rows.data[list(dict.fromkeys([*rows.columns, *names]))].to_delayed()
-        summed = lazily(partial(_cluster_sums, rows.builder, scores.at, names))
-        missing, meat, count = run(lazily(_products)(fold([summed(part) for part in parts], _add)))
+        summed = partial(_cluster_sums, rows.builder, scores.at, names)
+        missing, meat, count = rows.fold(summed, parts, _add, _products)
         if missing:
             raise missing_labels(missing)
         return meat, count
 
 
-def _cluster_sums(builder: Builder, at: Any, names: list[str], frame: pd.DataFrame) -> Sums | None:
+def _cluster_sums(
+    builder: Builder, at: Any, names: list[str], frame: pd.DataFrame
+) -> tuple[Sums, int] | None:
     reading = builder.plan.read(frame)
     if not len(reading.table):
         return None
     labels = frame[names] if reading.positions is None else frame[names].take(reading.positions)
     if missing := int(labels.isna().any(axis=1).sum()):
-        return missing, pd.DataFrame()
+        return (missing, pd.DataFrame()), checksum(reading.table)
     grouped = labels.reset_index(drop=True).groupby(names, observed=True, sort=False)
     clusters = grouped.size().index.to_flat_index().tolist()
     sums = group_sums(at, builder.block(reading), grouped.ngroup().to_numpy(), len(clusters))
-    return 0, pd.DataFrame(sums.T, pd.Index(clusters, tupleize_cols=False))
+    return (0, pd.DataFrame(sums.T, pd.Index(clusters, tupleize_cols=False))), checksum(
+        reading.table
+    )
 
 
 def _add(one: Sums, other: Sums) -> Sums:

@@ -6,11 +6,14 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, TypeVar
 
+import numpy as np
 import pandas as pd
 
+from mlereg.design.columns import Coded, Table
 from mlereg.design.design import Design
 from mlereg.design.frames import Reading
 from mlereg.design.plan import Plan
+from mlereg.errors import DataError
 from mlereg.likelihood.block import Block, sample_rows
 from mlereg.partitioned.tasks import fold, lazily, run
 
@@ -31,9 +34,12 @@ class Builder:
             block = change(block)
         return block
 
-    def apply(self, function: Callable[[Block], T], frame: pd.DataFrame) -> T | None:
+    def apply(self, function: Callable[[Block], T], frame: pd.DataFrame) -> tuple[T, int] | None:
+        """Return the function of a partition's block, and the rows' checksum."""
         reading = self.plan.read(frame)
-        return function(self.block(reading)) if len(reading.table) else None
+        if not len(reading.table):
+            return None
+        return function(self.block(reading)), checksum(reading.table)
 
 
 @dataclass(frozen=True)
@@ -44,14 +50,25 @@ class Partitions:
     columns: list[str]
     parts: Sequence[Any]
     builder: Builder
+    checksum: int
     samples: dict[int, Any] = field(default_factory=dict)
 
     def total(
         self, function: Callable[[Block], T], combine: Callable[[T, T], T] = operator.add
     ) -> T:
         within = partial(Block.total, function=function, combine=combine)
-        summed = lazily(partial(self.builder.apply, within))
-        return run(fold([summed(part) for part in self.parts], combine))
+        return self.fold(partial(self.builder.apply, within), self.parts, combine)
+
+    def fold(
+        self,
+        function: Callable[[pd.DataFrame], tuple[T, int] | None],
+        parts: Sequence[Any],
+        combine: Callable[[T, T], T],
+        finish: Callable[[T], Any] | None = None,
+    ) -> Any:
+        """Make one pass, and check that it saw the rows that the model was made from."""
+        both = fold(list(map(lazily(function), parts)), partial(_combine_with_checksums, combine))
+        return run(lazily(partial(_verified, self.checksum, finish))(both))
 
     def on_sample(self, function: Callable[[Block], T], step: int) -> T:
         # The sample is gathered on one worker, and stays there for the next use.
@@ -59,10 +76,39 @@ class Partitions:
             thinned = lazily(partial(_thinned, step))
             self.samples[step] = lazily(stack)(*map(thinned, self.parts)).persist()
         whole = partial(Block.on_sample, function=function, step=1)
-        return run(lazily(partial(self.builder.apply, whole))(self.samples[step]))
+        found = run(lazily(partial(self.builder.apply, whole))(self.samples[step]))
+        return found and found[0]
 
     def map(self, change: Callable[[Block], Block]) -> "Partitions":
         return replace(self, builder=replace(self.builder, changes=(*self.builder.changes, change)))
+
+
+def checksum(table: Table) -> int:
+    """Sum the values' bits, which gives the same total in any order of rows or partitions."""
+    total = len(table)
+    for column in table.columns.values():
+        if isinstance(column, Coded):
+            bits = pd.util.hash_array(np.array(list(map(str, column.levels)), object))[column.codes]
+        elif isinstance(column, np.ndarray):
+            bits = column.astype(float, copy=False).view(np.uint64)
+        else:
+            bits = pd.util.hash_array(column)
+        total += int(bits.sum())
+    return total
+
+
+def _combine_with_checksums(combine: Callable[[T, T], T], one: Any, other: Any) -> tuple[T, int]:
+    return combine(one[0], other[0]), one[1] + other[1]
+
+
+def _verified(expected: int, finish: Callable[[Any], Any] | None, found: Any) -> Any:
+    if found is None or (found[1] - expected) % 2**64:
+        raise DataError(
+            "The Dask frame's rows have changed since the model was made: its files were "
+            "rewritten, or it draws new values on each pass. Make the model again, from files "
+            "or a persisted frame that stay as they are."
+        )
+    return finish(found[0]) if finish else found[0]
 
 
 def _thinned(step: int, frame: pd.DataFrame) -> pd.DataFrame:

@@ -17,12 +17,11 @@ from mlereg.design.plan import Plan, table_arguments
 from mlereg.design.sample import RESPONSE, Sample, Survey, finish, learn, survey
 from mlereg.design.syntax import parse_expression
 from mlereg.errors import DataError
-from mlereg.partitioned.rows import Builder, Partitions, stack
+from mlereg.partitioned.query import require_rowwise_query
+from mlereg.partitioned.rows import Builder, Partitions, checksum, stack
 from mlereg.partitioned.tasks import fold, lazily, run
 
 _SPLINES = tuple(HELPERS[name].__patsy_stateful_transform__ for name in ("bs", "cr", "cc"))
-
-_ROWWISE_METHODS = ("abs", "between", "isin", "isna", "isnull", "notna", "notnull", "round")
 
 # By factor: a call site, what its rows showed, and the call's other arguments.
 Lessons = dict[str, tuple[int, Any, tuple[Any, ...], dict[str, Any]]]
@@ -59,7 +58,8 @@ def prepare_partitions(plan_for: Callable[[pd.DataFrame], Plan], data: Any) -> S
             "by partition. Write center(x) or standardize(x), or compute the column first."
         )
     design = learn(plan, found)
-    return finish(design, found, Partitions(data, columns, parts, Builder(plan, design)))
+    rows = Partitions(data, columns, parts, Builder(plan, design), found.checksum)
+    return finish(design, found, rows)
 
 
 def _needed_columns(plan: Plan, data: Any) -> list[str]:
@@ -71,18 +71,14 @@ def _needed_columns(plan: Plan, data: Any) -> list[str]:
         column_of(empty_like(data), source)
     if not (plan.subset is None or isinstance(plan.subset, str)):
         raise DataError("With a Dask frame, subset must be a query string, such as 'age > 30'.")
-    calls = re.findall(r"([.@])\s*(\w+)\s*\(", re.sub(r"\.str\.\w+", "", plan.subset or ""))
-    for call in (name for mark, name in calls if mark == "@" or name not in _ROWWISE_METHODS):
-        raise DataError(
-            f"subset= calls {call}(), which might look across rows, and would see one partition "
-            "at a time. Compute that value first, and refer to it as in 'x > @limit'."
-        )
+    require_rowwise_query(plan.subset or "")
     words = {a or b for a, b in re.findall(r"`([^`]*)`|(\w+)", plan.subset or "")}
     return list(dict.fromkeys([*plan.sources.values(), *(c for c in data.columns if c in words)]))
 
 
 def _survey(plan: Plan, frame: pd.DataFrame) -> Survey:
-    return survey(plan, plan.read(frame))[0]
+    reading = plan.read(frame)
+    return replace(survey(plan, reading)[0], checksum=checksum(reading.table))
 
 
 def _first_row(plan: Plan, frame: pd.DataFrame) -> pd.DataFrame:

@@ -11,7 +11,7 @@ from mlereg.derivatives import Array, Derivatives
 from mlereg.design.design import Design
 from mlereg.errors import counted, warn
 from mlereg.families.base import Family, Predictors, collect
-from mlereg.families.differences import differences
+from mlereg.families.differences import STEP, differences
 from mlereg.families.distribution import Distribution
 from mlereg.families.linked import LinkedFamily, Outcome
 from mlereg.families.links import LOG
@@ -91,9 +91,18 @@ class Fitted:
         return quantity(self.distribution(u, limits, count, quantity.latent))
 
     def natural_derivatives(
-        self, quantity: Quantity, u: Predictors, limits: Outcome, count: int, order: int
+        self,
+        quantity: Quantity,
+        u: Predictors,
+        limits: Outcome,
+        count: int,
+        order: int,
+        steps: Predictors | None = None,
     ) -> Derivatives:
-        """Differentiate the quantity in the natural predictors that it depends on."""
+        """Differentiate the quantity in the natural predictors that it depends on.
+
+        `steps` asks for longer differences than the default, up to a quarter of a unit.
+        """
         quantity.require_smooth(self.design, self.distribution(u, limits, count, quantity.latent))
         needed = list(quantity.needs.equations)
         # A parameter alone is differentiated without the others, which were not built.
@@ -106,6 +115,9 @@ class Fitted:
         if units is None:
             linear = self.design.family.parameters[needed[0]].link.name == "identity"
             units = [np.abs(u[needed[0]]) + 1.0 if linear else 1.0]
+        if steps is not None:
+            pairs = zip(steps, units, strict=True)
+            units = [np.clip(4 * step / STEP, unit, 250 * unit) for step, unit in pairs]
         some = collect(
             differences(at, [u[i] for i in needed], [unit / 4 for unit in units], adapt=False),
             order,
@@ -124,6 +136,13 @@ class Fitted:
         """Differentiate the quantity in the linear predictors."""
         u = self.linked.natural(predictors, block.outcome.var_weights)
         rows = self.natural_derivatives(quantity, u, block.outcome, len(block), order)
+        if order > 1 and quantity.has_kinks(block.outcome):
+            # Rows that cross a limit bend the average effect. At 2.5 standard errors, the
+            # differences weigh rows about as their chance of crossing does.
+            moves = self.natural_moves(block, self.covariance.root)
+            steps = [2.5 * np.linalg.norm(move, axis=0) for move in moves]
+            wide = self.natural_derivatives(quantity, u, block.outcome, len(block), 2, steps)
+            rows = Derivatives(rows.value, rows.gradient, wide.hessian)
         return self.linked.through_links(rows, predictors, quantity.needs.equations)
 
     def gradient(self, block: Block, weights: Any) -> Array:

@@ -12,6 +12,7 @@ from mlereg.design.new_rows import NewRows
 from mlereg.families import link_family
 from mlereg.families.base import Predictors
 from mlereg.families.linked import Outcome
+from mlereg.families.links import IDENTITY
 from mlereg.inference.wald import critical_value
 from mlereg.likelihood.block import Block
 from mlereg.prediction.fitted import Fitted
@@ -85,13 +86,21 @@ def _summarise(fitted: Fitted, quantity: Quantity, block: Block, alpha: float) -
     u, limits, count = fitted.natural(block), block.outcome, len(block)
     covariance = predictor_covariance(fitted, block)
     value, slopes = fitted.natural_derivatives(quantity, u, limits, count, 1).parts
-    pull = (covariance * slopes).sum(axis=1)
-    se = np.sqrt(np.maximum((pull * slopes).sum(axis=0), 0.0))
+    se, direction = _steepest(covariance, slopes)
+    if quantity.has_kinks(limits) and (se == 0).any():
+        # A quantile that rests on a limit may still leave it, as the uncensored one moves.
+        uncensored = replace(limits, censor_left=None, censor_right=None)
+        beneath = fitted.natural_derivatives(quantity, u, uncensored, count, 1).gradient
+        direction = np.where(se == 0, _steepest(covariance, beneath)[1], direction)
     # The interval's ends are the quantity itself at the predictors' least favourable
-    # values, so they cannot leave its range. For a mean, this is the link-scale interval.
-    reach = critical_value(alpha, fitted.df) * np.where(se > 0, pull / se, 0.0)
+    # values, so they cannot leave its range.
+    reach = critical_value(alpha, fitted.df) * direction
     if len(quantity.needs.equations) == 1:
         extremes = [list(map(np.add, u, way * reach)) for way in (-1, 1)]
+        if list(quantity.needs.equations) == [0] and _link_sets_the_range(fitted):
+            linked, predictor = fitted.linked, fitted.predictors(block)[0]
+            move = reach[0] / linked.slopes(0, predictor)[0]
+            extremes = [[linked.natural_one(0, predictor + way * move), *u[1:]] for way in (-1, 1)]
     else:
         extremes = [fitted.displaced(u, list(way * reach)) for way in (-1, 1)]
     ends = [fitted.at(quantity, extreme, limits, count) for extreme in extremes]
@@ -104,6 +113,19 @@ def _summarise(fitted: Fitted, quantity: Quantity, block: Block, alpha: float) -
         *interval,
         *observation_interval(fitted, block, covariance, alpha, quantity.latent),
     ]
+
+
+def _steepest(covariance: Array, slopes: Array) -> tuple[Array, Array]:
+    """Return a quantity's standard error, and the predictors' likeliest move that adds one."""
+    pull = (covariance * slopes).sum(axis=1)
+    se = np.sqrt(np.maximum((pull * slopes).sum(axis=0), 0.0))
+    return se, np.where(se > 0, pull / se, 0.0)
+
+
+def _link_sets_the_range(fitted: Fitted) -> bool:
+    """Whether the chosen link bounds a location that the family leaves free."""
+    default = fitted.design.family.parameters[0].link
+    return default is IDENTITY and fitted.linked.links[0].name in ("log", "logit", "softplus")
 
 
 def predictor_covariance(fitted: Fitted, block: Block) -> Array:

@@ -13,6 +13,7 @@ from mlereg.errors import DataError, NotApplicableError, nearest
 from mlereg.families import EQUATIONS
 from mlereg.families.base import take
 from mlereg.families.distribution import Distribution
+from mlereg.families.linked import Outcome
 
 # Each quantity's method of the distribution, and the keyword that it takes.
 _METHODS = {
@@ -93,6 +94,11 @@ class Quantity:
                 f"A function for which= must return one value per row, not shape {value.shape}."
             )
         return value
+
+    def has_kinks(self, limits: Outcome) -> bool:
+        """Whether this may be a quantile, which stops moving where it meets a censoring limit."""
+        censored = limits.censor_left is not None and not self.latent
+        return censored and (callable(self.which) or self.which in ("median", "quantile"))
 
     def require_smooth(self, design: Design, distribution: Distribution) -> None:
         """Refuse a quantity that moves in jumps, whose derivative says nothing."""

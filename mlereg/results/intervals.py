@@ -172,7 +172,8 @@ class Intervals:
             )
             if clusters is None:
                 raise DataError(
-                    "The cluster bootstrap needs groups=, or a fit with cov_type='cluster'."
+                    "The cluster bootstrap needs groups=, or a fit with cov_type='cluster' that "
+                    "holds its clusters, as a loaded fit does not."
                 )
         if kind == "parametric":
             replicate = self._simulator()

@@ -150,9 +150,11 @@ class Predictions:
         model, estimate = self.model, self._estimate
         bases = model._sample.bases
         spent, size = 0, self.nobs
-        if len(bases) > 1 and not model.family.support.discrete:
+        first = bases[0].width
+        scales = set(range(first, first + sum(b.width for b in bases[1:2]))) - set(estimate.fixed)
+        if scales and not model.family.support.discrete:
             # One scale coefficient is accounted for by Student's t, and REML has no location bias.
-            spent = max(bases[1].width - 1, 0) + (0 if estimate.reml else self._location_df)
+            spent = len(scales) - 1 + (0 if estimate.reml else self._location_df)
         shrinkage = max(size - spent, 1) / size
         return Fitted(
             model._design, model._linked, estimate.params, self._covariance, self._df, shrinkage

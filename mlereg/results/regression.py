@@ -87,6 +87,11 @@ class RegressionResults(Pictures, Predictions, Results):
                 "on the scale of least squares, so their coefficients cannot be compared."
             )
         basis, span = model._sample.bases[0], self._fitted.spans[0]
+        if any(i < span.stop for i in self._estimate.fixed):
+            raise NotApplicableError(
+                "Least squares cannot hold a coefficient at its value in fixed=. "
+                "Write that term as an offset()."
+            )
         y = block.outcome.y - (0.0 if block.offsets[0] is None else block.offsets[0])
         weights = block.weigh(
             1.0 if block.outcome.var_weights is None else block.outcome.var_weights
