@@ -181,6 +181,7 @@ def test_passes_are_few_and_read_only_the_needed_columns(parquet, monkeypatch):
         ("y ~ bs(x, df=5)", {}, r"knots=\["),
         ("y ~ bs(x, knots=np.quantile(x, [0.5]))", {}, r"knots=\["),
         ("y ~ x", {"subset": "x > x.mean()"}, "@limit"),
+        ("y ~ x", {"subset": "x > @np.mean(x)"}, "@limit"),
         ("y ~ x", {"subset": "w in state"}, "@limit"),
         ("y ~ x", {"subset": "w.isin(state)"}, "@limit"),
         ("y ~ x", {"subset": "x > x.values[0]"}, "@limit"),
@@ -198,7 +199,7 @@ def test_refusals(formula, options, message, parquet):
 
 def test_rowwise_queries_keep_their_values(data, parquet):
     states = [1, 2, 3]
-    query = "state in @states and x.abs() < 2 and g.str.len() == 1 and w.isin([1, 2])"
+    query = "state in @states & x.abs() < 2 and g.str.len() == 1 and w.isin([1, 2])"
     got = regression("y ~ x", parquet, subset=query).fit()
     want = regression("y ~ x", data, subset=query).fit()
     states.append(9)

@@ -245,7 +245,7 @@ def test_too_few_iterations_raise(method, turnout):
         mlereg.scale_model("income ~ educate + age", turnout).fit(np.ones(4), method, maxiter=1)
 
 
-@pytest.mark.parametrize("seed", [1, 5, 17, 25])
+@pytest.mark.parametrize("seed", [*range(1, 8), 17, 25])
 def test_a_truncated_negbin_on_its_way_to_the_log_series(seed):
     counts = np.random.default_rng(seed).zipf(2.5, 300)
     with pytest.raises(FitError, match="log-series"):

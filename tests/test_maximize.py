@@ -327,7 +327,7 @@ def test_no_maximum_within_bounds(loglike, start, bounds, message):
         maximize(loglike, start, bounds=bounds)
 
 
-@pytest.mark.parametrize("seed", [0, 9, 11, 12])
+@pytest.mark.parametrize("seed", [*range(3), 9, 11, 12])
 def test_rounding_noise_is_no_kink(seed):
     counts = np.random.default_rng(seed).binomial(6, 0.4, 300)
     with pytest.raises(FitError, match="'par1'"):

@@ -12,9 +12,11 @@ _OUTSIDE = "_outside"
 
 def require_rowwise_query(query: str) -> None:
     """Refuse a query in which one row's condition may depend on other rows."""
-    if re.search(r"@\w+\s*\(", query):
+    if re.search(r"@[\w.]+\s*\(", query):
         raise _refusal("calls a function of yours")
     plain = re.sub(r"@\w+", _OUTSIDE, re.sub(r"`[^`]*`", "column", query)).strip()
+    # pandas gives & and | the precedence of the words.
+    plain = plain.replace("&", " and ").replace("|", " or ")
     try:
         nodes = list(ast.walk(ast.parse(plain)))
     except SyntaxError:
