@@ -34,8 +34,8 @@ from mlereg.likelihood.search import Request
 from mlereg.names import by_position, in_order
 from mlereg.optimize.methods import checked_maxiter, method_name, print_iteration
 from mlereg.prediction.fitted import Fitted
-from mlereg.results.predictions import predict
 from mlereg.results.regression import RegressionResults
+from mlereg.results.requests import predict
 
 _LINKS = ("link", "scale_link", "shape_link")
 _KEYWORDS = ("family", *_LINKS, *(field.name for field in fields(Options)))

@@ -79,9 +79,10 @@ class NegativeBinomial(Counts):
 
     def distribution(self, *parameters: Any) -> Any:
         mean, alpha = parameters
-        # scipy takes a probability, which rounds to 1 in the Poisson limit.
+        # This near the limit, scipy's negative binomial is too noisy to differentiate.
         if not np.any(alpha * np.maximum(mean, 100) > 1e-5):
             return stats.poisson(mean + 0 * alpha)
+        # scipy takes a probability, which rounds to 1 in the Poisson limit.
         size = 1 / np.maximum(alpha, 1e-8 / mean)
         probability = size / (size + mean)
         return stats.nbinom(mean * probability / (1 - probability), probability)

@@ -20,6 +20,7 @@ from mlereg.inference.nesting import Sketch, Span
 from mlereg.inference.sandwich import in_memory, whole_frequencies
 from mlereg.inference.score import ChiSquared, score_statistic
 from mlereg.likelihood.block import Block
+from mlereg.likelihood.checks import least_progress
 from mlereg.likelihood.objective import Likelihood, Predictor
 from mlereg.likelihood.restricted import separate_axes
 from mlereg.likelihood.search import Request, Solution, search
@@ -202,15 +203,10 @@ class RegressionProblem:
         predictor = self.likelihood.predictor
         if (limit := predictor.linked.family.limit) is None:
             return free, null
-
-        def nearest(block: Block) -> float:
-            natural = predictor.linked.natural(block.predictors(predictor.split(point)))
-            return np.min(limit.sign * natural[limit.equation])
-
         span = predictor.spans[limit.equation]
         less_free, less_null = (m[:, np.delete(m, span, axis=0).any(axis=0)] for m in (free, null))
         untested = free.shape[1] - less_free.shape[1] == null.shape[1] - less_null.shape[1]
-        arrived = untested and self.likelihood.total(nearest, min) > 12
+        arrived = untested and least_progress(self.likelihood, point) > 12
         return (less_free, less_null) if arrived else (free, null)
 
     def refit_simulated(

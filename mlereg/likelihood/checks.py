@@ -119,6 +119,18 @@ def limit_directions(likelihood: Likelihood, point: Array, step: Array) -> Array
     return directions
 
 
+def least_progress(likelihood: Likelihood, point: Array) -> float:
+    """Return how far every row's natural predictor has gone towards the family's limit."""
+    predictor, limit = likelihood.predictor, likelihood.predictor.linked.family.limit
+    assert limit is not None
+
+    def least(block: Block) -> float:
+        natural = predictor.linked.natural(block.predictors(predictor.split(point)))
+        return np.min(limit.sign * natural[limit.equation])
+
+    return likelihood.total(least, min)
+
+
 def limit_is_beaten(likelihood: Likelihood, end: Optimum) -> bool:
     """Whether a fit at the limit loses to a constant, or sends rows to the opposite extreme."""
     predictor, limit = likelihood.predictor, likelihood.predictor.linked.family.limit
@@ -127,16 +139,12 @@ def limit_is_beaten(likelihood: Likelihood, end: Optimum) -> bool:
     if span.stop - span.start == 1:
         return False
 
-    def furthest(block: Block) -> float:
-        natural = predictor.linked.natural(block.predictors(predictor.split(end.point)))
-        return np.max(-limit.sign * natural[limit.equation])
-
     starts, trial = Starts(likelihood), end.point.copy()
     for distance in range(1, 11):
         trial[span] = starts.constant(limit.equation, limit.sign * distance)
         if likelihood(trial, 0).value > end.value + 1e-6:
             return True
-    return likelihood.total(furthest, max) > 10
+    return least_progress(likelihood, end.point) < -10
 
 
 def pulls_from_limit(starts: Starts, point: Array) -> bool:

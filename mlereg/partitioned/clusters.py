@@ -8,11 +8,11 @@ from typing import Any
 import pandas as pd
 
 from mlereg.derivatives import Array
-from mlereg.design.frames import column_of
+from mlereg.design.frames import Reading, column_of
 from mlereg.errors import DataError
 from mlereg.inference.estimate import Scores
 from mlereg.inference.sandwich import group_sums, missing_labels
-from mlereg.partitioned.rows import Builder, Partitions, checksum
+from mlereg.partitioned.rows import Builder, Partitions
 from mlereg.partitioned.sample import empty_like
 
 # The rows without a label, and each cluster's summed scores.
@@ -41,7 +41,7 @@ class PartitionClusters:
         rows, names = scores.rows, list(dict.fromkeys(self.names[way] for way in ways))
         assert isinstance(rows, Partitions)
         parts = rows.data[list(dict.fromkeys([*rows.columns, *names]))].to_delayed()
-        summed = partial(_cluster_sums, rows.builder, scores.at, names)
+        summed = partial(rows.builder.visit, partial(_cluster_sums, rows.builder, scores.at, names))
         missing, meat, count = rows.fold(summed, parts, _add, _products)
         if missing:
             raise missing_labels(missing)
@@ -49,20 +49,15 @@ class PartitionClusters:
 
 
 def _cluster_sums(
-    builder: Builder, at: Any, names: list[str], frame: pd.DataFrame
-) -> tuple[Sums, int] | None:
-    reading = builder.plan.read(frame)
-    if not len(reading.table):
-        return None
+    builder: Builder, at: Any, names: list[str], frame: pd.DataFrame, reading: Reading
+) -> Sums:
     labels = frame[names] if reading.positions is None else frame[names].take(reading.positions)
     if missing := int(labels.isna().any(axis=1).sum()):
-        return (missing, pd.DataFrame()), checksum(reading.table)
+        return missing, pd.DataFrame()
     grouped = labels.reset_index(drop=True).groupby(names, observed=True, sort=False)
     clusters = grouped.size().index.to_flat_index().tolist()
     sums = group_sums(at, builder.block(reading), grouped.ngroup().to_numpy(), len(clusters))
-    return (0, pd.DataFrame(sums.T, pd.Index(clusters, tupleize_cols=False))), checksum(
-        reading.table
-    )
+    return 0, pd.DataFrame(sums.T, pd.Index(clusters, tupleize_cols=False))
 
 
 def _add(one: Sums, other: Sums) -> Sums:

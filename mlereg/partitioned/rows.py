@@ -35,11 +35,14 @@ class Builder:
         return block
 
     def apply(self, function: Callable[[Block], T], frame: pd.DataFrame) -> tuple[T, int] | None:
-        """Return the function of a partition's block, and the rows' checksum."""
+        return self.visit(lambda _, reading: function(self.block(reading)), frame)
+
+    def visit(
+        self, function: Callable[[pd.DataFrame, Reading], T], frame: pd.DataFrame
+    ) -> tuple[T, int] | None:
+        """Return the function of a partition's usable rows, and their checksum."""
         reading = self.plan.read(frame)
-        if not len(reading.table):
-            return None
-        return function(self.block(reading)), checksum(reading.table)
+        return (function(frame, reading), checksum(reading.table)) if len(reading.table) else None
 
 
 @dataclass(frozen=True)

@@ -5,11 +5,13 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from mlereg.derivatives import Array
 from mlereg.design.columns import Column, Table, is_numeric
 from mlereg.design.new_rows import Needs, NewRows, build
 from mlereg.errors import warn
+from mlereg.inference.wald import estimate_table
 from mlereg.prediction.averaging import Chunk, Summand, Terms, average, users_of
 from mlereg.prediction.fitted import Fitted
 from mlereg.prediction.quantities import Quantity
@@ -23,6 +25,35 @@ class Effects:
 
     names: list[str]
     sums: Array  # one row each: the estimate, then its gradient
+
+
+class Margins:
+    """Marginal effects, as ``get_margeff`` returns them.
+
+    Attributes
+    ----------
+    margeff, margeff_se : ndarray
+    """
+
+    def __init__(self, fitted: Fitted, found: Effects) -> None:
+        self._names, self._df = found.names, fitted.df
+        self.margeff, self.margeff_se = found.sums[:, 0], fitted.errors(found.sums[:, 1:])
+
+    def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Return the effects under statsmodels' column names, misspelling included."""
+        table = estimate_table(self.margeff, self.margeff_se, self._names, alpha, self._df)
+        return table.set_axis(
+            ["dy/dx", "Std. Err.", "z", "Pr(>|z|)", "Conf. Int. Low", "Cont. Int. Hi."], axis=1
+        )
+
+    summary = summary_frame
+
+    def conf_int(self, alpha: float = 0.05) -> Array:
+        """Return the intervals' ends, one row per effect."""
+        return self.summary_frame(alpha).to_numpy()[:, -2:]
+
+    def __repr__(self) -> str:
+        return repr(self.summary_frame())
 
 
 def _setting(fitted: Fitted, table: Table, values: Sequence[tuple[Variable, Any]]) -> Summand:

@@ -135,8 +135,11 @@ class Fitted:
     ) -> Derivatives:
         """Differentiate the quantity in the linear predictors."""
         u = self.linked.natural(predictors, block.outcome.var_weights)
-        rows = self.natural_derivatives(quantity, u, block.outcome, len(block), order)
-        if order > 1 and quantity.has_kinks(block.outcome):
+        kinked = order > 1 and quantity.has_kinks(block.outcome)
+        rows = self.natural_derivatives(
+            quantity, u, block.outcome, len(block), 1 if kinked else order
+        )
+        if kinked:
             # Rows that cross a limit bend the average effect. At 2.5 standard errors, the
             # differences weigh rows about as their chance of crossing does.
             moves = self.natural_moves(block, self.covariance.root)

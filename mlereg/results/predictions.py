@@ -1,132 +1,27 @@
 """A regression's predictions, effects and residuals."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from mlereg.derivatives import Array
-from mlereg.design.arrays import ARGUMENTS, new_frame
-from mlereg.design.frames import aligned, as_frame, is_dask
 from mlereg.design.groups import labels_of
-from mlereg.design.new_rows import Needs, NewRows, read_new
-from mlereg.errors import DataError, NotApplicableError, counted, nearest, warn
+from mlereg.design.new_rows import Needs, NewRows
+from mlereg.errors import DataError, counted, warn
 from mlereg.families.distribution import Distribution
 from mlereg.families.linked import Outcome
 from mlereg.inference.covariance import Covariance
 from mlereg.inference.estimate import Estimate
 from mlereg.inference.wald import critical_value, estimate_table
+from mlereg.likelihood.objective import slices_of
 from mlereg.prediction import effects, scoring, spread
 from mlereg.prediction.fitted import Fitted
 from mlereg.prediction.intervals import Prediction
 from mlereg.prediction.quantities import Quantity
 from mlereg.prediction.variables import Variable, find_variable, variables_of
-
-
-def rows_for(model: Any, new: Any, needs: Needs, **arrays: Any) -> NewRows:
-    """Read new rows, or for None take the fitted ones."""
-    design, given = model._design, [new, *(arrays.pop(name, None) for name in ARGUMENTS[1:])]
-    for name in arrays:
-        raise TypeError(
-            f"Unknown keyword {name!r}. {nearest(name, ['which', 'q', 'y', 'latent', *ARGUMENTS])}"
-        )
-    if all(each is None for each in given):
-        block, table = model._block, model._sample.table
-        return NewRows(table, block, table.index)
-    if not design.from_arrays:
-        if any(each is not None for each in given[1:]):
-            raise DataError("A formula model takes all its variables from one frame.")
-        return read_new(design, as_frame(new), needs)
-    if needs.response:
-        raise NotApplicableError("Scoring new rows needs a model made from formulas.")
-    if model._exog_is_scale and given[1] is None:
-        given[:2] = None, new
-    return read_new(design, new_frame(design, given, needs.equations), needs)
-
-
-def _on_rows(values: Any, name: str, model: Any, new: Any, rows: NewRows) -> Any:
-    """Align a column's name, a Series or an array with the usable rows."""
-    if new is None:
-        return labels_of(values, model._sample.frame, model._sample.positions, rows.index, name)
-    frame = as_frame(new) if isinstance(values, str) else pd.DataFrame(index=rows.index)
-    values = pd.Series(aligned(values, frame, name)).array
-    return values if rows.positions is None else values[rows.positions]
-
-
-def _per_row(quantity: Quantity, model: Any, new: Any, rows: NewRows) -> Quantity:
-    """Resolve a ``y=`` that has one value per row."""
-    y = quantity.argument
-    if y is None or (np.ndim(y) == 0 and not isinstance(y, str)):
-        return quantity
-    return replace(
-        quantity, argument=_on_rows(y, "y", model, new, rows).to_numpy(float, na_value=np.nan)
-    )
-
-
-def predict(
-    model: Any,
-    fitted: Fitted,
-    new: Any,
-    which: Any,
-    *,
-    q: Any = None,
-    y: Any = None,
-    latent: bool = False,
-    **arrays: Any,
-) -> Any:
-    """Return one labelled value per row; see `Predictions.predict`."""
-    if np.ndim(q) == 1:
-        columns = {
-            each: predict(model, fitted, new, which, q=each, latent=latent, **arrays) for each in q
-        }
-        if is_dask(new):
-            return new.assign(**{str(key): value for key, value in columns.items()})[
-                list(map(str, columns))
-            ]
-        return pd.DataFrame(
-            {key: value.to_numpy() for key, value in columns.items()}, columns[q[0]].index
-        )
-    quantity = Quantity.of(fitted.design, which, q, y, latent)
-    if is_dask(new):
-        from mlereg.partitioned.predict import predict_lazily
-
-        return predict_lazily(fitted, quantity, new)
-    rows = rows_for(model, new, quantity.needs, **arrays)
-    with np.errstate(all="ignore"):
-        values = fitted.values(_per_row(quantity, model, new, rows), rows.block)
-    return pd.Series(rows.spread(values), rows.index, copy=False)
-
-
-class Margins:
-    """Marginal effects, as `Predictions.get_margeff` returns them.
-
-    Attributes
-    ----------
-    margeff, margeff_se : ndarray
-    """
-
-    def __init__(self, fitted: Fitted, found: effects.Effects) -> None:
-        self._names, self._df = found.names, fitted.df
-        self.margeff, self.margeff_se = found.sums[:, 0], fitted.errors(found.sums[:, 1:])
-
-    def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
-        """Return the effects under statsmodels' column names, misspelling included."""
-        table = estimate_table(self.margeff, self.margeff_se, self._names, alpha, self._df)
-        return table.set_axis(
-            ["dy/dx", "Std. Err.", "z", "Pr(>|z|)", "Conf. Int. Low", "Cont. Int. Hi."], axis=1
-        )
-
-    summary = summary_frame
-
-    def conf_int(self, alpha: float = 0.05) -> Array:
-        """Return the intervals' ends, one row per effect."""
-        return self.summary_frame(alpha).to_numpy()[:, -2:]
-
-    def __repr__(self) -> str:
-        return repr(self.summary_frame())
+from mlereg.results.requests import on_rows, per_row, predict, rows_for
 
 
 class Predictions:
@@ -148,10 +43,11 @@ class Predictions:
     @cached_property
     def _fitted(self) -> Fitted:
         model, estimate = self.model, self._estimate
-        bases = model._sample.bases
+        spans = slices_of([basis.width for basis in model._sample.bases])
         spent, size = 0, self.nobs
-        first = bases[0].width
-        scales = set(range(first, first + sum(b.width for b in bases[1:2]))) - set(estimate.fixed)
+        scales = set(range(spans[1].start, spans[1].stop) if spans[1:] else ()) - set(
+            estimate.fixed
+        )
         if scales and not model.family.support.discrete:
             # One scale coefficient is accounted for by Student's t, and REML has no location bias.
             spent = len(scales) - 1 + (0 if estimate.reml else self._location_df)
@@ -243,7 +139,7 @@ class Predictions:
             Quantity.of(self.model._design, which, q, y, latent),
             self._rows(exog, latent, **arrays),
         )
-        return Prediction(self._fitted, _per_row(quantity, self.model, exog, rows), rows)
+        return Prediction(self._fitted, per_row(quantity, self.model, exog, rows), rows)
 
     def get_margeff(
         self,
@@ -253,7 +149,7 @@ class Predictions:
         q: Any = None,
         y: Any = None,
         latent: bool = False,
-    ) -> Margins:
+    ) -> effects.Margins:
         """Return each variable's effect on a quantity, through all formulas at once.
 
         A number gets its derivative, and each level of a factor its change from the reference.
@@ -281,14 +177,14 @@ class Predictions:
         found = effects.marginal_effects(
             self._fitted, quantity, rows, list(variables.values()), seen, named and at == "mean"
         )
-        return Margins(self._fitted, found)
+        return effects.Margins(self._fitted, found)
 
     def _scene(
         self, which: Any, q: Any, y: Any, latent: bool, new: Any
     ) -> tuple[Quantity, NewRows, Any]:
         design = self.model._design
         rows = rows_for(self.model, new, Needs(design.every_equation, not latent, weights=True))
-        quantity = _per_row(Quantity.of(design, which, q, y, latent), self.model, new, rows)
+        quantity = per_row(Quantity.of(design, which, q, y, latent), self.model, new, rows)
         return quantity, rows, variables_of(design, self.model._sample.table or rows.table)
 
     def contrast(
@@ -325,9 +221,7 @@ class Predictions:
 
         def setting(name: str, value: Any) -> tuple[Variable, Any]:
             variable = find_variable(variables, name)
-            return variable, _on_rows(value, name, self.model, at, rows) if np.ndim(
-                value
-            ) else value
+            return variable, on_rows(value, name, self.model, at, rows) if np.ndim(value) else value
 
         scenarios = [[setting(*item) for item in each.items()] for each in (first, second)]
         found = effects.first_difference(self._fitted, quantity, rows, scenarios)
