@@ -2,8 +2,9 @@
 
 import inspect
 import warnings
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from difflib import get_close_matches
+from itertools import islice
 from typing import Any
 
 
@@ -46,10 +47,11 @@ def warn(message: str) -> None:
 
 
 def listing(items: Iterable[Any], most: int = 5) -> str:
-    """Quote the first few items for a message."""
-    shown = [repr(item.item() if hasattr(item, "item") else item) for item in items]
-    more = f" and {len(shown) - most:,} more" if len(shown) > most else ""
-    return ", ".join(shown[:most]) + more
+    """Quote the first few items for a message, and count the others. Pass them all."""
+    items = items if isinstance(items, Collection) else list(items)
+    shown = [repr(item.item() if hasattr(item, "item") else item) for item in islice(items, most)]
+    more = f" and {len(items) - most:,} more" if len(items) > most else ""
+    return ", ".join(shown) + more
 
 
 def counted(count: float, noun: str = "row") -> str:

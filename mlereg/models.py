@@ -20,7 +20,7 @@ from mlereg.design.plan import Options, Plan
 from mlereg.design.sample import Sample, prepare
 from mlereg.design.scope import scope_of
 from mlereg.errors import DataError, NotApplicableError, nearest
-from mlereg.families import get_family, link_family
+from mlereg.families import FAMILIES, get_family, link_family
 from mlereg.families.base import Family
 from mlereg.families.linked import LinkedFamily
 from mlereg.fitting.regression import fit
@@ -122,7 +122,7 @@ class Regression(GenericLikelihoodModel):
                 )
         family = get_family(keywords.pop("family", "normal"))
         links = [keywords.pop(name, None) for name in _LINKS]
-        if family.name == "normal" and links[1] is None:
+        if family == FAMILIES["normal"] and links[1] is None:
             links[1] = cls._normal_scale_link
         return link_family(family, links), Options(**keywords)
 

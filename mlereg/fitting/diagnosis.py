@@ -254,8 +254,7 @@ class _Case:
         if flagged.all():
             return f"all {counted(len(flagged))}"
         count = int(flagged.sum())
-        labels = f"row{'s' * (count > 1)} {listing(table.index[flagged][:1000], 3)}"
-        labels = labels if count <= 1000 else counted(count)
+        labels = f"row{'s' * (count > 1)} {listing(table.index[flagged], 3)}"
         for key in self.design.codes([i for i in equations if i < len(self.linked.links)]):
             if levels := self._levels_within(key, table, flagged):
                 return f"{self.design.factors[key].code} = {listing(levels)} ({labels})"

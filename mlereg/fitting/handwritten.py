@@ -269,7 +269,7 @@ def _not_finite(terms: Array, names: list[Any], point: Array) -> str:
         f"{name} = {value:g}" for name, value in list(zip(names, point, strict=True))[:8]
     )
     bad = np.flatnonzero(~np.isfinite(terms))
-    rows = f" for {counted(len(bad), 'observation')}, at positions {listing(bad[:50], 8)}" * (
+    rows = f" for {counted(len(bad), 'observation')}, at positions {listing(bad, 8)}" * (
         terms.size > 1
     )
     value = terms.ravel()[bad[0]] if len(bad) else "too large"

@@ -11,6 +11,7 @@ from scipy import linalg
 from mlereg.derivatives import Array
 from mlereg.design.sample import Sample
 from mlereg.errors import FitError, NotApplicableError
+from mlereg.families import FAMILIES
 from mlereg.families.distribution import Distribution
 from mlereg.fitting.diagnosis import diagnose
 from mlereg.inference.covariance import SANDWICHES, Choice, sandwich_meat
@@ -49,7 +50,7 @@ def fit(
 def _require_plain_normal(sample: Sample, likelihood: Likelihood, request: Request) -> None:
     design, predictor = sample.design, likelihood.predictor
     obstacles = {
-        f"the {design.family.name} family": design.family.name != "normal",
+        f"the {design.family.name} family": design.family != FAMILIES["normal"],
         "censoring or truncation": design.limited or design.response.gives_bounds,
         "a link on the mean": 0 in predictor.linked.relinked,
         "prob_weights": design.weighting == "prob_weights",

@@ -14,6 +14,7 @@ import numpy as np
 from scipy import linalg
 
 from mlereg.derivatives import Array
+from mlereg.families import FAMILIES
 from mlereg.families.linked import LinkedFamily
 from mlereg.likelihood.basis import Basis
 from mlereg.likelihood.block import Block, add_each
@@ -21,7 +22,7 @@ from mlereg.likelihood.matrix import Matrix
 from mlereg.likelihood.objective import Likelihood
 
 # Families that become the exponential when their scale is 1, in the interior of its range.
-_CONTAIN_EXPONENTIAL = ("weibull", "gamma")
+_CONTAIN_EXPONENTIAL = (FAMILIES["weibull"], FAMILIES["gamma"])
 
 
 @dataclass(frozen=True)
@@ -105,7 +106,7 @@ class Span:
 def embed(small: Span, large: Span) -> tuple[Array, Array] | None:
     """Return the small fit's point and directions in the large model, or None if not nested."""
     own, other = small.sketch.linked, large.sketch.linked
-    within = own.family.name == "exponential" and other.family.name in _CONTAIN_EXPONENTIAL
+    within = own.family == FAMILIES["exponential"] and other.family in _CONTAIN_EXPONENTIAL
     if not (own.family == other.family or within):
         return None
     if not np.allclose(small.sketch.var_weights, large.sketch.var_weights, rtol=1e-10, atol=0):

@@ -10,6 +10,7 @@ from scipy import linalg
 
 from mlereg.derivatives import Array
 from mlereg.errors import NotApplicableError
+from mlereg.families import FAMILIES
 from mlereg.inference.covariance import SANDWICHES, Choice
 from mlereg.inference.nesting import embed
 from mlereg.inference.score import ChiSquared, studentized_statistic
@@ -34,7 +35,7 @@ def heteroskedasticity_tests(fit: Any) -> pd.DataFrame:
     (point, directions), df = placed, fit.df_modelwc - null.df_modelwc
     score = partial(problem.score_test_at, point, directions, fit._estimate.fixed)
     independent = fit.cov_type not in ("cluster", "HAC") and design.weighting != "prob_weights"
-    plain_normal = design.family.name == "normal" and not (
+    plain_normal = design.family == FAMILIES["normal"] and not (
         design.limited or design.response.gives_bounds
     )
     if plain_normal and independent and not fit._estimate.fixed:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from mlereg.errors import NotApplicableError
-from mlereg.families import EQUATIONS
+from mlereg.families import EQUATIONS, FAMILIES
 from mlereg.fitting.regression import RegressionProblem
 from mlereg.inference.bootstrap import Replicator
 from mlereg.inference.estimate import FIXED
@@ -212,7 +212,7 @@ class RegressionResults(Pictures, Predictions, Results):
         design = self.model._design
         pairs = list(zip(EQUATIONS, design.equations, strict=False))
         others = [f"{name} {each.formula}" for name, each in pairs[1:] if each.codes]
-        family = [design.family.name] * (design.family.name != "normal")
+        family = [design.family.name] * (design.family != FAMILIES["normal"])
         return ", ".join([design.equations[0].formula, *others, *family])
 
     def _describe(self) -> tuple[str, list[tuple[str, str]], list[str]]:
