@@ -25,8 +25,9 @@ from mlereg.design.sample import Sample
 from mlereg.errors import DataError
 from mlereg.families import FAMILIES, get_family, link_family
 from mlereg.families.base import Family
-from mlereg.families.custom import LogDensityFamily, ScipyFamily
+from mlereg.families.custom import LogDensityFamily
 from mlereg.families.linked import LinkedFamily
+from mlereg.families.scipy_family import ScipyFamily
 from mlereg.inference.covariance import Covariance
 from mlereg.inference.estimate import Convergence, Estimate
 from mlereg.likelihood.basis import Basis

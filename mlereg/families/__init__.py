@@ -8,9 +8,9 @@ from scipy import stats
 from mlereg.errors import DataError, nearest
 from mlereg.families import counts, location_scale, skewed
 from mlereg.families.base import EQUATIONS, Family
-from mlereg.families.custom import ScipyFamily
 from mlereg.families.linked import LinkedFamily
 from mlereg.families.links import get_link
+from mlereg.families.scipy_family import ScipyFamily
 
 FAMILIES: dict[str, Family] = {
     family.name: family
