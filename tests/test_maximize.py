@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from scipy import optimize, stats
+from scipy import optimize, special, stats
 from support import assert_same_fit
 
 import mlereg
@@ -373,3 +373,43 @@ def test_natural_bounds_do_not_trap_a_mixture():
 
     fit = maximize(loglike, [0.5, 1, 1, 1, 1], bounds={0: (0, 1), 2: (0, None), 4: (0, None)})
     assert fit.llf >= loglike([0.75, 0, 1, 4, 0.5]).sum()
+
+
+FAR = np.r_[1.0:9.0, 100.0]
+MIXED = np.array([0, 0, 1, 0, 1, 0, 1, 1, 1])
+
+
+def naive_binary(params, cdf, x, y):
+    p = cdf(params[0] + params[1] * x)
+    return y * np.log(p) + (1 - y) * np.log(1 - p)
+
+
+@pytest.mark.parametrize("cdf", [special.ndtr, special.expit, lambda z: 1 - np.exp(-np.exp(z))])
+@pytest.mark.parametrize("bounds", [None, [(-10, 10), (0, 10)]])
+def test_a_probability_that_rounds_to_one_is_no_edge_of_the_domain(cdf, bounds):
+    with pytest.raises(FitError, match=r"rounding.*1 observation, at positions 8.*logcdf.*xlogy"):
+        maximize(naive_binary, [0, 0], args=(cdf, FAR, MIXED), bounds=bounds)
+
+
+def test_the_stable_spelling_passes_the_wall():
+    fit = maximize(lambda p: special.log_ndtr((2 * MIXED - 1) * (p[0] + p[1] * FAR)), [0, 0])
+    assert_allclose(fit.params, [-1.682, 0.374], atol=5e-4)
+
+
+@pytest.mark.parametrize("y", [FAR[:8] > 4, (FAR[:8] > 4) | (FAR[:8] == 4)])
+@pytest.mark.parametrize("total", [np.asarray, np.sum])
+def test_separated_data_have_no_maximum_at_a_wall(y, total):
+    with pytest.raises(FitError, match="separat"):
+        maximize(lambda p: total(naive_binary(p, special.ndtr, FAR[:8], 1 * y)), [0, 0])
+
+
+@pytest.mark.parametrize("total", [np.asarray, np.sum])
+def test_a_density_that_underflows_is_no_edge_of_the_domain(total):
+    y = np.r_[np.random.default_rng(0).normal(size=3000), 200.0]
+    with pytest.raises(FitError, match="rounding.*-inf.*logpdf"):
+        maximize(lambda p: total(np.log(np.exp(-0.5 * ((y - p[0]) / p[1]) ** 2) / p[1])), [0, 10])
+
+
+def test_the_log_of_an_impossible_value_is_an_edge():
+    fit = maximize(lambda p: np.log((p[0] >= Y) / p[0]), [20])
+    assert fit.params.iloc[0] == pytest.approx(Y.max())

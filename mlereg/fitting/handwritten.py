@@ -15,6 +15,7 @@ from mlereg.fitting.handwritten_diagnosis import (
     SIGN,
     diagnose,
     interior_minimum,
+    within_region,
     wrong_gradient,
     wrong_hessian,
 )
@@ -30,6 +31,7 @@ from mlereg.optimize.numerical import Differences, first_steps, target_bend, ter
 from mlereg.optimize.optimum import Optimum, Stop
 from mlereg.optimize.strategies import Tactics
 from mlereg.optimize.subspace import Subspace
+from mlereg.optimize.walls import rounding_wall
 
 _KINDS = {Stop.CRITICAL: "critical", Stop.BOUND: "bound", Stop.KINK: "kink"}
 
@@ -142,15 +144,24 @@ class HandwrittenProblem:
             found = constrained_maximum(function, point, region, tactics)
             end = found.optimum
             message = wrong_gradient(function, end.point, self.names, free, region)
-            if end.is_maximum and not message:
+            wall = self._wall(function, end, region)
+            if end.is_maximum and not (message or wall):
                 message = wrong_hessian(function, end, self.names) or self._doubts(
                     point, end, region
                 )
             elif not message:
-                message = diagnose(function, point, end, region, self.names, tactics)
+                message = diagnose(function, point, end, region, self.names, tactics, wall)
         if message:
             raise self._error(message, end.point)
         return self._estimate(found, fixed, region)
+
+    def _wall(self, function: Function, end: Optimum, region: Region) -> str | None:
+        """Return a message if the search was held back by rounding, and not by the model."""
+        if end.stop not in (Stop.KINK, Stop.STALLED):
+            return None
+        directions = region.face([], end.point).directions
+        beyond = rounding_wall(within_region(function, region), self.terms, end.point, directions)
+        return None if beyond is None else _lost_to_rounding(beyond)
 
     def _doubts(self, start: Array, end: Optimum, region: Region) -> str | None:
         """Warn of a maximum that may not be the one meant; return a message if it surely is not."""
@@ -198,7 +209,9 @@ class HandwrittenProblem:
             if point is None or not np.isfinite(value_at(function, point, region)):
                 return None
             found = constrained_maximum(function, point, region, Tactics(quick=True))
-        return self._estimate(found, fixed, region) if found.optimum.is_maximum else None
+            if not found.optimum.is_maximum or self._wall(function, found.optimum, region):
+                return None
+        return self._estimate(found, fixed, region)
 
     def require_rows(self) -> int:
         if self.rows is None:
@@ -268,12 +281,25 @@ def _not_finite(terms: Array, names: list[Any], point: Array) -> str:
     where = ", ".join(
         f"{name} = {value:g}" for name, value in list(zip(names, point, strict=True))[:8]
     )
-    bad = np.flatnonzero(~np.isfinite(terms))
-    rows = f" for {counted(len(bad), 'observation')}, at positions {listing(bad, 8)}" * (
-        terms.size > 1
-    )
-    value = terms.ravel()[bad[0]] if len(bad) else "too large"
     return (
-        f"The log-likelihood is not finite at the start ({where}): it is {value}{rows}. Choose a "
-        "start at which every observation is possible, and check the data for missing values."
+        f"The log-likelihood is not finite at the start ({where}): it is {_bad_terms(terms)}. "
+        "Choose a start at which every observation is possible, and check the data for missing "
+        "values."
     )
+
+
+def _lost_to_rounding(terms: Array) -> str:
+    return (
+        f"The search ended at a wall that rounding makes: just beyond it, loglike is "
+        f"{_bad_terms(terms)}, because a probability or density rounds to 0 or 1 before its log is "
+        "taken. Compute the logs directly: norm.logcdf(z) and norm.logsf(z) for log(p) and "
+        "log(1 - p), scipy.special.log_expit, logpdf or logpmf; and write y * log(p) as "
+        "scipy.special.xlogy(y, p). If the data are separated, there is no maximum at all."
+    )
+
+
+def _bad_terms(terms: Array) -> str:
+    bad = np.flatnonzero(~np.isfinite(terms))
+    value = terms.ravel()[bad[0]] if len(bad) else "too large"
+    rows = f" for {counted(len(bad), 'observation')}, at positions {listing(bad, 8)}"
+    return f"{value}{rows * (terms.size > 1)}"

@@ -19,7 +19,7 @@ from mlereg.optimize.subspace import Subspace
 SIGN = " If loglike is a negative log-likelihood, as minimisers take, change its sign."
 
 
-def _inside(function: Function, region: Region) -> Function:
+def within_region(function: Function, region: Region) -> Function:
     return Function(lambda x: function.value(x) if (region.slack(x) >= 0).all() else -np.inf)
 
 
@@ -29,7 +29,7 @@ def wrong_gradient(
     """Compare a supplied gradient with differences, component by component."""
     if function.gradient is None:
         return None
-    inside, wrong = _inside(function, region), []
+    inside, wrong = within_region(function, region), []
     value, gradient = inside.value(point), function.gradient(point)
     for i in np.flatnonzero(free).tolist():
         wide = fit_line(inside, point, value, first_steps(point)[i])
@@ -83,8 +83,9 @@ def diagnose(
     region: Region,
     names: Sequence[Any],
     tactics: Tactics,
+    wall: str | None,
 ) -> str:
-    """Return the message of the `FitError`."""
+    """Return the message of the `FitError`. `wall` is that for a rounding wall at the end."""
     if end.stop is Stop.ITERATIONS:
         return out_of_iterations(tactics.maxiter)
     plain, point = Function(function.value), end.point
@@ -94,13 +95,15 @@ def diagnose(
     if lowest > 0 or (soaring and np.isfinite(lowest)):
         return f"The function has no maximum, but it has a minimum of {lowest:.6g}.{SIGN}"
     free = region.movable()
-    inside = _inside(plain, region)
+    inside = within_region(plain, region)
     if soaring:
         moved = np.abs(np.log(np.abs(point / np.where(start == 0, 1.0, start)) + 1e-300)) * free
         return (
             f"The function is unbounded: it reached {end.value:.3g} as "
             f"{names[int(moved.argmax())]!r} ran to {point[moved.argmax()]:.3g}.{SIGN}"
         )
+    if wall:
+        return wall
     boxed = Function(lambda x: plain.value(np.clip(x, region.lower, region.upper)))
     idle, sizes = free & _never_falls(boxed, point), widths(inside, point)
     far = free & ~idle & (np.abs(point) > 1e8 * np.maximum(np.abs(start), 1.0))

@@ -1,5 +1,7 @@
 """Maxima at which the function has no derivative: a kink, a jump, or the end of its domain."""
 
+from typing import Any
+
 import numpy as np
 from scipy import optimize
 
@@ -172,7 +174,7 @@ def _is_plain_nearby(function: Function, count: int) -> bool:
     return True
 
 
-def _edge_of_top(function: Function, way: Array, depth: float) -> tuple[float, float]:
+def edge_of_top(function: Function, way: Array, depth: float) -> tuple[float, float]:
     """Bracket the distance from the origin at which the function has fallen by `depth`."""
     floor, inner, outer = function.value(0 * way) - depth, 0.0, 2.0
     for _ in range(45):
@@ -188,7 +190,7 @@ def _is_rounding_tooth(function: Function, zero: Array) -> bool:
     parameter is followed over orders of magnitude; `zero` is where they all vanish.
     """
     axes = np.eye(len(zero))
-    edges = [np.outer(_edge_of_top(function, way, 1e-3), way) for way in (*axes, *-axes)]
+    edges = [np.outer(edge_of_top(function, way, 1e-3), way) for way in (*axes, *-axes)]
     if not any(0.01 < function.value(on) - function.value(off) < np.inf for on, off in edges):
         return False
     for axis, place in zip(axes, zero, strict=True):
@@ -203,13 +205,19 @@ def _is_rounding_tooth(function: Function, zero: Array) -> bool:
 
 def _ends_by_overflow(function: Function, count: int) -> bool:
     """Whether the domain ends nearby only because the numbers grow too large."""
-    for way in (*np.eye(count), *-np.eye(count)):
-        if not np.isfinite(function.value(2 * way)):
-            try:
-                with np.errstate(over="raise"):
-                    function.value(2 * way)
-            except FloatingPointError:
-                return True
+    return any(
+        np.isinf(function.value(2 * way)) and signals(function, 2 * way, over="raise")
+        for way in (*np.eye(count), *-np.eye(count))
+    )
+
+
+def signals(function: Function, point: Array, **events: Any) -> bool:
+    """Whether evaluating the function meets one of NumPy's floating-point `events`."""
+    try:
+        with np.errstate(**events):
+            function.value(point)
+    except FloatingPointError:
+        return True
     return False
 
 
@@ -226,7 +234,7 @@ def _has_kink(function: Function, grains: Array) -> bool:
 
     for axis, step in zip(np.eye(count), np.diag(np.ceil(1e-5 / grains) * grains), strict=True):
         # The top may be a level stretch, as for the median of an even sample; go to its end.
-        end = _edge_of_top(function, axis, rounding)[0] * axis
+        end = edge_of_top(function, axis, rounding)[0] * axis
         wide, narrow = bend(end, 10 * step), bend(end, step)
         if np.isinf(narrow):
             return True
