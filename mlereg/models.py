@@ -342,8 +342,9 @@ class Regression(GenericLikelihoodModel):
             By default "nonrobust", or with ``prob_weights`` "HC0".
         cov_kwds : dict, optional
             ``groups`` for "cluster", ``maxlags`` for "HAC", and for either ``use_correction``.
-        use_t : bool, default False
-            Whether to use Student's t, on n less the number of location coefficients.
+        use_t : bool, optional
+            Whether to use Student's t. With clusters that is the default, on their number
+            less one; otherwise it is on n less the number of location coefficients.
         fixed : dict, optional
             Values at which to hold some coefficients.
         reml : bool, default False
@@ -369,8 +370,8 @@ class Regression(GenericLikelihoodModel):
         )
         choice = Choice.of(cov_type, cov_kwds, self.weighting, self._clusters)
         problem, estimate = fit(self._sample, likelihood, request)
-        found = covariance(problem, estimate, choice)
-        return RegressionResults(self, estimate, found, bool(use_t), problem, choice)
+        found = covariance(problem, estimate, choice, names)
+        return RegressionResults(self, estimate, found, use_t, problem, choice)
 
     def _like(self, sample: Sample) -> Self:
         """Return this model on a changed sample."""

@@ -37,7 +37,7 @@ def test_sandwiches_agree_with_statsmodels(kind, keywords, turnout, monkeypatch)
     monkeypatch.setattr(sandwich, "_MOST_SUMS", 50)
     theirs = keywords | {"groups": turnout.age} if "groups" in keywords else keywords
     want = smf.logit("vote ~ educate + income", turnout).fit(
-        disp=0, cov_type=kind, cov_kwds=dict(theirs)
+        disp=0, cov_type=kind, **({"cov_kwds": dict(theirs)} if theirs else {})
     )
     model = regression("vote ~ educate + income", turnout, family="logit")
     got = model.fit(cov_type=kind, cov_kwds=keywords)
@@ -97,8 +97,10 @@ def test_covariance_refusals(fit):
     ):
         with pytest.raises(DataError, match=message):
             fit.model.fit(cov_type=kind, cov_kwds=keywords)
+    with pytest.warns(DataWarning, match="only 2 clusters"):
+        few = fit.get_robustcov_results("cluster", groups="vote")
     with pytest.raises(NotApplicableError, match="singular"):
-        fit.get_robustcov_results("cluster", groups="race").wald_test("age, educate, scale_educate")
+        few.wald_test("age, educate, scale_educate")
 
 
 @pytest.mark.parametrize("options", [{}, {"censor": (1, None)}, {"family": "t"}])

@@ -1,17 +1,19 @@
 """The covariance of an estimate, by each of the supported methods."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from mlereg.derivatives import Array
 from mlereg.errors import DataError, NotApplicableError, listing, warn
+from mlereg.inference.collapse import ROUNDING, blind_directions, loads, marked_products, squares
 from mlereg.inference.estimate import Estimate, Problem, Scores
 from mlereg.inference.sandwich import Clustering, autocorrelated, outer_product
+from mlereg.likelihood.block import add_each
 from mlereg.optimize.quadratic import inverse_root
 
 DESCRIPTIONS = {
@@ -24,17 +26,30 @@ DESCRIPTIONS = {
     "HAC": "Newey-West sandwich",
 }
 SANDWICHES = ("HC0", "HC1", "cluster", "HAC")
+# With fewer, even t on G - 1 covers too rarely.
+_FEW_CLUSTERS = 20
 _KEYWORDS = {"cluster": {"groups", "use_correction"}, "HAC": {"maxlags", "use_correction"}}
 
 
 @dataclass(frozen=True)
 class Covariance:
-    """The matrix ``axes @ core @ axes.T``. A `core` of None is the identity."""
+    """The matrix ``axes @ core @ axes.T``. A `core` of None is the identity.
+
+    Attributes
+    ----------
+    df
+        The degrees of freedom of its tests, where it has its own: the clusters less one.
+    blind
+        Columns of unit length, each a combination of the axes whose variance the
+        sandwich cannot estimate; see `mlereg.inference.collapse`. None if there are none.
+    """
 
     axes: Array
     core: Array | None = None
     kind: str = "nonrobust"
     description: str = DESCRIPTIONS["nonrobust"]
+    df: int | None = None
+    blind: Array | None = None
 
     @cached_property
     def matrix(self) -> Array:
@@ -45,17 +60,42 @@ class Covariance:
         along = rows @ self.axes
         return along @ along.T if self.core is None else along @ self.core @ along.T
 
+    def lacks(self, along: Array) -> Array:
+        """Flag the functions without a valid variance, given their slopes along the axes."""
+        if self.blind is None:
+            return np.zeros(along.shape[:-1], bool)
+        return loads(squares(along @ self.blind), squares(along))
+
+    @cached_property
+    def lacking(self) -> Array:
+        """Flags for the coefficients without a valid variance."""
+        return self.lacks(self.axes)
+
+    @cached_property
+    def blind_moves(self) -> Array:
+        """The blind directions, as changes of the coefficients."""
+        return self.axes[:, :0] if self.blind is None else self.axes @ self.blind
+
     def variances(self, along: Array) -> Array:
         """Return the variance of each function, given its slopes along the axes."""
-        return ((along if self.core is None else along @ self.core) * along).sum(axis=-1)
+        found = ((along if self.core is None else along @ self.core) * along).sum(axis=-1)
+        return np.where(self.lacks(along), np.nan, found)
 
     @cached_property
     def root(self) -> Array:
-        """A matrix whose product with its transpose is the nearest valid covariance."""
+        """A matrix whose product with its transpose is the nearest valid covariance.
+
+        Along blind directions it has the model's own variance, so that draws still vary.
+        """
         if self.core is None:
             return self.axes
-        values, vectors = np.linalg.eigh(self.core)
-        return self.axes @ (vectors * np.sqrt(np.maximum(values, 0.0)))
+        core = self.core if self.blind is None else self.core + self.blind @ self.blind.T
+        return self.axes @ _nearest_root(core)
+
+
+def _nearest_root(matrix: Array) -> Array:
+    values, vectors = np.linalg.eigh(matrix)
+    return vectors * np.sqrt(np.maximum(values, 0.0))
 
 
 @dataclass(frozen=True)
@@ -105,8 +145,10 @@ class Choice:
         return cls(kind, lags=int(lags or 0), corrected=corrected)
 
 
-def covariance(problem: Problem, estimate: Estimate, choice: Choice) -> Covariance:
-    """Compute the chosen covariance."""
+def covariance(
+    problem: Problem, estimate: Estimate, choice: Choice, names: Sequence[Any] = ()
+) -> Covariance:
+    """Compute the chosen covariance, and warn of its flaws by the coefficients' `names`."""
     plain, kind = Covariance(estimate.axes), choice.kind
     if kind == "nonrobust":
         return plain
@@ -115,15 +157,10 @@ def covariance(problem: Problem, estimate: Estimate, choice: Choice) -> Covarian
             f"cov_type={kind!r} rests on independent rows' scores, which REML's likelihood "
             "does not have. Fit with reml=False."
         )
+    if kind in SANDWICHES:
+        return _checked(sandwich(problem, estimate, choice), choice, names)
     scores = problem.scores(estimate)
     axes = scores.to_working(estimate.axes)
-    if kind in SANDWICHES:
-        meat, detail = sandwich_meat(problem, scores, choice, estimate.df)
-        found = Covariance(estimate.axes, axes.T @ meat @ axes, kind, DESCRIPTIONS[kind] + detail)
-        if (found.variances(estimate.axes) < 0).any():
-            warn("Two-way clustering gave a negative variance; negative eigenvalues were set to 0.")
-            return replace(found, axes=found.root, core=None)
-        return found
     expected = kind == "expected"
     information = (
         problem.expected_information(estimate.params) if expected else outer_product(scores, False)
@@ -137,8 +174,86 @@ def covariance(problem: Problem, estimate: Estimate, choice: Choice) -> Covarian
     return Covariance(estimate.axes @ root, None, kind, DESCRIPTIONS[kind])
 
 
-def sandwich_meat(problem: Problem, scores: Scores, choice: Choice, df: int) -> tuple[Array, str]:
-    """Return the variance of the total score in the working basis, and words for a summary."""
+def sandwich(problem: Problem, estimate: Estimate, choice: Choice) -> Covariance:
+    """Return a sandwich with the directions in which it collapses."""
+    scores, clusters = problem.scores(estimate), choice.clusters
+    axes = scores.to_working(estimate.axes)
+    meat = sandwich_meat(problem, scores, choice, estimate.df)
+    cores = [axes.T @ part @ axes for part in meat.parts]
+    # A likelihood's core is near the identity; a sum of squares' has the size of its terms.
+    unit = min(1.0, abs(estimate.llf) / problem.nobs)
+    products = (
+        [partial(scores.rows.total, partial(marked_products, scores.at), add_each)]
+        if clusters is None
+        else [partial(clusters.products, scores, way) for way in range(clusters.ways)]
+    )
+    ways = zip(meat.parts, cores, products, strict=False)
+    blind = np.hstack([blind_directions(axes, part, core, unit, each) for part, core, each in ways])
+    counts = " and ".join(f"{count:,}" for count in meat.counts)
+    detail = f", {counts} clusters" if counts else f", {choice.lags} lags" * (choice.kind == "HAC")
+    found = Covariance(
+        estimate.axes,
+        sum(cores[1:], cores[0]),
+        choice.kind,
+        DESCRIPTIONS[choice.kind] + detail,
+        min(meat.counts) - 1 if meat.counts else None,
+        blind if blind.size else None,
+    )
+    # The data too can zero every cluster's sum, as when they are centred within clusters.
+    lengths = squares(estimate.axes)
+    flat = np.abs(found.variances(estimate.axes)) < ROUNDING * unit * lengths
+    blind = np.hstack([blind, estimate.axes[flat].T / np.sqrt(lengths[flat])])
+    return replace(found, blind=blind) if flat.any() else found
+
+
+def _checked(found: Covariance, choice: Choice, names: Sequence[Any]) -> Covariance:
+    """Give one warning of all that is wrong with a sandwich, and mend negative variances."""
+    flaws = []
+    if found.blind is not None:
+        named = listing([name for name, lacks in zip(names, found.lacking, strict=True) if lacks])
+        named = named or "some combination of the coefficients"
+        flaws.append(
+            f"The sandwich cannot estimate the standard error of {named}: it is NaN, as is that "
+            f"of any test, effect or prediction that depends on it. {why_blind(found.kind)} "
+            "Pool such levels, or use cov_type='nonrobust' for them."
+        )
+    if found.df is not None and found.df + 1 < _FEW_CLUSTERS:
+        flaws.append(
+            f"There are only {found.df + 1} clusters. With fewer than {_FEW_CLUSTERS}, cluster "
+            "standard errors tend to be too small, and tests reject too often."
+        )
+    two_way = choice.clusters is not None and choice.clusters.ways == 2
+    if two_way and found.core is not None and (found.variances(found.axes) < 0).any():
+        flaws.append(
+            "Two-way clustering gave a negative variance; negative eigenvalues were set to 0."
+        )
+        root = _nearest_root(found.core)
+        found = replace(found, core=root @ root.T)
+    if flaws:
+        warn(" ".join(flaws))
+    return found
+
+
+def why_blind(kind: str) -> str:
+    """Say how a sandwich of this kind comes to collapse."""
+    if kind == "cluster":
+        return "Scores sum to zero where only one cluster informs a coefficient."
+    return "Scores are zero where a level has only one row, or is fitted exactly."
+
+
+class Meat(NamedTuple):
+    """The variance of the total score in the working basis.
+
+    `parts` add up to it, and begin with one for each way of clustering, which has `counts`.
+    """
+
+    total: Array
+    parts: list[Array]
+    counts: list[int]
+
+
+def sandwich_meat(problem: Problem, scores: Scores, choice: Choice, df: int) -> Meat:
+    """Sum the scores' products as `choice` says, for a fit of `df` coefficients."""
     n, sampled = problem.nobs, problem.weighting == "prob_weights"
     if choice.corrected and n <= df:
         raise NotApplicableError(
@@ -146,17 +261,19 @@ def sandwich_meat(problem: Problem, scores: Scores, choice: Choice, df: int) -> 
         )
     if choice.clusters is None:
         factor = n / (n - df) if choice.corrected else 1.0
-        if choice.kind != "HAC":
-            return factor * outer_product(scores, sampled), ""
-        frequencies = problem.weighting == "freq_weights"
-        return factor * autocorrelated(scores, choice.lags, frequencies), f", {choice.lags} lags"
-    meat, counts = np.zeros(()), []
+        meat = factor * (
+            autocorrelated(scores, choice.lags, problem.weighting == "freq_weights")
+            if choice.kind == "HAC"
+            else outer_product(scores, sampled)
+        )
+        return Meat(meat, [meat], [])
+    parts, counts = [], []
     # Cameron, Gelbach and Miller (2011): add the two ways, and take away their intersection.
     for ways in [(0,)] if choice.clusters.ways == 1 else [(0,), (1,), (0, 1)]:
         part, count = choice.clusters.meat(scores, ways)
         if count < 2:
             raise DataError("All fitted rows are in one cluster. Clustering needs many.")
         factor = count / (count - 1) * (n - 1) / (n - df) if choice.corrected else 1.0
-        meat = meat + (factor if len(ways) == 1 else -factor) * part
-        counts.append(f"{count:,}")
-    return meat, f", {' and '.join(counts[:2])} clusters"
+        parts.append((factor if len(ways) == 1 else -factor) * part)
+        counts.append(count)
+    return Meat(sum(parts[1:], parts[0]), parts, counts[:2])

@@ -10,6 +10,7 @@ import pandas as pd
 
 from mlereg.derivatives import Array
 from mlereg.errors import DataError, NotApplicableError, counted
+from mlereg.inference.collapse import marked_products
 from mlereg.inference.estimate import Scores
 from mlereg.likelihood.block import BLOCK_ROWS, Block
 from mlereg.likelihood.matrix import Matrix
@@ -54,6 +55,9 @@ class Clustering(Protocol):
     def meat(self, scores: Scores, ways: Sequence[int]) -> tuple[Array, int]:
         """Return the products of scores summed in each intersection of `ways`, and how many."""
 
+    def products(self, scores: Scores, way: int) -> list[Array]:
+        """Return `marked_products`, with one random mark between -1 and 1 for each cluster."""
+
 
 def missing_labels(count: int) -> DataError:
     return DataError(
@@ -93,6 +97,11 @@ class Clusters:
             sums = group_sums(scores.at, rows.take(chosen), codes[chosen] - first, min(step, count))
             meat = meat + sums @ sums.T
         return meat, count
+
+    def products(self, scores: Scores, way: int) -> list[Array]:
+        codes, count = self.codes[way]
+        marks = np.random.default_rng(0).uniform(-1, 1, count)[codes]
+        return marked_products(scores.at, in_memory(scores, "Clustering by an array"), marks)
 
 
 def autocorrelated(scores: Scores, lags: int, frequencies: bool) -> Array:

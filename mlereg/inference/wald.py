@@ -14,6 +14,12 @@ from mlereg.inference.estimate import Estimate
 from mlereg.likelihood.basis import independent_columns, upper_triangle
 
 
+class SingularError(NotApplicableError):
+    """The covariance of `df` constraints cannot be inverted."""
+
+    df: int
+
+
 def critical_value(alpha: float, df: float | None) -> float:
     """Return the two-sided normal quantile, or with `df`, Student's."""
     if not 0 < alpha < 1:
@@ -57,7 +63,8 @@ def joint_statistic(
 ) -> tuple[float, int]:
     """Return the chi-squared statistic of ``rows @ params == values``, and its degrees of freedom.
 
-    Orthogonalising the constraints first frees the test of the coefficients' units.
+    Orthogonalising the constraints first frees the test of the coefficients' units. The
+    statistic is NaN if the constraints involve a direction that the sandwich cannot estimate.
     """
     if rows[:, estimate.irregular].any():
         raise NotApplicableError(
@@ -76,6 +83,8 @@ def joint_statistic(
     if covariance.core is None:
         return float(whitened @ whitened), len(kept)
     directions = linalg.solve_triangular(triangle, along[:, kept].T, trans="T")
+    if covariance.lacks(directions).any():
+        return np.nan, len(kept)
     return quadratic_form(whitened, directions @ covariance.core @ directions.T), len(kept)
 
 
@@ -83,10 +92,12 @@ def quadratic_form(vector: Array, variance: Array) -> float:
     """Return v' V^-1 v for a well-scaled sandwich variance."""
     values, vectors = np.linalg.eigh(variance)
     if not values[0] > 1e-10 * values[-1]:
-        raise NotApplicableError(
+        error = SingularError(
             f"The covariance of these {len(vector)} constraints is singular, as happens with "
             "fewer clusters than constraints. Test fewer at a time."
         )
+        error.df = len(vector)
+        raise error
     return float(((vector @ vectors) ** 2 / values).sum())
 
 

@@ -1,17 +1,21 @@
 """Clusters that may span partitions."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from numbers import Real
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from mlereg.derivatives import Array
 from mlereg.design.frames import Reading, column_of
 from mlereg.errors import DataError
+from mlereg.inference.collapse import marked_products
 from mlereg.inference.estimate import Scores
 from mlereg.inference.sandwich import group_sums, missing_labels
+from mlereg.likelihood.block import Block, add_each
 from mlereg.partitioned.rows import Builder, Partitions
 from mlereg.partitioned.sample import empty_like
 
@@ -38,25 +42,46 @@ class PartitionClusters:
         return len(self.names)
 
     def meat(self, scores: Scores, ways: Sequence[int]) -> tuple[Array, int]:
-        rows, names = scores.rows, list(dict.fromkeys(self.names[way] for way in ways))
-        assert isinstance(rows, Partitions)
-        parts = rows.data[list(dict.fromkeys([*rows.columns, *names]))].to_delayed()
-        summed = partial(rows.builder.visit, partial(_cluster_sums, rows.builder, scores.at, names))
-        missing, meat, count = rows.fold(summed, parts, _add, _products)
+        missing, meat, count = self._fold(scores, ways, _cluster_sums, _add, _products)
         if missing:
             raise missing_labels(missing)
         return meat, count
 
+    def products(self, scores: Scores, way: int) -> list[Array]:
+        return self._fold(scores, [way], _marked_products, add_each)
 
-def _cluster_sums(
-    builder: Builder, at: Any, names: list[str], frame: pd.DataFrame, reading: Reading
-) -> Sums:
+    def _fold(
+        self, scores: Scores, ways: Sequence[int], function: Callable[..., Any], *steps: Any
+    ) -> Any:
+        """Apply `function` to each partition's rows and labels, and combine the results."""
+        rows, names = scores.rows, list(dict.fromkeys(self.names[way] for way in ways))
+        assert isinstance(rows, Partitions)
+        parts = rows.data[list(dict.fromkeys([*rows.columns, *names]))].to_delayed()
+        labelled = partial(_with_labels, partial(function, scores.at), rows.builder, names)
+        return rows.fold(partial(rows.builder.visit, labelled), parts, *steps)
+
+
+def _with_labels(
+    function: Any, builder: Builder, names: list[str], frame: pd.DataFrame, reading: Reading
+) -> Any:
     labels = frame[names] if reading.positions is None else frame[names].take(reading.positions)
+    return function(builder.block(reading), labels)
+
+
+def _marked_products(at: Any, block: Block, labels: pd.DataFrame) -> list[Array]:
+    codes, levels = pd.factorize(labels.iloc[:, 0])
+    # A label must hash alike in every partition, though one may hold 7 and another 7.0.
+    texts = [str(float(each) if isinstance(each, Real) else each) for each in levels]
+    marks = pd.util.hash_array(np.array(texts, object)) / 2.0**63 - 1
+    return marked_products(at, block, marks[codes])
+
+
+def _cluster_sums(at: Any, block: Block, labels: pd.DataFrame) -> Sums:
     if missing := int(labels.isna().any(axis=1).sum()):
         return missing, pd.DataFrame()
-    grouped = labels.reset_index(drop=True).groupby(names, observed=True, sort=False)
+    grouped = labels.reset_index(drop=True).groupby(list(labels), observed=True, sort=False)
     clusters = grouped.size().index.to_flat_index().tolist()
-    sums = group_sums(at, builder.block(reading), grouped.ngroup().to_numpy(), len(clusters))
+    sums = group_sums(at, block, grouped.ngroup().to_numpy(), len(clusters))
     return 0, pd.DataFrame(sums.T, pd.Index(clusters, tupleize_cols=False))
 
 

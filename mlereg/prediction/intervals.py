@@ -13,6 +13,7 @@ from mlereg.families import link_family
 from mlereg.families.base import Predictors
 from mlereg.families.linked import Outcome
 from mlereg.families.links import IDENTITY
+from mlereg.inference.collapse import loads
 from mlereg.inference.wald import critical_value
 from mlereg.likelihood.block import Block
 from mlereg.prediction.fitted import Fitted
@@ -108,11 +109,14 @@ def _summarise(fitted: Fitted, quantity: Quantity, block: Block, alpha: float) -
     limit = fitted.design.family.limit
     if limit and list(quantity.needs.equations) == [limit.equation]:
         interval = [np.where(limit.sign * u[limit.equation] > 9, np.nan, each) for each in interval]
-    return [
-        value,
-        *interval,
-        *observation_interval(fitted, block, covariance, alpha, quantity.latent),
-    ]
+    observation = observation_interval(fitted, block, covariance, alpha, quantity.latent)
+    if (cov := fitted.covariance).blind is not None:
+        part, whole = (_products(fitted, block, each) for each in (cov.blind_moves, cov.axes))
+        lacks = loads(*(_steepest(each, slopes)[0] ** 2 for each in (part, whole)))
+        interval = [np.where(lacks, np.nan, each) for each in interval]
+        in_any = loads(part.diagonal(), whole.diagonal()).any(axis=1)
+        observation = [np.where(in_any, np.nan, each) for each in observation]
+    return [value, *interval, *observation]
 
 
 def _steepest(covariance: Array, slopes: Array) -> tuple[Array, Array]:
@@ -130,7 +134,11 @@ def _link_sets_the_range(fitted: Fitted) -> bool:
 
 def predictor_covariance(fitted: Fitted, block: Block) -> Array:
     """Return each row's (equations, equations) covariance of the natural predictors."""
-    moves = fitted.natural_moves(block, fitted.covariance.root)
+    return _products(fitted, block, fitted.covariance.root)
+
+
+def _products(fitted: Fitted, block: Block, root: Array) -> Array:
+    moves = fitted.natural_moves(block, root)
     covariance = np.empty((len(moves), len(moves), len(block)))
     for i, own in enumerate(moves):
         for j in range(i + 1):
@@ -156,6 +164,9 @@ def observation_interval(
         whole = ((covariance * slopes).sum(axis=1) * slopes).sum(axis=0)
         location = np.minimum(covariance[0, 0] * slopes[0] ** 2, whole)
         inverse_df = 2 * (whole - location) / (z * z * fitted.shrinkage)
+        if fitted.df and fitted.covariance.df:
+            # With clusters, the location's own variance is known only from a few sums.
+            inverse_df += (location / (1 + location)) ** 2 / fitted.df
         widened = _student_quantile(z, alpha, inverse_df) / np.sqrt(fitted.shrinkage)
         # For the normal family this turns z * sigma into z * sqrt(sigma^2 + se^2).
         shift = widened * np.sqrt(covariance[0, 0] * location) / (np.sqrt(1 + location) + 1)

@@ -67,8 +67,6 @@ def describe_regression(fit: Any, sample: Sample) -> Description:
             f"for the rows concerned, where the model is the {family.limit.model} one. The marked "
             "values only stand in for that limit; the other standard errors are the limit's."
         )
-    if fit.use_t:
-        notes.append(f"Tests and intervals use t on {fit.df_resid_inference:,} degrees of freedom.")
     method = "restricted maximum likelihood (REML)" if fit.reml else "maximum likelihood"
     name = (
         family.name.capitalize() if family.name.isalpha() and len(family.name) > 1 else family.name

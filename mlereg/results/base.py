@@ -12,7 +12,7 @@ from statsmodels.base.wrapper import ResultsWrapper
 from mlereg.derivatives import Array
 from mlereg.errors import DataError, NotApplicableError, warn
 from mlereg.inference import wald
-from mlereg.inference.covariance import SANDWICHES, Choice, Covariance, covariance
+from mlereg.inference.covariance import SANDWICHES, Choice, Covariance, covariance, why_blind
 from mlereg.inference.estimate import Convergence, Estimate, Problem
 from mlereg.names import position_of
 from mlereg.results.hypotheses import Hypotheses
@@ -29,7 +29,8 @@ class Results(Stored, Hypotheses, Intervals, GenericLikelihoodModelResults, Resu
     Attributes
     ----------
     params, bse, tvalues, pvalues : pandas.Series
-        A coefficient at a boundary or a kink has a NaN standard error, and a fixed one 0.
+        A coefficient at a boundary or a kink has a NaN standard error, as has one that
+        a sandwich cannot estimate. A fixed one has 0.
     llf, aic, bic, nobs, df_model, df_resid : float
     convergence : Convergence
         The method, its iterations, and the kind of maximum.
@@ -46,13 +47,14 @@ class Results(Stored, Hypotheses, Intervals, GenericLikelihoodModelResults, Resu
         model: Any,
         estimate: Estimate,
         cov: Covariance,
-        use_t: bool = False,
+        use_t: bool | None = None,
         problem: Problem | None = None,
         choice: Choice | None = None,
     ) -> None:
         self.model, self._estimate, self._covariance = model, estimate, cov
-        self._use_t, self._solved, self._choice = bool(use_t), problem, choice
-        if use_t and not self.df_resid_inference > 0:
+        self._use_t = cov.df is not None if use_t is None else bool(use_t)
+        self._solved, self._choice = problem, choice
+        if self._use_t and not self.df_resid_inference > 0:
             raise NotApplicableError("use_t needs more observations than location coefficients.")
 
     @cached_property
@@ -62,9 +64,9 @@ class Results(Stored, Hypotheses, Intervals, GenericLikelihoodModelResults, Resu
     def _series(self, values: Array) -> pd.Series:
         return pd.Series(values, self._index, copy=True)
 
-    def _square(self, values: Array) -> pd.DataFrame:
-        irregular = self._estimate.irregular
-        values = np.where(irregular | irregular[:, None], np.nan, values)
+    def _square(self, cov: Covariance) -> pd.DataFrame:
+        invalid = self._estimate.irregular | cov.lacking
+        values = np.where(invalid | invalid[:, None], np.nan, cov.matrix)
         return pd.DataFrame(values, self._index, self._index)
 
     def _position(self, name: str | int) -> int:
@@ -144,8 +146,8 @@ class Results(Stored, Hypotheses, Intervals, GenericLikelihoodModelResults, Resu
 
     @property
     def df_resid_inference(self) -> float:
-        """The degrees of freedom under ``use_t``."""
-        return self.df_resid
+        """The degrees of freedom under ``use_t``: with clusters, their number less one."""
+        return self._covariance.df or self.df_resid
 
     @property
     def aic(self) -> float:
@@ -175,18 +177,34 @@ class Results(Stored, Hypotheses, Intervals, GenericLikelihoodModelResults, Resu
     @property
     def normalized_cov_params(self) -> pd.DataFrame:
         """The inverse of the observed information, whatever `cov_type` is."""
-        return self._square(Covariance(self._estimate.axes).matrix)
+        return self._square(Covariance(self._estimate.axes))
 
     @property
     def cov_params_default(self) -> Array:
         """The covariance as an array."""
-        return self._square(self._covariance.matrix).to_numpy()
+        return self._square(self._covariance).to_numpy()
 
-    def cov_params(self, *args: Any, **kwargs: Any) -> Any:
+    def cov_params(
+        self,
+        r_matrix: Any = None,
+        column: Any = None,
+        scale: float | None = None,
+        cov_p: Any = None,
+        other: Any = None,
+    ) -> Any:
         """Return the covariance as a frame; with statsmodels' arguments, the part they select."""
-        if args or kwargs:
-            return super().cov_params(*args, **kwargs)
-        return self._square(self._covariance.matrix)
+        cov = self._covariance
+        if all(each is None for each in (r_matrix, column, scale, cov_p, other)):
+            return self._square(cov)
+        if r_matrix is None or cov_p is not None:
+            return super().cov_params(r_matrix, column, scale, cov_p, other)
+        # A NaN in the matrix would spread to the combinations that do not involve it.
+        found = super().cov_params(r_matrix, column, scale, cov.matrix, other)
+        left, right = (
+            cov.lacks(rows @ cov.axes) | rows[..., self._estimate.irregular].any(axis=-1)
+            for rows in map(np.asarray, (r_matrix, r_matrix if other is None else other))
+        )
+        return np.where(np.logical_or.outer(left, right), np.nan, found)[()]
 
     def get_robustcov_results(
         self, cov_type: str = "HC1", use_t: bool | None = None, **cov_kwds: Any
@@ -197,14 +215,15 @@ class Results(Stored, Hypotheses, Intervals, GenericLikelihoodModelResults, Resu
         ----------
         cov_type : {"nonrobust", "expected", "opg", "HC0", "HC1", "cluster", "HAC"}
         use_t : bool, optional
-            By default, as in this fit.
+            By default t with clusters and otherwise z, unless this fit departs from that.
         **cov_kwds
             ``groups`` for "cluster", ``maxlags`` for "HAC", and for either ``use_correction``.
         """
         keywords = dict(cov_kwds.pop("cov_kwds", None) or {}, **cov_kwds)
         choice = Choice.of(cov_type, keywords, self._problem.weighting, self.model._clusters)
-        found = covariance(self._problem, self._estimate, choice)
-        use_t = self.use_t if use_t is None else use_t
+        found = covariance(self._problem, self._estimate, choice, self.model.exog_names)
+        if use_t is None and self.use_t != (self._covariance.df is not None):
+            use_t = self.use_t
         return type(self)(self.model, self._estimate, found, use_t, self._problem, choice)
 
     def _covariance_of(self, kind: str) -> pd.DataFrame:
@@ -319,7 +338,11 @@ class Results(Stored, Hypotheses, Intervals, GenericLikelihoodModelResults, Resu
         columns = np.column_stack(
             [self.params, self.bse, self.tvalues, self.pvalues, self.conf_int(alpha)]
         )
-        letter, status = "t" if self.use_t else "z", self._estimate.status
+        letter, lacking = "t" if self.use_t else "z", self._covariance.lacking
+        status = [
+            mark or "not estimable" * bool(lacks)
+            for mark, lacks in zip(self._estimate.status, lacking, strict=True)
+        ]
         blocks = [
             coefficient_table(caption, names[span], columns[span], status[span], letter, alpha)
             for caption, span in self._sections()
@@ -328,6 +351,15 @@ class Results(Stored, Hypotheses, Intervals, GenericLikelihoodModelResults, Resu
         heading, facts, notes = self._describe()
         facts = [(name, yname if yname and name == "Response" else value) for name, value in facts]
         facts.append(("Covariance", f"{self.cov_type} ({self._covariance.description})"))
+        if lacking.any():
+            notes.append(
+                "Not estimable: the sandwich gives these no standard error (NaN). "
+                + why_blind(self.cov_type)
+            )
+        if self.use_t:
+            notes.append(
+                f"Tests and intervals use t on {self.df_resid_inference:,} degrees of freedom."
+            )
         return Summary(title or heading, facts, blocks, notes)
 
     def __repr__(self) -> str:

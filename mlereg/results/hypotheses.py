@@ -9,7 +9,7 @@ from statsmodels.stats.contrast import ContrastResults, WaldTestResults
 
 from mlereg.derivatives import Array
 from mlereg.design.formula import parse_hypothesis
-from mlereg.errors import DataError, FitError, NotApplicableError
+from mlereg.errors import DataError, FitError, NotApplicableError, listing, warn
 from mlereg.inference import wald
 from mlereg.inference.covariance import SANDWICHES, Choice, Covariance
 from mlereg.inference.estimate import Estimate, Problem
@@ -81,12 +81,29 @@ class Hypotheses:
             Accepted as in statsmodels. The statistic is always a scalar.
         """
         rows, values = self._constraints(r_matrix)
-        statistic, df = wald.joint_statistic(
-            self._estimate, self._covariance_or(cov_p), rows, values
-        )
+        found = wald.joint_statistic(self._estimate, self._covariance_or(cov_p), rows, values)
+        return self._joint_result(*found, use_f)
+
+    def _joint_result(self, statistic: float, df: int, use_f: bool | None) -> ContrastResults:
         if self.use_t if use_f is None else use_f:
             return ContrastResults(F=statistic / df, df_num=df, df_denom=self.df_resid_inference)
         return ContrastResults(statistic=statistic, df_denom=df, distribution="chi2")
+
+    def _wald_tests(self, hypotheses: Sequence[tuple[str, Any]]) -> list[ContrastResults]:
+        """Test named hypotheses, so that one which the covariance cannot bear spoils no other."""
+        tests, singular = [], []
+        for name, hypothesis in hypotheses:
+            try:
+                tests.append(self.wald_test(hypothesis))
+            except wald.SingularError as error:
+                singular.append(name)
+                tests.append(self._joint_result(np.nan, error.df, None))
+        if singular:
+            warn(
+                f"The Wald test of {listing(singular)} is NaN: its covariance is singular, as "
+                "happens with fewer clusters than constraints."
+            )
+        return tests
 
     def f_test(self, r_matrix: Any, cov_p: Any = None) -> ContrastResults:
         """Run `wald_test` against the F distribution."""
@@ -99,7 +116,7 @@ class Hypotheses:
         combine_terms: Sequence[str] | None = None,
         scalar: bool = True,
     ) -> WaldTestResults:
-        """Test each term of every equation.
+        """Test each term of every equation; NaN for one that a sandwich cannot test.
 
         Parameters
         ----------
@@ -119,7 +136,7 @@ class Hypotheses:
         hypotheses = [(name, identity[mask]) for name, mask in groups] + list(
             extra_constraints or ()
         )
-        tests = [self.wald_test(hypothesis) for _, hypothesis in hypotheses]
+        tests = self._wald_tests(hypotheses)
         columns = {
             "statistic": [test.statistic for test in tests],
             "pvalue": [float(test.pvalue) for test in tests],

@@ -58,8 +58,8 @@ class RegressionResults(Pictures, Predictions, Results):
 
     @property
     def df_resid_inference(self) -> float:
-        """The degrees of freedom of ``use_t``: observations less location coefficients."""
-        return self.nobs - self._location_df
+        """Student's degrees of freedom: clusters less one, or n less location coefficients."""
+        return self._covariance.df or self.nobs - self._location_df
 
     @property
     def bic(self) -> float:
