@@ -1,6 +1,7 @@
 """Present matrices as a frame with one term per column, so that they take the formulas' path."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,12 @@ from scipy import sparse
 from mlereg.design.columns import convert, is_numeric
 from mlereg.design.design import PREFIXES, Design
 from mlereg.design.factors import Factor
+from mlereg.design.foreign import is_foreign_table, native
 from mlereg.design.formula import Formula
-from mlereg.design.frames import align
+from mlereg.design.frames import Frame, align, as_array, as_frame
 from mlereg.design.plan import Options, Plan
-from mlereg.errors import DataError, counted, listing
+from mlereg.design.response import TRIALS
+from mlereg.errors import DataError, counted, listing, warn
 from mlereg.families.base import Family
 
 ARGUMENTS = ("exog", "exog_scale", "exog_shape")
@@ -25,19 +28,19 @@ def plan_arrays(
 ) -> tuple[Plan, pd.DataFrame]:
     """Return a plan, and a frame that holds only the rows' index."""
     labelled = [each for each in (endog, *designs) if isinstance(each, pd.Series | pd.DataFrame)]
-    if np.ndim(endog) == 0:
+    if not is_foreign_table(endog) and np.ndim(native(endog)) == 0:
         raise DataError(
             f"endog must be an array, not {endog!r}. For a formula, use mlereg.regression."
         )
     index = labelled[0].index if labelled else pd.RangeIndex(len(endog))
-    response = _columns(endog, index, "endog")
+    names, response = _columns(endog, index, "endog")
     if len(response) != 1:
-        raise DataError(f"endog has {len(response)} columns, and must have one.")
-    ((name, values),) = response.items()
-    sources = {_RESPONSE: values}
+        hint = f" {TRIALS}." if family.latent_scale else ""
+        raise DataError(f"endog has {len(response)} columns, and must have one.{hint}")
+    sources = {_RESPONSE: response[0]}
     formulas, factors = [], {}
     for prefix, argument, design in zip(PREFIXES, ARGUMENTS, designs, strict=True):
-        columns = {} if design is None else _columns(design, index, argument, _name_columns)
+        columns = {} if design is None else _regressors(design, index, argument)
         for label, column in columns.items():
             if prefix + label in factors:
                 raise DataError(f"Two coefficients would be called {prefix + label!r}. Rename one.")
@@ -45,16 +48,16 @@ def plan_arrays(
             factors[prefix + label] = Factor(label, (prefix + label,))
         terms = ((),) if design is None else tuple((prefix + label,) for label in columns)
         formulas.append(Formula(" + ".join(columns) or "1", None, terms))
-    factor = Factor("y" if name is None else name, (_RESPONSE,))
+    factor = Factor(names[0] if names else "y", (_RESPONSE,))
     return Plan.of(family, formulas, factor, factors, sources, options, {}), pd.DataFrame(
         index=index
     )
 
 
-def _name_columns(matrix: Any) -> list[Any]:
+def _name_columns(columns: Sequence[Any]) -> list[Any]:
     """Name columns as statsmodels does: const, x1, x2 and so on."""
     names, count = [], 0
-    for column in matrix.T:
+    for column in map(np.asarray, columns):
         # The first rows rule out most columns without a pass over them.
         same = len(column) and (column[:8] == column[0]).all() and (column == column[0]).all()
         constant = same and column[0] != 0 and "const" not in names
@@ -63,39 +66,45 @@ def _name_columns(matrix: Any) -> list[Any]:
     return names
 
 
-def _columns(data: Any, index: pd.Index, argument: str, name_columns: Any = None) -> dict[Any, Any]:
-    data = data.toarray() if sparse.issparse(data) else data
+def _is_table(data: Any) -> bool:
+    """Whether the data have named columns, of any library."""
+    records = isinstance(data, list) and data and isinstance(data[0], Mapping)
+    fields = isinstance(data, np.ndarray) and data.dtype.names
+    return bool(isinstance(data, Frame | Mapping) or is_foreign_table(data) or records or fields)
+
+
+def _columns(data: Any, index: pd.Index, argument: str) -> tuple[list[str], list[Any]]:
+    """Return the columns' names, if they have any, and their values in the order of `index`."""
+    by_index = isinstance(data, pd.Series | pd.DataFrame)
+    if isinstance(data, Mapping):
+        by_index = any(isinstance(column, pd.Series) for column in data.values())
+    data = data.toarray() if sparse.issparse(data) else as_frame(data) if _is_table(data) else data
     if len(data) != len(index):
         raise DataError(f"{argument} has {counted(len(data))}, but the others have {len(index):,}.")
-    if isinstance(data, pd.Series | pd.DataFrame):
-        data = align(data, index, argument)
-        frame = data.to_frame() if isinstance(data, pd.Series) else data
-        if all(isinstance(label, str) for label in frame.columns):
-            if not frame.columns.is_unique:
-                twice = frame.columns[frame.columns.duplicated()]
+    data = align(data, index, argument) if by_index else data
+    if isinstance(data, Frame):
+        if not (names := list(data.columns)) or all(isinstance(name, str) for name in names):
+            if len(twice := data.columns[data.columns.duplicated()]):
                 raise DataError(f"{argument} has several columns called {listing(twice)}.")
-            names = list(frame.columns)
-        else:
-            names = name_columns(frame.to_numpy()) if name_columns else [None] * frame.shape[1]
-        columns = [column.set_axis(index) for _, column in frame.items()]
-    else:
-        matrix = np.ma.filled(data.astype(float), np.nan) if np.ma.isMA(data) else np.asarray(data)
-        if matrix.ndim > 2:
-            raise DataError(
-                f"{argument} must be a vector or a matrix, not of shape {matrix.shape}."
-            )
-        matrix = matrix[:, None] if matrix.ndim == 1 else matrix
-        names = getattr(getattr(data, "design_info", None), "column_names", [])
-        names = names or (name_columns(matrix) if name_columns else [None] * matrix.shape[1])
-        columns = list(matrix.T)
-    if not name_columns:
-        return dict(zip(names if len(names) == 1 else range(len(names)), columns, strict=True))
-    return {
-        name: _numbers(column, name, argument) for name, column in zip(names, columns, strict=True)
-    }
+            return names, [as_array(data[name].array) for name in names]
+        return [], [as_array(column.array) for _, column in pd.DataFrame(data).items()]
+    matrix = as_array(data.array if isinstance(data, pd.Series) else data)
+    if matrix.ndim > 2:
+        raise DataError(f"{argument} must be a vector or a matrix, not of shape {matrix.shape}.")
+    name = getattr(data, "name", None)
+    names = [name] if isinstance(name, str) and name else []
+    names = getattr(getattr(data, "design_info", None), "column_names", names)
+    return names, [matrix] if matrix.ndim == 1 else list(matrix.T)
 
 
-def _numbers(values: Any, name: str, argument: str) -> Any:
+def _regressors(data: Any, index: pd.Index, argument: str) -> dict[str, Any]:
+    names, columns = _columns(data, index, argument)
+    pairs = zip(names or range(len(columns)), columns, strict=True)
+    columns = [_numbers(column, name, argument) for name, column in pairs]
+    return dict(zip(names or _name_columns(columns), columns, strict=True))
+
+
+def _numbers(values: Any, name: Any, argument: str) -> Any:
     if isinstance(values.dtype, np.dtype) and values.dtype.kind in "fiu":
         return values
     column, missing = convert(values, name)
@@ -109,41 +118,58 @@ def _numbers(values: Any, name: str, argument: str) -> Any:
 
 def new_frame(design: Design, designs: Sequence[Any], equations: Sequence[int]) -> pd.DataFrame:
     """Present new matrices under the fitted columns' names, for the `equations` needed."""
+    known = {factor.code for factor in design.factors.values()}
+    designs = [_new_design(data, known) for data in designs]
     columns: dict[str, Any] = {}
     index = None
     for i in equations:
-        keys = design.equations[i].codes
-        labels = [design.factors[key].code for key in keys]
-        # A labelled exog may carry the other equations' columns too.
-        named = [d for d in (designs[i], designs[0]) if isinstance(d, pd.DataFrame)]
-        data = designs[i]
-        if named and (data is None or data is named[0]) and set(labels) <= set(named[0].columns):
-            data = named[0][labels]
-        elif isinstance(data, pd.DataFrame) and set(labels) & set(data.columns):
-            raise DataError(f"{ARGUMENTS[i]} lacks {listing(set(labels) - set(data.columns))}.")
-        if not keys:
+        if not (keys := design.equations[i].codes):
             continue
+        labels, data = [design.factors[key].code for key in keys], designs[i]
+        # A labelled exog may carry the other equations' columns too.
+        if data is None and isinstance(designs[0], Frame):
+            data = designs[0] if set(labels) <= set(designs[0].columns) else None
         if data is None:
             raise DataError(f"This quantity needs {ARGUMENTS[i]}= for the new rows.")
-        if not isinstance(data, pd.DataFrame) and np.ndim(data) < 2 and len(keys) > 1:
+        if isinstance(data, Frame):
+            positional = not isinstance(data, pd.DataFrame)
+            data = _by_name(data, labels, ARGUMENTS[i])
+            if positional and index is not None and len(data) == len(index):
+                data = data.set_axis(index)
+        elif np.ndim(data) < 2 and len(keys) > 1:
             data = np.atleast_2d(data)
-        if index is None:
-            index = (
-                data.index
-                if isinstance(data, pd.Series | pd.DataFrame)
-                else pd.RangeIndex(len(data))
-            )
-        given = _columns(data, index, ARGUMENTS[i], lambda matrix: list(range(matrix.shape[1])))
+        index = _index_of(data) if index is None else index
+        given = _regressors(data, index, ARGUMENTS[i])
         if len(given) != len(keys):
             raise DataError(f"{ARGUMENTS[i]} needs {len(keys)} columns, but has {len(given)}.")
-        columns |= {
-            key: np.asarray(column) for key, column in zip(keys, given.values(), strict=True)
-        }
+        columns |= dict(zip(keys, given.values(), strict=True))
     if index is None:
-        first = next(data for data in designs if data is not None)
-        index = (
-            first.index
-            if isinstance(first, pd.Series | pd.DataFrame)
-            else pd.RangeIndex(len(first))
-        )
+        index = _index_of(next(data for data in designs if data is not None))
     return pd.DataFrame(columns, index, copy=False)
+
+
+def _index_of(data: Any) -> pd.Index:
+    return data.index if isinstance(data, pd.Series | Frame) else pd.RangeIndex(len(data))
+
+
+def _new_design(data: Any, known: set[str]) -> Any:
+    """Return whatever names its columns as a frame. A Series does so if it is one row."""
+    if isinstance(data, pd.Series) and not known.isdisjoint(data.index):
+        return pd.DataFrame([data.tolist()], [data.name or 0], data.index)
+    return as_frame(data) if _is_table(data) else native(data)
+
+
+def _by_name(frame: Frame, labels: list[str], argument: str) -> pd.DataFrame:
+    """Select the fitted columns, or all if the frame shares no name with them."""
+    absent = [label for label in labels if label not in frame.columns]
+    if not absent:
+        return frame[labels]
+    if len(absent) < len(labels):
+        raise DataError(f"{argument} lacks {listing(absent)}.")
+    own_names = not all(re.fullmatch(r"const|x\d+", label) for label in labels)
+    if own_names and frame.columns.inferred_type == "string" and len(frame.columns) == len(labels):
+        warn(
+            f"{argument} has none of the fitted columns {listing(labels)}, so its columns "
+            f"{listing(frame.columns)} are matched by position. Rename them, or pass an array."
+        )
+    return frame if isinstance(frame, pd.DataFrame) else frame[list(frame.columns)]

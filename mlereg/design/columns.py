@@ -1,5 +1,6 @@
 """One representation for each kind of column, whatever its dtype."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
@@ -8,7 +9,8 @@ import pandas as pd
 from pandas.api import types
 
 from mlereg.derivatives import Array
-from mlereg.errors import DataError
+from mlereg.design.foreign import without_dictionary
+from mlereg.errors import DataError, counted
 
 # Squares of larger numbers overflow.
 LARGEST = 1e150
@@ -58,7 +60,8 @@ def code(values: Any) -> Coded:
         return values
     if isinstance(values, np.ndarray) and values.dtype == bool:
         return Coded(values.astype(np.intp), [False, True], intended=True)
-    codes, levels = pd.factorize(values)
+    plain = isinstance(values, pd.arrays.NumpyExtensionArray)  # pandas 2 warns of these
+    codes, levels = pd.factorize(np.asarray(values) if plain else values)
     return Coded(codes, levels.tolist())
 
 
@@ -75,6 +78,7 @@ def convert(values: Any, name: Any) -> tuple[Column, Array | None]:
         array = array.astype(float, copy=False)
         return array, None if is_tame(array) else np.isnan(array)
     series = values if isinstance(values, pd.Series) else pd.Series(values, copy=False)
+    series = without_dictionary(series)
     if isinstance(series.dtype, pd.CategoricalDtype):
         labels = series.array
         codes = labels.codes.astype(np.intp)
@@ -82,11 +86,14 @@ def convert(values: Any, name: Any) -> tuple[Column, Array | None]:
     kind = _kind(series)
     if kind in "fiub":
         missing = series.isna().to_numpy()
-        if series.dtype == object and missing.any():
-            series = series.where(~missing, False if kind == "b" else 0)
+        filler = False if kind == "b" else 0
         dtype = {"f": float, "b": bool, "u": np.uint64}.get(kind, np.int64)
-        array = series.to_numpy(dtype, na_value=0)
-        return array, (missing | np.isnan(array)) if kind == "f" else missing
+        with suppress(OverflowError):  # integers beyond 64 bits can only be labels
+            if series.dtype == object:
+                array = np.where(missing, filler, series.to_numpy()).astype(dtype)
+            else:
+                array = series.to_numpy(dtype, na_value=filler)
+            return array, (missing | np.isnan(array)) if kind == "f" else missing
     if kind in "mM":
         return series.array, series.isna().to_numpy()
     if kind == "c":
@@ -94,8 +101,26 @@ def convert(values: Any, name: Any) -> tuple[Column, Array | None]:
     try:
         coded = code(series.array)
     except (TypeError, NotImplementedError) as error:
+        refuse_stata_missing(series, name)
         raise DataError(f"{name!r} holds values that are neither numbers nor labels.") from error
     return coded, coded.codes < 0
+
+
+def refuse_stata_missing(values: Any, name: Any) -> None:
+    if marks := [str(each) for each in values if type(each).__name__ == "StataMissingValue"]:
+        raise DataError(
+            f"{name!r} holds Stata's missing values, such as {max(marks)}, in "
+            f"{counted(len(marks))}. Here a missing value is NaN: read the file with "
+            "pd.read_stata(..., convert_missing=False)."
+        )
+
+
+def number_type(values: Any) -> str | None:
+    """Return 'int64', or the name of the precision in which floats are stored; else None."""
+    kind = _kind(values) if isinstance(values, pd.Series) else values.dtype.kind
+    if kind != "f":
+        return "int64" if kind in "iu" else None
+    return {2: "float16", 4: "float32"}.get(getattr(values.dtype, "itemsize", 8), "float64")
 
 
 def _kind(series: pd.Series) -> str:
@@ -130,22 +155,25 @@ def is_numeric(column: Column) -> bool:
 class Table:
     """The columns that a model uses, on its complete rows.
 
-    `finite` names the columns that are known to hold no infinity.
+    `finite` names the columns that are known to hold no infinity, and `single` those that
+    came as float32.
     """
 
     columns: dict[str, Column]
     index: pd.Index
     finite: frozenset[str] = field(default_factory=frozenset)
+    single: frozenset[str] = field(default_factory=frozenset)
 
     def __len__(self) -> int:
         return len(self.index)
 
     def take(self, rows: Any) -> "Table":
         columns = {name: column[rows] for name, column in self.columns.items()}
-        return Table(columns, self.index[rows], self.finite)
+        return Table(columns, self.index[rows], self.finite, self.single)
 
     def assign(self, columns: dict[str, Column]) -> "Table":
-        return Table(self.columns | columns, self.index, self.finite - set(columns))
+        new = set(columns)
+        return Table(self.columns | columns, self.index, self.finite - new, self.single - new)
 
     def series(self, name: str) -> pd.Series:
         column = self.columns[name]

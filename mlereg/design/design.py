@@ -15,6 +15,7 @@ from mlereg.design.helpers import Bounds
 from mlereg.design.levels import recode
 from mlereg.design.plan import table_arguments
 from mlereg.design.response import CENSOR, TRUNCATE, limits_of, observe
+from mlereg.design.rounding import snapped
 from mlereg.errors import DataError, listing
 from mlereg.families.base import Family
 from mlereg.families.linked import Outcome
@@ -124,7 +125,8 @@ class Design:
             value = value.codes.astype(float)
         else:
             value = _conform(self.response, value).astype(float)
-        return observe(name, value, self.limits(table), self.family)
+        limits = self.limits(table)
+        return observe(name, snapped(self.response, table, value, limits), limits, self.family)
 
     def weights(self, table: Table) -> Array | None:
         given = table_arguments(table)

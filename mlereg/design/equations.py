@@ -220,7 +220,7 @@ def _ask_patsy(
         for formula, anchor in zip(formulas, anchored, strict=True)
     ]
     for terms in term_lists:
-        _refuse_wide(terms, factors)
+        refuse_wide(terms, factors)
     row, lookups = {}, {}
     for code in dict.fromkeys(code for terms in term_lists for term in terms for code in term):
         levels, lookups[code] = factors[code].levels, patsy.LookupFactor(code)
@@ -267,7 +267,7 @@ def _ask_patsy(
     return equations
 
 
-def _refuse_wide(terms: Sequence[tuple[str, ...]], factors: Mapping[str, Factor]) -> None:
+def refuse_wide(terms: Sequence[tuple[str, ...]], factors: Mapping[str, Factor]) -> None:
     """Count columns before anything is allocated; a margin that is absent adds its columns."""
 
     def width(term: tuple[str, ...], code: str) -> int:

@@ -2,7 +2,7 @@
 
 import builtins
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, TypeAlias
 
@@ -10,11 +10,13 @@ import numpy as np
 import pandas as pd
 
 from mlereg.derivatives import Array
+from mlereg.design.arithmetic import call, operate, widened
 from mlereg.design.columns import LARGEST, Coded, Table, code, convert, is_numeric, is_tame
-from mlereg.design.helpers import HELPERS, Bounds, Center, Moments
-from mlereg.design.levels import refuse_numbers_as_text
+from mlereg.design.foreign import native
+from mlereg.design.helpers import HELPERS, Bounds, Center
+from mlereg.design.levels import refuse_disguised_numbers
 from mlereg.design.portable import revive, thaw
-from mlereg.design.syntax import parse_expression
+from mlereg.design.syntax import STORED, WIDE, parse_expression
 from mlereg.errors import DataError, counted, listing
 
 # Numbers as (rows,) or (rows, columns); labels; or a response's bounds.
@@ -39,6 +41,8 @@ class Factor:
         Its categories; None if it is numeric, with `width` columns.
     rowwise
         Whether each row's value depends on that row alone.
+    dtypes
+        The `number_type` that its numeric columns had in the fit.
     """
 
     code: str
@@ -50,6 +54,7 @@ class Factor:
     levels: list[Any] | None = None
     width: int = 1
     rowwise: bool = True
+    dtypes: dict[str, str] = field(default_factory=dict)
 
     @property
     def gives_bounds(self) -> bool:
@@ -93,33 +98,50 @@ class Factor:
         value = self._as_value(result, table)
         if isinstance(value, Coded) and not value.intended:
             self._refuse_text(table)  # arithmetic on text can succeed: "1" * 2
+            # Numbers that the formula itself turns into text are meant as categories.
+            made = not any(isinstance(table.columns[name], Coded) for name in self.columns)
+            value = replace(value, intended=made)
         return self._checked(value, table, False)
 
     def _refuse_text(self, table: Table) -> None:
         for name in self.columns:
-            if isinstance(column := table.columns[name], Coded) and not column.intended:
+            if isinstance(column := table.columns[name], Coded):
                 counts = np.bincount(column.codes[column.codes >= 0], minlength=len(column.levels))
-                refuse_numbers_as_text(name, column.levels, counts)
+                refuse_disguised_numbers(name, column, counts)
 
     def _namespace(self, table: Table, teach: Teacher | None) -> dict[str, Any]:
         syntax = parse_expression(self.code)
-        namespace: dict[str, Any] = {"_counted": _counted}
+        namespace: dict[str, Any] = {"_operate": operate, "_call": call}
         for i, name in enumerate(syntax.variables):
-            if name not in self.columns:
-                value = (
-                    thaw(self.constants[name]) if name in self.constants else self.function(name)
-                )
-            elif i == 0 and syntax.labelled:
-                value = table.columns[name]
-            else:
-                value = table.series(name)
-                if value.dtype.kind in "iu" and not syntax.keeps_integers:
-                    value = value.astype(float)
-            namespace[f"_v{i}"] = value
+            for form in syntax.forms[name]:
+                if name in self.constants:
+                    value = thaw(self.constants[name])
+                elif name not in self.columns:
+                    value = self.function(name)
+                elif i == 0 and syntax.labelled:
+                    value = table.columns[name]
+                else:
+                    value = self._column(table, name, form)
+                namespace[f"{form}{i}"] = value
         namespace |= {f"_f{site}": self.function(name) for site, name in enumerate(syntax.calls)}
         for site, kind in self.transform_classes().items():
             namespace[f"_f{site}"] = partial(self._transform, site, kind, teach)
         return namespace
+
+    def _column(self, table: Table, name: str, form: str) -> pd.Series:
+        """Return a column in one of `Syntax.forms`, alike for fitted rows and new ones."""
+        value, fitted = table.series(name), self.dtypes.get(name)
+        if fitted and value.dtype.kind in "fiu":
+            if fitted in ("float16", "float32") and (form == STORED or self.levels is not None):
+                return value.astype(fitted).astype(fitted if form == STORED else float)
+            if form == STORED and name in table.single:
+                return value.astype("float32")
+            if form != WIDE and fitted != "int64":
+                return value.astype(float)
+            if form != WIDE:
+                whole = value.dtype != fitted and ((value % 1 == 0) & (abs(value) < 2**63)).all()
+                return value.astype(fitted) if whole else value
+        return value if parse_expression(self.code).keeps_integers else widened(value)
 
     def _transform(self, site: int, kind: type, teach: Any, /, *args: Any, **kwargs: Any) -> Any:
         if site not in self.transforms:
@@ -129,7 +151,8 @@ class Factor:
     def _as_value(self, result: Any, table: Table) -> Value:
         if isinstance(result, Bounds):
             return Bounds(*(np.broadcast_to(end, len(table)) for end in result))
-        if not isinstance(result, Coded | pd.Series | pd.Categorical):
+        result = native(result)
+        if not isinstance(result, Coded | pd.Series | pd.api.extensions.ExtensionArray):
             result = np.asarray(result)
         if getattr(result, "ndim", 1) not in (1, 2) or len(result) != len(table):
             raise DataError(
@@ -182,9 +205,7 @@ class Factor:
 
     def looks_across_rows(self, table: Table, value: Value) -> bool:
         """Whether some rows get other values when taken apart from the rest."""
-        if self.bare or not len(table):
-            return False
-        if not (self.functions or parse_expression(self.code).opaque or self._calls_builtins()):
+        if not (self.calls_unknown_code and len(table)):
             return False
         seen = _comparable(value)
         ranked = value.codes if isinstance(value, Coded) else seen[:, 0]
@@ -204,13 +225,13 @@ class Factor:
                 return True
         return False
 
-    def _calls_builtins(self) -> bool:
-        return any(name not in HELPERS for name in parse_expression(self.code).calls)
-
-
-def _counted(value: Any) -> Any:
-    """Return booleans as 0 and 1, and anything else as it is."""
-    return value.astype(np.int64) if getattr(value, "dtype", None) == np.bool_ else value
+    @property
+    def calls_unknown_code(self) -> bool:
+        """Whether it uses more than arithmetic, NumPy's elementwise functions and the helpers."""
+        if self.bare:
+            return False
+        syntax = parse_expression(self.code)
+        return bool(self.functions or syntax.opaque or set(syntax.calls) - set(HELPERS))
 
 
 def _close(one: Array, other: Array) -> bool:
@@ -238,22 +259,3 @@ def _transform_class(function: Any) -> type | None:
     if isinstance(function, type) and issubclass(function, Center):
         return function
     return getattr(function, "__patsy_stateful_transform__", None)
-
-
-def teach_at_once(
-    frequencies: Array | None, factor: Factor, site: int, transform: Any, args: Any, kwargs: Any
-) -> None:
-    """Teach a transform from rows that are all at hand."""
-    if isinstance(transform, Center):
-        transform.moments = Moments.of(args[0], frequencies)
-    else:
-        if frequencies is not None and not (frequencies % 1).any() and frequencies.sum() < 5e7:
-            # Knots then fall where they would for the repeated rows.
-            rows = np.repeat(np.arange(len(frequencies)), frequencies.astype(int))
-            per_row = [np.shape(each)[:1] == frequencies.shape for each in args]
-            args = [
-                np.asarray(a)[rows] if long else a for a, long in zip(args, per_row, strict=True)
-            ]
-        transform.memorize_chunk(*args, **kwargs)
-        transform.memorize_finish()
-    factor.transforms[site] = transform

@@ -1,27 +1,28 @@
 """Read the rows and columns that a model needs from the user's frame."""
 
-import sys
+import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
+from pandas.api.extensions import ExtensionArray
 
 from mlereg.derivatives import Array
-from mlereg.design.columns import Column, Table, convert
+from mlereg.design.columns import Column, Table, convert, number_type
+from mlereg.design.foreign import ForeignFrame, is_dask, is_foreign_table, native
 from mlereg.errors import DataError, NotApplicableError, counted, listing, nearest
 
-
-def is_dask(data: Any) -> bool:
-    module = sys.modules.get("dask.dataframe")
-    return module is not None and isinstance(data, module.DataFrame)
+Frame: TypeAlias = pd.DataFrame | ForeignFrame
 
 
-def as_frame(data: Any) -> pd.DataFrame:
+def as_frame(data: Any) -> Frame:
     """Accept a pandas, polars or Arrow table, a dict of columns, or one row."""
-    if isinstance(data, pd.DataFrame):
+    if isinstance(data, Frame):
         return data
+    if is_foreign_table(data):
+        return ForeignFrame(data)
     if is_dask(data):
         raise NotApplicableError(
             "This would bring every row of the Dask frame into memory. Pass a pandas frame of "
@@ -32,10 +33,13 @@ def as_frame(data: Any) -> pd.DataFrame:
     if isinstance(data, pd.Series):
         one_row = all(isinstance(label, str) for label in data.index)
         return pd.DataFrame([data.to_dict()], [data.name]) if one_row else data.to_frame()
-    if isinstance(data, Mapping) and all(np.ndim(value) == 0 for value in data.values()):
-        return pd.DataFrame([data])
+    if fields := getattr(getattr(data, "dtype", 0), "names", None):
+        data = {name: data[name] for name in fields}
+    if isinstance(data, Mapping):
+        data = {name: native(column) for name, column in data.items()}
+        data = [data] if all(np.ndim(value) == 0 for value in data.values()) else data
     records = isinstance(data, list) and all(isinstance(row, Mapping) for row in data)
-    if isinstance(data, Mapping) or records or getattr(getattr(data, "dtype", 0), "names", None):
+    if isinstance(data, Mapping) or records:
         try:
             return pd.DataFrame(data)
         except ValueError as error:
@@ -46,7 +50,7 @@ def as_frame(data: Any) -> pd.DataFrame:
     )
 
 
-def no_such_column(name: str, frame: pd.DataFrame) -> DataError:
+def no_such_column(name: str, frame: Frame) -> DataError:
     """Explain a missing column, including the usual ways in which a file is misread."""
     headers = [str(column) for column in frame.columns]
     wanted = name.strip().casefold()
@@ -74,7 +78,7 @@ def no_such_column(name: str, frame: pd.DataFrame) -> DataError:
     return DataError(f"{start} {nearest(name, frame.columns)}")
 
 
-def column_of(frame: pd.DataFrame, name: str) -> pd.Series:
+def column_of(frame: Frame, name: str) -> pd.Series:
     """Return the one column called `name`."""
     if name not in frame.columns:
         raise no_such_column(name, frame)
@@ -86,15 +90,17 @@ def column_of(frame: pd.DataFrame, name: str) -> pd.Series:
     return column
 
 
-def aligned(values: Any, frame: pd.DataFrame, argument: str) -> Any:
+def aligned(values: Any, frame: Frame, argument: str) -> Any:
     """Resolve a per-row argument: a column name, a Series by its index, or an array."""
     if isinstance(values, str):
         return column_of(frame, values)
+    if is_foreign_table(values) and values.shape[1] == 1:
+        values = values[as_frame(values).columns[0]]
     if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
         values = values.iloc[:, 0]
     if isinstance(values, pd.Series):
         return align(values, frame.index, argument)
-    array = np.asarray(values)
+    array = as_array(values)
     array = array[:, 0] if array.ndim == 2 and array.shape[1] == 1 else array
     if array.shape != (len(frame),):
         raise DataError(
@@ -104,8 +110,30 @@ def aligned(values: Any, frame: pd.DataFrame, argument: str) -> Any:
     return array
 
 
+def as_array(values: Any) -> Any:
+    """Return values that have no index as an array, keeping their gaps and categories."""
+    values = native(values.array if isinstance(values, pd.Index) else values)
+    plain = isinstance(values, pd.arrays.NumpyExtensionArray)
+    return values if isinstance(values, ExtensionArray) and not plain else np.asarray(values)
+
+
+def _in_level_order(labels: pd.Index, index: pd.Index, argument: str) -> pd.Index:
+    """Put a MultiIndex's levels in the order that their names have in `index`."""
+    mine, theirs = list(labels.names), list(index.names)
+    shared = [name for name in mine if name is not None and name in theirs]
+    if len(mine) != len(theirs) or all(mine.index(name) == theirs.index(name) for name in shared):
+        return labels
+    if len(set(shared)) < len(mine):
+        raise DataError(
+            f"{argument} has the index levels {mine}, but the data have {theirs}. Name them alike."
+        )
+    return labels.reorder_levels(theirs)
+
+
 def align(values: Any, index: pd.Index, argument: str) -> Any:
     """Order a Series or frame by `index`."""
+    if (labels := _in_level_order(values.index, index, argument)) is not values.index:
+        values = values.set_axis(labels)
     if values.index.equals(index):
         return values
     if not values.index.is_unique:
@@ -117,23 +145,26 @@ def align(values: Any, index: pd.Index, argument: str) -> Any:
     if (absent := positions < 0).any():
         raise DataError(
             f"{argument} is aligned by index, and lacks {counted(absent.sum())} of the data, "
-            f"such as {listing(index[absent][:3])}. Pass an array to match by position."
+            f"such as {listing(index[absent], 3)}. Pass an array to match by position."
         )
     return values.iloc[positions]
 
 
-def select_rows(frame: pd.DataFrame, subset: Any, scope: Mapping[str, Any]) -> Array:
+def columns_in(query: str, columns: pd.Index) -> list[str]:
+    """Return the columns that a query may refer to."""
+    words = {a or b for a, b in re.findall(r"`([^`]*)`|(\w+)", query)}
+    return [name for name in columns if name in words]
+
+
+def select_rows(frame: Frame, subset: Any, scope: Mapping[str, Any]) -> Array:
     """Return the positions that a mask, index labels or a query string select."""
-    if isinstance(subset, str):
-        try:
-            mask = frame.eval(subset, local_dict=dict(scope))
-        except Exception as error:
-            raise DataError(f"subset={subset!r} failed: {error}.") from error
-        if not (isinstance(mask, pd.Series) and pd.api.types.is_bool_dtype(mask)):
-            raise DataError(f"subset={subset!r} must be a condition, such as 'age > 30'.")
-        subset = mask
-    if not isinstance(subset, slice):
+    subset = _query(frame, subset, scope) if isinstance(subset, str) else native(subset)
+    if isinstance(subset, pd.MultiIndex):
+        subset = _in_level_order(subset, frame.index, "subset")
+    elif not isinstance(subset, slice):
         subset = list(subset) if isinstance(subset, set | range) else subset
+        if is_foreign_table(subset) or (np.ndim(subset) == 2 and np.shape(subset)[1] == 1):
+            subset = aligned(subset, frame, "subset")
         if pd.api.types.infer_dtype(subset if np.ndim(subset) else [subset]) == "boolean":
             mask, missing = convert(aligned(subset, frame, "subset"), "subset")
             return np.flatnonzero(mask if missing is None else mask & ~missing)
@@ -141,9 +172,30 @@ def select_rows(frame: pd.DataFrame, subset: Any, scope: Mapping[str, Any]) -> A
         if zero_one:
             raise DataError("subset holds only 0 and 1. For a mask, use subset.astype(bool).")
     try:
-        return np.atleast_1d(pd.Series(np.arange(len(frame)), frame.index).loc[subset])
+        rows = np.atleast_1d(pd.Series(np.arange(len(frame)), frame.index).loc[subset])
     except (KeyError, TypeError) as error:
         raise DataError(f"subset names rows that are not in the index: {error}.") from error
+    if not (isinstance(subset, slice) or frame.index.is_unique):
+        repeated = frame.index[rows[frame.index.duplicated(keep=False)[rows]]].unique()
+        if len(repeated):
+            raise DataError(
+                f"subset is ambiguous, because the index has duplicates of {listing(repeated, 3)}. "
+                "Pass a boolean mask, or make the labels unique with data.reset_index()."
+            )
+    return rows
+
+
+def _query(frame: Frame, query: str, scope: Mapping[str, Any]) -> pd.Series:
+    used = frame if isinstance(frame, pd.DataFrame) else frame[columns_in(query, frame.columns)]
+    try:
+        mask = used.eval(query, local_dict=dict(scope))
+    except Exception as error:
+        stata = re.search(r"[<>=]\s*\.[a-z]?(?!\w)|\b(missing|mi)\(", query)
+        hint = " Here Stata's missing values are all NaN: write 'x.notna()'." if stata else ""
+        raise DataError(f"subset={query!r} failed: {error}.{hint}") from error
+    if not (isinstance(mask, pd.Series) and pd.api.types.is_bool_dtype(mask)):
+        raise DataError(f"subset={query!r} must be a condition, such as 'age > 30'.")
+    return mask
 
 
 @dataclass(frozen=True)
@@ -166,16 +218,19 @@ class Reading:
 
 
 def read(
-    frame: pd.DataFrame,
+    frame: Frame,
     sources: Mapping[str, Any],
     rows: Array | None = None,
     optional: Collection[str] = (),
 ) -> Reading:
     """Read the per-row `sources` on `rows`, less those missing any but the `optional` ones."""
     columns: dict[str, Column] = {}
-    finite, counts, incomplete = set(), {}, None
+    finite, single, counts, incomplete = set(), set(), {}, None
     for name, source in sources.items():
-        columns[name], missing = convert(aligned(source, frame, name), name)
+        values = aligned(source, frame, name)
+        columns[name], missing = convert(values, name)
+        if values.dtype.kind == "f" and number_type(values) == "float32":
+            single.add(name)
         if missing is None:
             finite.add(name)
             continue
@@ -190,5 +245,5 @@ def read(
     if incomplete is not None:
         dropped = int(incomplete.sum())
         rows = np.flatnonzero(~incomplete) if rows is None else rows[~incomplete]
-    table = Table(columns, frame.index, frozenset(finite))
+    table = Table(columns, frame.index, frozenset(finite), frozenset(single))
     return Reading(table if rows is None else table.take(rows), rows, counts, dropped)

@@ -1,19 +1,18 @@
 """A model's specification, checked and bound to a frame's columns."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Real
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from mlereg.design.binding import bind
-from mlereg.design.columns import Table, is_numeric
+from mlereg.design.columns import Table, is_numeric, number_type
 from mlereg.design.factors import Factor
 from mlereg.design.formula import Formula
-from mlereg.design.frames import Reading, read, select_rows
+from mlereg.design.frames import Frame, Reading, aligned, read, select_rows
 from mlereg.design.portable import snapshot
 from mlereg.design.response import CENSOR, TRUNCATE
 from mlereg.design.syntax import parse_expression
@@ -127,7 +126,7 @@ class Plan:
         cls,
         family: Family,
         formulas: Sequence[Formula],
-        frame: pd.DataFrame,
+        frame: Frame,
         options: Options,
         scope: Mapping[str, Any],
     ) -> "Plan":
@@ -135,12 +134,19 @@ class Plan:
         response = bind(str(formulas[0].response), frame, scope, sources)
         codes = dict.fromkeys(code for formula in formulas for code in formula.codes)
         factors = {code: bind(code, frame, scope, sources) for code in codes}
+        for factor in (response, *factors.values()):
+            for name in () if factor.bare else factor.columns:
+                if dtype := number_type(aligned(sources[name], frame, name)):
+                    factor.dtypes[name] = dtype
         return cls.of(family, formulas, response, factors, sources, options, scope)
 
-    def read(self, frame: pd.DataFrame) -> Reading:
+    def read(self, frame: Frame) -> Reading:
         """Return the rows of `frame` that enter the likelihood."""
         rows = None if self.subset is None else select_rows(frame, self.subset, self.scope)
-        reading = read_observed(frame, self.sources, self.response, self.factors, rows)
+        limits = [key for key in map(argument_key, (*CENSOR, *TRUNCATE)) if key in self.sources]
+        reading = read_observed(frame, self.sources, self.response, self.factors, rows, limits)
+        if limits:
+            self._require_limits(reading.table)
         if reading.missing and self.missing != "drop":
             raise DataError(
                 f"Values are missing: {describe_missing(reading.missing)}. "
@@ -148,18 +154,32 @@ class Plan:
             )
         return reading
 
+    def _require_limits(self, table: Table) -> None:
+        for name, limit in table_arguments(table).items():
+            if len(rows := table.index[np.isnan(limit)]):
+                (argument, side), source = name.split(), self.sources[argument_key(name)]
+                column = f" {source!r}" if isinstance(source, str) else ""
+                raise DataError(
+                    f"The {side} limit{column} of {argument}= is NaN in {counted(len(rows))} "
+                    f"({listing(rows, 3)}), which could mean no limit or an unknown one. Write "
+                    f"infinity for no limit, as in .fillna({'-' * (side == 'left')}np.inf), or "
+                    "leave those rows out with subset=."
+                )
+
 
 def read_observed(
-    frame: pd.DataFrame,
+    frame: Frame,
     sources: Mapping[str, Any],
     response: Factor,
     factors: Mapping[str, Factor],
     rows: Any = None,
+    optional: Collection[str] = (),
 ) -> Reading:
     """Read complete rows that have a response and a positive weight."""
     interval = not response.bare and parse_expression(response.code).head == "Interval"
     regressors = {name for factor in factors.values() for name in factor.columns}
-    reading = read(frame, sources, rows, set(response.columns) - regressors if interval else ())
+    open_ends = set(response.columns) - regressors if interval else ()
+    reading = read(frame, sources, rows, {*open_ends, *optional})
     if interval and len(reading.table):
         lower, upper = response.evaluate(reading.table)
         reading = reading.keep(np.isfinite(lower) | np.isfinite(upper), response.code)
@@ -167,7 +187,7 @@ def read_observed(
         if name in WEIGHTS and (bad := ~((weights >= 0) & (weights < np.inf))).any():
             raise DataError(
                 f"{name} must be finite and not negative, which fails in {counted(bad.sum())}, "
-                f"with values such as {listing(np.unique(weights[bad])[:3])}."
+                f"with values such as {listing(np.unique(weights[bad]), 3)}."
             )
     for name in WEIGHTS:
         if argument_key(name) in sources:

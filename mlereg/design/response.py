@@ -14,6 +14,10 @@ from mlereg.families.linked import Outcome
 
 CENSOR = ("censor left", "censor right")
 TRUNCATE = ("truncate left", "truncate right")
+TRIALS = (
+    "A proportion or a count of successes needs trials=, which mlereg does not have yet: "
+    "give each group one row of 1 and one of 0, with its successes and failures as freq_weights="
+)
 
 
 def limits_of(values: Mapping[str, Any], family: Family) -> Outcome:
@@ -22,7 +26,7 @@ def limits_of(values: Mapping[str, Any], family: Family) -> Outcome:
     if left is not None:
         if family.support.discrete:
             # Counts lie strictly between the limits; the engine's intervals are (left, right].
-            left, right = np.floor(left), np.ceil(right) - 1
+            left, right = np.floor(np.round(left, 9)), np.ceil(np.round(right, 9)) - 1
         left, right = _open_ends(left, right, family)
     return Outcome(
         censor_left=censor[0],
@@ -53,7 +57,6 @@ def _open_ends(lower: Any, upper: Any, family: Family) -> tuple[Any, Any]:
 def observe(name: str, value: Any, limits: Outcome, family: Family) -> Outcome:
     """Combine the response, numbers or `Bounds`, with its limits."""
     bounded = isinstance(value, Bounds)
-    value = value if bounded else _snapped(value, limits)
     lower, upper = value if bounded else (value, value)
     if bounded and (reversed_rows := lower > upper).any():
         _refuse(
@@ -84,27 +87,6 @@ def observe(name: str, value: Any, limits: Outcome, family: Family) -> Outcome:
     return replace(limits, y=_stand_in(lower, upper), lower=lower, upper=upper)
 
 
-def _snapped(y: Array, limits: Outcome) -> Array:
-    """Put a value on its limit where only single precision, in one or the other, parts them."""
-
-    def single(values: Any) -> Any:
-        with np.errstate(over="ignore"):
-            return np.asarray(values).astype(np.float32)
-
-    for limit in (
-        limits.censor_left,
-        limits.censor_right,
-        limits.truncate_left,
-        limits.truncate_right,
-    ):
-        if limit is not None and (near := (single(y) == single(limit)) & (y != limit)).any():
-            stored_single = (single(y) == y).all() or (
-                np.ndim(limit) and (single(limit) == limit).all()
-            )
-            y = np.where(near & stored_single, limit, y)
-    return y
-
-
 def _stand_in(lower: Array, upper: Array) -> Array:
     """Return a finite value in each interval, for starting values and plots."""
     low, high = (
@@ -123,7 +105,8 @@ def _check_exact(name: str, y: Array, limits: Outcome, family: Family) -> None:
         problem = f"is outside the {family.name} family's support ({support.description})"
         remedy = "Choose another family, or leave those rows out with subset="
         if family.latent_scale:
-            remedy = f"Write a condition, as in I({name} == {y.max():g}) ~ x"
+            condition = f"For two outcomes, write a condition, as in I({name} == {y.max():g}) ~ x"
+            remedy = TRIALS if 0 <= y.min() <= y.max() <= 1 else f"{condition}. {TRIALS}"
         _refuse(name, problem, ~inside, y, remedy)
     if limits.truncate_left is not None:
         left, right = limits.truncate_left, limits.truncate_right
@@ -134,7 +117,7 @@ def _check_exact(name: str, y: Array, limits: Outcome, family: Family) -> None:
 
 
 def _refuse(name: str, problem: str, rows: Array, values: Array, remedy: str) -> None:
-    examples = listing(np.unique(values[rows][:1000])[:3])
+    examples = listing(np.unique(values[rows]), 3)
     raise DataError(
         f"{name} {problem} in {counted(rows.sum())}, with values such as {examples}. {remedy}."
     )

@@ -7,19 +7,20 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from mlereg.derivatives import Array
 from mlereg.design.columns import Coded, Table
 from mlereg.design.design import Design
-from mlereg.design.equations import Equation, code_equations
-from mlereg.design.factors import Value, teach_at_once
-from mlereg.design.frames import Reading
+from mlereg.design.equations import Equation, code_equations, refuse_wide
+from mlereg.design.factors import Value
+from mlereg.design.frames import Frame, Reading
 from mlereg.design.helpers import Bounds
-from mlereg.design.levels import Tally, refuse_numbers_as_text
+from mlereg.design.levels import Tally, refuse_disguised_numbers
 from mlereg.design.plan import ARGUMENTS, Plan, argument_key, describe_missing, table_arguments
-from mlereg.design.portable import thaw
-from mlereg.design.response import CENSOR
+from mlereg.design.response import TRIALS
+from mlereg.design.review import review_response
+from mlereg.design.syntax import CATEGORICAL, parse_expression
+from mlereg.design.transforms import foreseen_width, teach_at_once
 from mlereg.errors import DataError, counted, listing, warn
 from mlereg.likelihood.basis import Basis, analyse
 from mlereg.likelihood.block import Block, Rows
@@ -89,7 +90,7 @@ class Sample:
     censored: tuple[float, ...]
     rows: Rows | None = None
     table: Table | None = None
-    frame: pd.DataFrame | None = None
+    frame: Frame | None = None
     positions: Array | None = None
 
     def with_constant(self, chosen: Collection[int]) -> "Sample":
@@ -116,6 +117,7 @@ def _with_constant(chosen: Collection[int], bases: list[Basis], block: Block) ->
 def survey(plan: Plan, reading: Reading) -> tuple[Survey, dict[str, Value]]:
     """Evaluate every expression once; return what that shows, and the values."""
     table, arguments = reading.table, table_arguments(reading.table)
+    refuse_wide_terms(plan, table)
     teach = partial(teach_at_once, arguments.get("freq_weights"))
     factors = {RESPONSE: plan.response, **plan.factors} if len(table) else {}
     values = {code: factor.evaluate(table, teach) for code, factor in factors.items()}
@@ -129,6 +131,15 @@ def survey(plan: Plan, reading: Reading) -> tuple[Survey, dict[str, Value]]:
         frozenset(code for code, v in values.items() if factors[code].looks_across_rows(table, v)),
     )
     return found, values
+
+
+def refuse_wide_terms(plan: Plan, table: Table) -> None:
+    """Refuse splines and the like that make too many columns, before any is computed."""
+    widths = {code: foreseen_width(f, table) for code, f in plan.factors.items() if len(table)}
+    if max(widths.values(), default=1) > 1:
+        factors = {code: replace(plan.factors[code], width=n) for code, n in widths.items()}
+        for formula in plan.formulas:
+            refuse_wide(formula.terms, factors)
 
 
 def _shape(code: str, value: Value) -> Any:
@@ -153,7 +164,9 @@ def learn(plan: Plan, found: Survey, from_arrays: bool = False) -> Design:
     for code, factor in plan.factors.items():
         shape, factor.rowwise = found.shapes[code], code not in found.across_rows
         if isinstance(shape, Tally):
-            factor.levels, contrasts[code] = shape.settle(code), thaw(shape.labels.contrast)
+            asked = not factor.bare and parse_expression(code).head in CATEGORICAL
+            factor.levels = shape.settle(code, asked)
+            contrasts[code] = shape.contrast(code, factor.levels)
         else:
             factor.width = shape
         if code in offsets and (factor.levels is not None or factor.width != 1):
@@ -185,21 +198,21 @@ def _settle_response(plan: Plan, shape: Any) -> None:
     name, family = plan.response.code, plan.family
     if not isinstance(shape, Tally):
         if shape != 1:
-            raise DataError(f"The response {name} has {shape} columns, and must have one.")
+            hint = f" {TRIALS}." if family.latent_scale else ""
+            raise DataError(f"The response {name} has {shape} columns, and must have one.{hint}")
         return
     if shape.labels.levels == [False, True]:
         plan.response.levels = [False, True]
         return
-    present = [shape.labels.levels[i] for i in np.flatnonzero(shape.counts)[:50]]
+    present = [shape.labels.levels[i] for i in np.flatnonzero(shape.counts)]
     if not family.latent_scale:
-        if not shape.labels.intended:
-            refuse_numbers_as_text(name, shape.labels.levels, shape.counts)
+        refuse_disguised_numbers(name, shape.labels, shape.counts)
         raise DataError(
             f"The response {name} holds labels ({listing(present, 3)}), but the {family.name} "
             "family needs numbers. Convert it with pd.to_numeric, or for two outcomes use "
             "family='probit' or family='logit'."
         )
-    plan.response.levels = shape.settle(name)
+    plan.response.levels = shape.settle(name, shape.labels.intended)
     if len(present) != 2:
         raise DataError(
             f"The {family.name} family needs two outcomes, but {name} holds {listing(present)}. "
@@ -217,6 +230,7 @@ def finish(design: Design, found: Survey, wide: Rows) -> Sample:
             f"The model has {counted(width, 'coefficient')} but only {counted(size)}{lost}. "
             "Use fewer terms, or merge levels."
         )
+    censored = review_response(design, wide)
     ranks = analyse(wide, found.count, [equation.layout for equation in design.equations])
     equations, bases = [], []
     for equation, rank in zip(design.equations, ranks, strict=True):
@@ -236,29 +250,11 @@ def finish(design: Design, found: Survey, wide: Rows) -> Sample:
             "cr(" in n or "cc(" in n for n in omitted
         )
         warn(f"Left out, as collinear with earlier columns: {listing(omitted, 10)}.{spline}")
-    censored = (0.0, 0.0, 0.0)
-    if design.response.gives_bounds or design.arguments.keys() & set(CENSOR):
-        censored = tuple(wide.total(partial(_count_censored, design.weighting)).tolist())
     rows = wide.map(design.narrow)
     return Sample(design, tuple(bases), found.count, size, found.dropped, censored, rows)
 
 
-def _count_censored(weighting: str | None, block: Block) -> Array:
-    outcome = block.outcome
-    if outcome.lower is None:
-        return np.zeros(3)
-    floor, ceiling = (
-        (-np.inf, np.inf)
-        if outcome.truncate_left is None
-        else (outcome.truncate_left, outcome.truncate_right)
-    )
-    right = ~outcome.exact & (outcome.upper >= ceiling)
-    left = ~outcome.exact & ~right & (outcome.lower <= floor)
-    kinds = np.array([left, right, ~(outcome.exact | left | right)])
-    return kinds @ (block.row_weights if weighting == "freq_weights" else np.ones(len(block)))
-
-
-def prepare(plan: Plan, frame: pd.DataFrame, from_arrays: bool = False) -> Sample:
+def prepare(plan: Plan, frame: Frame, from_arrays: bool = False) -> Sample:
     """Clean rows that are in memory, and build their block."""
     reading = plan.read(frame)
     table = reading.table

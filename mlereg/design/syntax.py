@@ -11,6 +11,11 @@ import numpy as np
 from mlereg.errors import DataError
 
 CATEGORICAL = ("C", "factor")
+# How a use of a column sees its numbers: as float64; with integers kept; or with float32 kept too.
+WIDE, WHOLE, STORED = "_v", "_i", "_s"
+_COMPARING = {"between", "eq", "ne", "lt", "le", "gt", "ge"}
+_COMPARING |= {"equal", "not_equal", "less", "less_equal", "greater", "greater_equal"}
+_OVERFLOWING = {ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Pow: "pow"}
 
 
 @dataclass(frozen=True)
@@ -20,8 +25,10 @@ class Syntax:
     Attributes
     ----------
     program
-        Reads ``variables[i]`` as ``_v{i}`` and the function at call site i as ``_f{i}``,
-        and passes the left side of each sum through ``_counted``.
+        Reads ``variables[i]`` as ``{form}{i}`` and the function at call site i as ``_f{i}``.
+        Arithmetic goes through ``_operate``, and methods through ``_call``.
+    forms
+        The forms in which each variable is read. Methods and comparisons see what pandas would.
     variables
         Names used as values, including those quoted with ``Q``.
     in_keywords, only_in_keywords
@@ -43,6 +50,7 @@ class Syntax:
     """
 
     program: CodeType
+    forms: dict[str, set[str]]
     variables: tuple[str, ...]
     in_keywords: frozenset[str]
     only_in_keywords: frozenset[str]
@@ -60,6 +68,8 @@ class _Renamer(ast.NodeTransformer):
         self.local, self.keyword_depth = local, 0
         self.uses: list[tuple[str, bool]] = []
         self.calls: list[str] = []
+        self.form = WIDE
+        self.forms: dict[str, set[str]] = {}
 
     @property
     def variables(self) -> list[str]:
@@ -67,17 +77,29 @@ class _Renamer(ast.NodeTransformer):
 
     def _variable(self, name: str) -> ast.AST:
         self.uses.append((name, self.keyword_depth > 0))
-        return ast.Name(f"_v{self.variables.index(name)}", ast.Load())
+        self.forms.setdefault(name, set()).add(self.form)
+        return ast.Name(f"{self.form}{self.variables.index(name)}", ast.Load())
+
+    def _within(self, form: str, node: ast.AST) -> ast.AST:
+        """Visit a node's children with their variables in this form."""
+        outer, self.form = self.form, form
+        self.generic_visit(node)
+        self.form = outer
+        return node
+
+    def visit_Compare(self, node: ast.Compare) -> ast.AST:
+        return self._within(STORED, node)
+
+    def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
+        return self._within(WHOLE if self.form == WIDE else self.form, node)
 
     def visit_Name(self, node: ast.Name) -> ast.AST:
         return node if node.id in self.local else self._variable(node.id)
 
     def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
         self.generic_visit(node)
-        if isinstance(node.op, ast.Add | ast.Sub):
-            # NumPy adds booleans as a logical or.
-            node.left = ast.Call(ast.Name("_counted", ast.Load()), [node.left], [])
-        return node
+        name = _OVERFLOWING.get(type(node.op))
+        return _routed("_operate", name, [node.left, node.right], []) if name else node
 
     def visit_keyword(self, node: ast.keyword) -> ast.AST:
         self.keyword_depth += 1
@@ -86,13 +108,26 @@ class _Renamer(ast.NodeTransformer):
         return node
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
+        if isinstance(method := node.func, ast.Attribute):
+            text = method.attr == "astype" and any("str" in ast.unparse(a) for a in node.args)
+            self._within(STORED if text or method.attr in _COMPARING else self.form, node)
+            return _routed("_call", method.attr, [method.value, *node.args], node.keywords)
         if not isinstance(node.func, ast.Name) or node.func.id in self.local:
             return self.generic_visit(node)
         if node.func.id == "Q" and len(node.args) == 1 and isinstance(node.args[0], ast.Constant):
             return self._variable(node.args[0].value)  # type: ignore[arg-type]
         site = ast.Name(f"_f{len(self.calls)}", ast.Load())
         self.calls.append(node.func.id)
-        return ast.Call(site, [*map(self.visit, node.args)], [*map(self.visit, node.keywords)])
+        # An overflow inside another function would go unseen.
+        form = self.form if node.func.id in ("I", "abs", "round") else WIDE
+        call = ast.Call(ast.Constant(None), node.args, node.keywords)
+        self._within(form, call)
+        call.func = site
+        return call
+
+
+def _routed(helper: str, name: str, args: list[ast.expr], keywords: list[ast.keyword]) -> ast.AST:
+    return ast.Call(ast.Name(helper, ast.Load()), [ast.Constant(name), *args], keywords)
 
 
 @lru_cache(maxsize=4096)
@@ -110,13 +145,14 @@ def parse_expression(code: str) -> Syntax:
     attributes = [ast.unparse(node) for node in nodes if isinstance(node, ast.Attribute)]
     renamer = _Renamer(local)
     body = renamer.visit(tree).body
-    called = isinstance(body, ast.Call) and isinstance(body.func, ast.Name)
+    called = isinstance(body, ast.Call) and getattr(body.func, "id", None) == "_f0"
     head = renamer.calls[0] if called else None
     names = [name for name, _ in renamer.uses]
     in_keywords = {name for name, keyword in renamer.uses if keyword}
     indexing = any(isinstance(node, ast.Subscript | ast.BitAnd | ast.RShift) for node in nodes)
     return Syntax(
         program=compile(ast.fix_missing_locations(tree), "<formula>", "eval"),
+        forms=renamer.forms,
         variables=tuple(renamer.variables),
         in_keywords=frozenset(in_keywords),
         only_in_keywords=frozenset(in_keywords - {n for n, keyword in renamer.uses if not keyword}),

@@ -1,7 +1,6 @@
 """Learn a design across all partitions."""
 
 import operator
-import re
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -9,19 +8,19 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from dask.dataframe.utils import make_meta
 
 from mlereg.design.factors import Factor
-from mlereg.design.frames import column_of
-from mlereg.design.helpers import HELPERS, Center, Moments
+from mlereg.design.frames import column_of, columns_in
+from mlereg.design.helpers import Center, Moments
 from mlereg.design.plan import Plan, table_arguments
-from mlereg.design.sample import RESPONSE, Sample, Survey, finish, learn, survey
+from mlereg.design.sample import RESPONSE, Sample, Survey, finish, learn, refuse_wide_terms, survey
 from mlereg.design.syntax import parse_expression
+from mlereg.design.transforms import BS, CC, CR
 from mlereg.errors import DataError
 from mlereg.partitioned.query import require_rowwise_query
 from mlereg.partitioned.rows import Builder, Partitions, checksum, stack
 from mlereg.partitioned.tasks import fold, lazily, run
-
-_SPLINES = tuple(HELPERS[name].__patsy_stateful_transform__ for name in ("bs", "cr", "cc"))
 
 # By factor: a call site, what its rows showed, and the call's other arguments.
 Lessons = dict[str, tuple[int, Any, tuple[Any, ...], dict[str, Any]]]
@@ -34,7 +33,7 @@ def empty_like(data: Any) -> pd.DataFrame:
 
 def prepare_partitions(plan_for: Callable[[pd.DataFrame], Plan], data: Any) -> Sample:
     """Do for a Dask frame what `mlereg.design.sample.prepare` does in memory."""
-    plan = plan_for(empty_like(data))
+    plan = plan_for(make_meta(data))
     columns = _needed_columns(plan, data)
     parts = data[columns].to_delayed()
     factors = {RESPONSE: plan.response, **plan.factors}
@@ -72,8 +71,8 @@ def _needed_columns(plan: Plan, data: Any) -> list[str]:
     if not (plan.subset is None or isinstance(plan.subset, str)):
         raise DataError("With a Dask frame, subset must be a query string, such as 'age > 30'.")
     require_rowwise_query(plan.subset or "")
-    words = {a or b for a, b in re.findall(r"`([^`]*)`|(\w+)", plan.subset or "")}
-    return list(dict.fromkeys([*plan.sources.values(), *(c for c in data.columns if c in words)]))
+    queried = columns_in(plan.subset or "", data.columns)
+    return list(dict.fromkeys([*plan.sources.values(), *queried]))
 
 
 def _survey(plan: Plan, frame: pd.DataFrame) -> Survey:
@@ -96,6 +95,7 @@ def _with_probe(plan: Plan, found: Survey, probe: pd.DataFrame) -> Survey:
 def _lessons(plan: Plan, pending: dict[str, Factor], frame: pd.DataFrame) -> Lessons | None:
     """Summarise the argument of each factor's innermost transform that has yet to learn."""
     table = plan.read(frame).table
+    refuse_wide_terms(plan, table)
     lessons: Lessons = {}
     frequencies = table_arguments(table).get("freq_weights")
 
@@ -121,7 +121,7 @@ def _lessons(plan: Plan, pending: dict[str, Factor], frame: pd.DataFrame) -> Les
 def _needs_only_range(factor: Factor, transform: Any, kwargs: dict[str, Any]) -> bool:
     from_rows = parse_expression(factor.code).in_keywords & set(factor.columns)
     given = kwargs.get("knots") is not None and not isinstance(kwargs.get("constraints"), str)
-    return isinstance(transform, _SPLINES) and given and not from_rows
+    return isinstance(transform, (BS, CR, CC)) and given and not from_rows
 
 
 def _add_lessons(one: Lessons, other: Lessons) -> Lessons:

@@ -9,6 +9,8 @@ import pandas as pd
 from mlereg.derivatives import Array
 from mlereg.design.columns import Coded, Column, Table, code, convert, is_numeric
 from mlereg.design.design import Design
+from mlereg.design.foreign import native
+from mlereg.design.levels import positions_in
 from mlereg.design.syntax import parse_expression
 from mlereg.errors import DataError, counted, nearest
 
@@ -33,7 +35,7 @@ class Variable:
     def set_to(self, value: Any, table: Table) -> dict[str, Column]:
         """Return its columns at one value, one per row, or a function of the present ones."""
         present = table.columns[self.keys[0]]
-        value = value(table.series(self.keys[0])) if callable(value) else value
+        value = native(value(table.series(self.keys[0])) if callable(value) else value)
         given = pd.Series([value]) if np.ndim(value) == 0 else pd.Series(value)
         column, missing = convert(given, self.name)
         if len(given) not in (1, len(table)) or (missing is not None and missing.any()):
@@ -48,10 +50,9 @@ class Variable:
 
 def _in_levels_of(present: Coded, labels: Coded) -> Coded:
     """Keep a categorical's levels and order, which expressions may compare by."""
-    if not set(labels.levels) <= set(present.levels):
+    if ((positions := positions_in(present.levels, labels.levels)) < 0).any():
         return labels
-    codes = np.array([present.levels.index(level) for level in labels.levels])[labels.codes]
-    return Coded(codes, present.levels, True, True, present.ordered)
+    return Coded(positions[labels.codes], present.levels, True, True, present.ordered)
 
 
 def variables_of(design: Design, table: Table) -> dict[str, Variable]:

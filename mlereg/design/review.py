@@ -1,0 +1,110 @@
+"""Judge the response on all fitted rows together, wherever they are held."""
+
+from collections import Counter
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from mlereg.derivatives import Array
+from mlereg.design.design import Design
+from mlereg.design.response import CENSOR, TRUNCATE
+from mlereg.errors import DataError, counted, warn
+from mlereg.families import FAMILIES
+from mlereg.likelihood.block import Block, Rows
+
+# How many of the values next to a truncation limit show what ties are usual.
+_NEIGHBOURS = 5
+
+
+def review_response(design: Design, rows: Rows) -> tuple[float, ...]:
+    """Refuse a response that belies its model; count those left-, right- and interval-censored."""
+    name, bounded = design.response.code, design.response.gives_bounds
+    if design.family == FAMILIES["logistic"] and not bounded and not rows.total(_count_not_binary):
+        raise DataError(
+            f"{name} holds only 0 and 1, but family='logistic' is a continuous regression with "
+            "logistic errors. For logistic regression, write family='logit'."
+        )
+    for key in TRUNCATE:
+        if key in design.arguments and not design.family.support.discrete:
+            _refuse_pile(design, key, rows)
+    if not (bounded or design.arguments.keys() & set(CENSOR)):
+        return 0.0, 0.0, 0.0
+    kinds, limited, reached = np.split(rows.total(partial(_count_censored, design)), [3, 5])
+    idle = [_limit(design, key) for i, key in enumerate(CENSOR) if limited[i] and not reached[i]]
+    if idle:
+        warn(
+            f"censor= censors no row at {' or at '.join(idle)}: {name} never reaches it. Check "
+            "that the limit is in the response's units, or write None for no limit."
+        )
+    return tuple(kinds.tolist())
+
+
+def _limit(design: Design, key: str) -> str:
+    given = design.arguments[key]
+    return f"its {key.split()[1]} limit" + ("" if given is None else f" {given!r}")
+
+
+def _frequencies(design: Design, block: Block) -> Array:
+    return block.row_weights if design.weighting == "freq_weights" else np.ones(len(block))
+
+
+def _count_not_binary(block: Block) -> int:
+    return int(np.count_nonzero((block.outcome.y != 0) & (block.outcome.y != 1)))
+
+
+def _refuse_pile(design: Design, key: str, rows: Rows) -> None:
+    """Refuse more values on a truncation limit than the data's rounding explains."""
+    on_limit = rows.total(partial(_ties, design, key, 0))[0.0]
+    if on_limit <= 2:
+        return
+    ties = rows.total(partial(_ties, design, key, _NEIGHBOURS))
+    usual = max([1, *(ties[gap] for gap in sorted(ties)[1 : _NEIGHBOURS + 1])])
+    # Twice as many allows for a steep density, and the root for chance.
+    if on_limit > 2 * usual + 2 * np.sqrt(usual - 1):
+        name, sign = design.response.code, ">" if key == TRUNCATE[0] else "<"
+        limit = "limit" if design.arguments[key] is None else design.arguments[key]
+        example = f", as in subset='{name} {sign} {limit}'" if design.response.bare else ""
+        raise DataError(
+            f"truncate= allows no pile at {_limit(design, key)}, but {name} equals it in "
+            f"{counted(on_limit)}. If they stand for values beyond it, use censor= instead. "
+            f"To fit the other rows alone, leave these out with subset={example}."
+        )
+
+
+def _ties(design: Design, key: str, neighbours: int, block: Block) -> Counter[Any]:
+    """Count the observations on the limit and at the nearest distances from it."""
+    outcome, limit = block.outcome, design.arguments[key]
+    if not isinstance(limit, float):
+        limit = outcome.truncate_left if key == TRUNCATE[0] else outcome.truncate_right
+    gaps = np.abs(outcome.y - limit)
+    chosen = outcome.exact & (np.isfinite(gaps) if neighbours else gaps == 0)
+    # Equal distances from different limits differ in their last digits.
+    fractions, exponents = np.frexp(gaps[chosen])
+    distinct, codes = np.unique(np.ldexp(fractions.round(6), exponents), return_inverse=True)
+    counts = np.bincount(codes, _frequencies(design, block)[chosen])
+    return Counter(dict(zip(distinct[: neighbours + 1], counts, strict=False)))
+
+
+def _count_censored(design: Design, block: Block) -> Array:
+    """Count each kind of censoring; then flag the sides that have a limit, and that reach it."""
+    outcome, counts = block.outcome, np.zeros(7)
+    if outcome.censor_left is not None:
+        counts[3] = np.isfinite(outcome.censor_left).any()
+        counts[4] = np.isfinite(outcome.censor_right).any()
+    if outcome.lower is None:
+        return counts
+    floor, ceiling = (
+        (-np.inf, np.inf)
+        if outcome.truncate_left is None
+        else (outcome.truncate_left, outcome.truncate_right)
+    )
+    right = ~outcome.exact & (outcome.upper >= ceiling)
+    left = ~outcome.exact & ~right & (outcome.lower <= floor)
+    counts[:3] = np.array([left, right, ~(outcome.exact | left | right)]) @ _frequencies(
+        design, block
+    )
+    if outcome.censor_left is not None:
+        counts[5] = (outcome.upper <= outcome.censor_left).any()
+        counts[6] = (outcome.lower >= outcome.censor_right).any()
+    return counts
