@@ -28,6 +28,7 @@ def regression(formula: str, data: Any, *, eval_env: Any = 0, **keywords: Any) -
     family : str, scipy distribution or Family, default "normal"
     link, scale_link, shape_link : str, optional
         "identity", "log", "logit", "inverse", "sqrt" or "softplus"; by default the family's.
+        The families "logit" and "probit" take no ``link``.
     censor, truncate : (left, right), optional
         Each limit is a number, None, or one value per row.
     freq_weights, var_weights, prob_weights : optional

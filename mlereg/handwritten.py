@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from types import SimpleNamespace
 from typing import Any, Self
 
 import numpy as np
@@ -22,6 +21,7 @@ from mlereg.optimize.methods import checked_maxiter, method_name, print_iteratio
 from mlereg.optimize.numerical import Differences, first_steps, invert_steps, term_slopes
 from mlereg.optimize.strategies import Tactics
 from mlereg.results.handwritten import HandwrittenResults
+from mlereg.results.labels import NO_ANOVA, Labels
 
 
 def maximize(
@@ -168,6 +168,7 @@ class HandwrittenModel:
 
     weighting = None
     k_constant = 0
+    endog = NO_ANOVA
     _results_class = HandwrittenResults
 
     def __init__(
@@ -175,7 +176,7 @@ class HandwrittenModel:
     ) -> None:
         self.exog_names = self._terms = names
         self.nobs, self.endog_names, self._held = nobs, name, problem
-        self.data = SimpleNamespace(ynames=name, xnames=names, param_names=names, cov_names=names)
+        self.data = Labels(name, names)
 
     @property
     def _problem(self) -> HandwrittenProblem:

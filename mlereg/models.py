@@ -1,10 +1,10 @@
 """The regression models."""
 
 import copy
+import inspect
 from collections.abc import Mapping
 from dataclasses import fields, replace
 from functools import cached_property, partial
-from types import SimpleNamespace
 from typing import Any, Self
 
 import numpy as np
@@ -16,10 +16,11 @@ from mlereg.design.arrays import plan_arrays
 from mlereg.design.formula import parse_formula
 from mlereg.design.frames import as_frame, is_dask
 from mlereg.design.groups import labels_of, ways_of
+from mlereg.design.keywords import refuse_unknown
 from mlereg.design.plan import Options, Plan
 from mlereg.design.sample import Sample, prepare
 from mlereg.design.scope import scope_of
-from mlereg.errors import DataError, NotApplicableError, nearest
+from mlereg.errors import DataError, NotApplicableError
 from mlereg.families import FAMILIES, get_family, link_family
 from mlereg.families.base import Family
 from mlereg.families.linked import LinkedFamily
@@ -34,6 +35,7 @@ from mlereg.likelihood.search import Request
 from mlereg.names import by_position, in_order
 from mlereg.optimize.methods import checked_maxiter, method_name, print_iteration
 from mlereg.prediction.fitted import Fitted
+from mlereg.results.labels import Labels
 from mlereg.results.regression import RegressionResults
 from mlereg.results.requests import predict
 
@@ -104,24 +106,22 @@ class Regression(GenericLikelihoodModel):
     @classmethod
     def _read_keywords(cls, keywords: dict[str, Any]) -> tuple[LinkedFamily, Options]:
         for name in keywords:
-            if name == "weights":
-                raise _WeightsError(
-                    "weights= is ambiguous. Use freq_weights for counts of repeated rows, "
-                    "var_weights for inverse variances (as in lm and WLS), or prob_weights "
-                    "for survey weights."
-                )
-            if name in ("scale", "exog_scale"):
+            if name in ("scale", "exog_scale", "shape"):
                 raise TypeError(
                     f"{cls.__name__} takes no {name}= here. To model both the location and the "
                     "scale, use mlereg.regression(formula, data, scale='~ z'), or with arrays "
                     "mlereg.Regression(endog, exog, exog_scale=...)."
                 )
-            if name not in _KEYWORDS:
-                raise TypeError(
-                    f"Unknown keyword {name!r}. {nearest(name, ('scale', 'shape', *_KEYWORDS))}"
-                )
+        refuse_unknown(keywords, ("scale", "shape", *_KEYWORDS))
         family = get_family(keywords.pop("family", "normal"))
         links = [keywords.pop(name, None) for name in _LINKS]
+        if family.latent_scale and links[0] is not None:
+            raise DataError(
+                f"family={family.name!r} takes no link={links[0]!r}. A link for a binary outcome "
+                "is the probability's, and is never stacked on the latent model. Use "
+                "family='logit' or family='probit' alone. For risk ratios use family='poisson', "
+                "and for risk differences family='normal', each with fit(cov_type='HC1')."
+            )
         if family == FAMILIES["normal"] and links[1] is None:
             links[1] = cls._normal_scale_link
         return link_family(family, links), Options(**keywords)
@@ -133,11 +133,8 @@ class Regression(GenericLikelihoodModel):
     @cached_property
     def data(self) -> Any:
         """The labels that statsmodels' tools look for."""
-        names, table = self.exog_names, self._sample.table
-        labels = {"xnames": names, "param_names": names, "cov_names": names}
-        return SimpleNamespace(
-            ynames=self.endog_names, row_labels=None if table is None else table.index, **labels
-        )
+        table = self._sample.table
+        return Labels(self.endog_names, self.exog_names, None if table is None else table.index)
 
     @property
     def family(self) -> Family:
@@ -324,6 +321,7 @@ class Regression(GenericLikelihoodModel):
         use_t: bool | None = None,
         fixed: Mapping[str, float] | None = None,
         reml: bool = False,
+        **unknown: Any,
     ) -> RegressionResults:
         """Find and check the maximum.
 
@@ -359,6 +357,8 @@ class Regression(GenericLikelihoodModel):
         FitError
             If no maximum was found or none exists.
         """
+        if unknown:
+            refuse_unknown(unknown, list(inspect.signature(self.fit).parameters)[:-1])
         names, likelihood = self._design.names, self._likelihood
         request = Request(
             start=None if start_params is None else in_order(start_params, names, "start_params"),
@@ -409,10 +409,6 @@ class Regression(GenericLikelihoodModel):
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         return copy.copy(self)  # a sample never changes
-
-
-class _WeightsError(TypeError, DataError):
-    """An unknown keyword, and at the same time input that cannot be modelled as given."""
 
 
 def _read_only(array: Array) -> Array:

@@ -1,4 +1,4 @@
-"""Cluster degrees of freedom, and sandwiches with nothing to go on."""
+"""Cluster degrees of freedom, and sandwiches and bootstraps with nothing to go on."""
 
 import dask.dataframe as dd
 import numpy as np
@@ -165,3 +165,46 @@ def test_a_singular_or_small_meat_is_no_collapse(turnout):
     assert_allclose(got.bse[:2], smf.ols("y ~ treated", quiet).fit(cov_type="HC0").bse)
     wide = "y ~ x + C(t):C(g // 4)"
     assert_allclose(regression(wide, data).fit(**BY_G).bse[:-1], least_squares(wide, data).bse)
+
+
+@pytest.mark.parametrize(
+    ("formula", "options", "reml"),
+    [
+        ("y ~ x + C(g)", {}, False),
+        ("y ~ x + C(g, Sum)", {"scale": "x"}, True),
+        ("y ~ x + C(g) + C(g):t", {}, True),
+        ("y ~ x", {"scale": "C(g)"}, True),
+        ("count ~ x + C(g)", {"family": "gamma", "scale": "x + C(g)"}, False),
+    ],
+)
+def test_a_cluster_drawn_twice_is_two(formula, options, reml):
+    data = panel(6, 15)
+    fit = regression(formula, data, **options).fit(reml=reml)
+    boot = warned(fit.bootstrap, 8, "cluster", 0, groups="g")
+    assert boot.failed == 0
+    kept = boot.bse.dropna().index
+    assert "x" in kept
+    assert not kept.str.contains("C(g", regex=False).any()
+    assert boot.summary_frame().drop(kept).iloc[:, 1:].isna().all(axis=None)
+    generator = np.random.default_rng(0)
+    for _, got in boot.replicates.iterrows():
+        drawn = enumerate(generator.integers(6, size=6))
+        resample = pd.concat([data[data.g == old].assign(g=new) for new, old in drawn])
+        want = regression(formula, resample, **options).fit(reml=reml).params
+        assert_allclose(got[kept], want[kept], rtol=1e-5)
+
+
+def test_levels_that_resamples_lose():
+    data = panel()
+    fit = regression("y ~ x + treated + I(g > 21)", data).fit()
+    boot = warned(fit.bootstrap, 40, "cluster", 0, groups="g", match="'treated'.*Some replicates")
+    assert (boot.failed, without_error(boot)) == (0, ["treated"])
+    assert 0 < boot.replicates["I(g > 21)[T.True]"].isna().sum() < 15
+    many = regression("y ~ x + C(g)", panel(60, 3)).fit()
+    assert warned(many.bootstrap, 20, seed=0, match="Some replicates").replicates.x.count() == 20
+
+    def loglike(p):
+        return stats.norm.logpdf(data.y, p[0] + p[1] * data.treated, np.exp(p[2]))
+
+    boot = warned(maximize(loglike, np.zeros(3)).bootstrap, 10, "cluster", 0, groups=data.g)
+    assert (boot.failed, without_error(boot)) == (0, ["par1"])

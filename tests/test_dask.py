@@ -49,7 +49,7 @@ def parquet(data, tmp_path_factory):
 def client():
     with (
         LocalCluster(
-            n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+            n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
         ) as cluster,
         Client(cluster) as client,
     ):
@@ -224,3 +224,18 @@ def test_a_term_that_looks_across_constant_partitions(data):
         regression("y ~ I(w - w.mean())", parts)
     with pytest.raises(FitError, match="separation.*'x'"):
         regression("I(x > 0) ~ x", dd.from_pandas(data[::100], 2), family="logit").fit()
+
+
+def test_nested_fits_compare_however_they_are_partitioned(data):
+    data, options = data.dropna(), {"subset": "state < 30"}
+    large, small = (regression(f"y ~ {x}", data, **options).fit() for x in ("x + z + g", "x"))
+    fits = [
+        regression(f"y ~ {x}", dd.from_pandas(data, parts), **options).fit()
+        for x, parts in (("x + z + g", 5), ("x", 2))
+    ]
+    want = 2 * (large.llf - small.llf)
+    for pair in (fits, (fits[0], small)):
+        assert pair[0].compare_lr_test(pair[1]).statistic == pytest.approx(want)
+    other = regression("y ~ x", dd.from_pandas(data.assign(y=-data.y), 2), **options).fit()
+    with pytest.raises(DataError, match="different rows"):
+        fits[0].compare_lr_test(other)

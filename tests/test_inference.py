@@ -12,6 +12,7 @@ from stargazer.stargazer import Stargazer
 from statsmodels.base.model import GenericLikelihoodModel, GenericLikelihoodModelResults
 from statsmodels.iolib.summary2 import summary_col
 from statsmodels.stats import diagnostic
+from statsmodels.stats.anova import anova_lm
 from support import assert_same_fit
 
 import mlereg
@@ -117,6 +118,8 @@ def test_frequency_weights_equal_repeated_rows(options, turnout):
         ("expected", {}),
         ("cluster", {"groups": "age"}),
         ("HAC", {"maxlags": 3}),
+        ("HAC", {"maxlags": 2}),
+        ("HAC", {"maxlags": 0}),
     ):
         assert_same_fit(*(model.fit(cov_type=kind, cov_kwds=keywords) for model in models))
     for statistic in (
@@ -141,10 +144,14 @@ def test_variance_and_probability_weights(turnout):
     assert_same_fit(one, other)
     assert (one.cov_type, one.nobs) == ("HC0", 2000)
     assert_allclose(one.bse[:3], wls.fit(cov_type="HC0").bse)
+    assert "AIC" not in str(one.summary())
     smaller = regression("income ~ educate", turnout, prob_weights="age").fit()
     for refused in (
         lambda: one.compare_lr_test(smaller),
         lambda: one.llr,
+        lambda: one.aic,
+        lambda: one.bic,
+        lambda: mlereg.compare(one),
         lambda: one.profile("age"),
         lambda: one.model.fit(cov_type="nonrobust"),
     ):
@@ -362,6 +369,100 @@ def test_table_makers(fit, turnout):
     assert f"{fit.bse.scale_educate:.4f}" in str(summary_col(fits, stars=True))
     assert f"{fit.params.scale_educate:.3f}" in Stargazer(fits).render_html()
     assert f"{fit.params.scale_educate:.3f}" in maketables.ETable(fits).make(type="tex")
+
+
+def test_tables_show_each_column_s_link(turnout):
+    fits = [
+        mlereg.location_model(FORMULA, turnout).fit(),
+        regression(FORMULA, turnout).fit(),
+        regression("educate ~ age", turnout.round(), family="poisson").fit(),
+        smf.ols(FORMULA, turnout).fit(),
+    ]
+    table = summary_col(fits).tables[0]
+    assert table.loc["Scale link"].tolist() == ["identity", "log", "", ""]
+    assert table.loc["Location link"].tolist() == ["identity", "identity", "log", ""]
+
+
+@pytest.mark.parametrize(
+    ("response", "options", "caption"),
+    [
+        ("income", {"censor": (1, None)}, "latent mean of income"),
+        ("income", {"truncate": (-1, None)}, "latent mean of income"),
+        ("Surv(income, vote)", {}, "latent mean of Surv"),
+        ("vote", {"family": "probit"}, "latent mean of vote"),
+        ("income", {"scale": "age"}, "mean of income"),
+        ("income", {"var_weights": "age"}, "mean of income"),
+    ],
+)
+def test_only_a_plain_normal_fit_has_a_residual_error(response, options, caption, turnout):
+    fit = regression(f"{response} ~ age", turnout, **options).fit()
+    assert f"Location: {caption}" in str(fit.summary())
+    assert "Residual Std" not in Stargazer([fit]).render_html()
+    assert len(fit.resid) == 2000
+    assert "Residual Std" in Stargazer([regression(FORMULA, turnout).fit()]).render_html()
+
+
+def test_least_squares_tools_are_refused_with_our_spelling(fit, turnout):
+    by_hand = mlereg.maximize(lambda p: -0.5 * (turnout.income - p[0]) ** 2, {"mu": 1})
+    for fits in ([fit], [fit, fit], [by_hand]):
+        with pytest.raises(NotApplicableError, match="wald_test_terms.*compare"):
+            anova_lm(*fits)
+    with pytest.raises(NotApplicableError, match=r"summary\(\)"):
+        fit.summary2()
+
+
+@pytest.mark.parametrize("family", ["logit", "Probit"])
+@pytest.mark.parametrize("link", ["logit", "log", "identity", "cloglog"])
+def test_no_link_is_stacked_on_a_latent_model(family, link, turnout):
+    with pytest.raises(DataError, match="probability's.*never stacked.*poisson"):
+        regression("vote ~ age", turnout, family=family, link=link)
+
+
+@pytest.mark.parametrize(
+    ("keyword", "spelling"),
+    [
+        ("exposure", r"offset\(log\("),
+        ("offset", r"offset\(column"),
+        ("trials", "freq_weights"),
+        ("groups", "cov_kwds"),
+        ("cluster", "cov_type='cluster'"),
+    ],
+)
+def test_other_packages_keywords_get_our_spelling(keyword, spelling, fit, turnout):
+    for call in (
+        lambda **given: regression(FORMULA, turnout, **given),
+        lambda **given: mlereg.LocationModel(turnout.income, **given),
+        fit.model.fit,
+    ):
+        with pytest.raises(TypeError, match=spelling):
+            call(**{keyword: "age"})
+
+
+def test_heteroskedasticity_at_a_family_s_limit():
+    data = {"x": np.arange(40), "g": [0] * 20 + [1] * 20, "c": [2, 3] * 20}
+    with pytest.raises(NotApplicableError, match="Poisson limit"):
+        regression("c ~ 1", data, family="negbin", scale="x").fit().test_heteroskedasticity()
+    data["c"] = [5, 6] * 10 + [0, 1, 20, 3] * 5
+    partly = regression("c ~ 1", data, family="negbin", scale="C(g)").fit()
+    assert partly.test_heteroskedasticity().pvalue.isna().tolist() == [False, True, False, False]
+    data["y"] = np.tile([-1, 1, -0.5, 0.5], 10) * np.exp(data["x"] / 100)
+    light, normal = (
+        regression("y ~ 1", data, family=family, scale="x").fit().test_heteroskedasticity()
+        for family in ("t", "normal")
+    )
+    assert_allclose(light.statistic[:2], normal.statistic[:2], rtol=1e-4)
+
+
+def test_frequency_weights_too_many_to_write_out(small):
+    fit = regression("y ~ x", small.assign(w=1.25e9), freq_weights="w").fit()
+    plain = smf.ols("y ~ x", small).fit(cov_type="HC0").bse / np.sqrt(1.25e9)
+    # In runs this long, all but a few rows have 3 equal rows on each side.
+    assert_allclose(fit.get_robustcov_results("HAC", maxlags=3).bse[:2], 2 * plain, rtol=1e-7)
+    assert_allclose(fit.bootstrap(100, seed=0).bse[:2], plain, rtol=0.25)
+    with pytest.raises(NotApplicableError, match="10,000,000,000 rows.*pairs"):
+        fit.bootstrap(kind="parametric")
+    with pytest.raises(NotApplicableError, match="fewer lags"):
+        fit.get_robustcov_results("HAC", maxlags=10**6)
 
 
 def public(kind):

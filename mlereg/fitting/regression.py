@@ -18,7 +18,7 @@ from mlereg.inference.covariance import SANDWICHES, Choice, sandwich_meat
 from mlereg.inference.estimate import BOUNDARY, FIXED, FREE, Convergence, Estimate, Scores
 from mlereg.inference.expected import expected_information
 from mlereg.inference.nesting import Sketch, Span
-from mlereg.inference.sandwich import in_memory, whole_frequencies
+from mlereg.inference.sandwich import in_memory, repeated, whole_frequencies
 from mlereg.inference.score import ChiSquared, score_statistic
 from mlereg.likelihood.block import Block
 from mlereg.likelihood.checks import least_progress
@@ -225,8 +225,9 @@ class RegressionProblem:
             self.likelihood.predictor,
         )
         if block.weights is not None:
-            repeats = whole_frequencies(block, "The parametric bootstrap")
-            block = replace(block, weights=None).take(np.repeat(np.arange(len(block)), repeats))
+            what = "The parametric bootstrap"
+            order = repeated(whole_frequencies(block, what), what, "Use kind='pairs'.")
+            block = replace(block, weights=None).take(order)
         linked, limits = predictor.linked, block.outcome
         u = linked.natural(block.predictors(predictor.split(estimate.params)), limits.var_weights)
         y = Distribution(linked.family, u, limits, len(block)).rvs(random_state=generator)

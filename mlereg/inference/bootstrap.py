@@ -1,6 +1,6 @@
-"""The bootstrap. A resample is a set of row weights, so all per-row arrays move together."""
+"""Run a bootstrap, and summarise its replicates."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,13 +8,11 @@ import numpy as np
 import pandas as pd
 
 from mlereg.derivatives import Array
-from mlereg.errors import DataError, FitError, warn
-from mlereg.inference.estimate import BOUNDARY, Estimate, Problem
-from mlereg.inference.sandwich import Clusters, in_memory, whole_frequencies
+from mlereg.errors import DataError, FitError, listing, warn
+from mlereg.inference.estimate import BOUNDARY
+from mlereg.inference.resampling import Replicator
 from mlereg.inference.wald import critical_value
 from mlereg.progress import progress
-
-Replicator = Callable[[np.random.Generator], Estimate | None]
 
 
 @dataclass(frozen=True, repr=False)
@@ -26,7 +24,8 @@ class Bootstrap:
     params : pandas.Series
         The original estimate.
     replicates : pandas.DataFrame
-        One row for each replicate that had a maximum.
+        One row for each replicate that had a maximum; NaN for a coefficient that it
+        cannot estimate.
     failed : int
         The number that had none, as when a resample loses a rare level.
     """
@@ -66,47 +65,40 @@ class Bootstrap:
         return f"Bootstrap ({self.kind}): {count}\n{self.summary_frame()}"
 
 
-def resampler(problem: Problem, estimate: Estimate, clusters: Clusters | None) -> Replicator:
-    """Return a function that refits a resample of rows, or of whole clusters."""
-    block = in_memory(problem.scores(estimate), "bootstrap()")
-    weights = block.row_weights
-    if clusters is not None and (clusters.ways > 1 or clusters.codes[0][1] < 2):
-        raise DataError("The cluster bootstrap needs one column of groups, with several clusters.")
-    if clusters is None and problem.weighting == "freq_weights":
-        total = int(whole_frequencies(block, "The pairs bootstrap").sum())
-
-        def draw(generator: np.random.Generator) -> Array:
-            return generator.multinomial(total, weights / total).astype(float)
-
-    else:
-        codes, count = (slice(None), len(block)) if clusters is None else clusters.codes[0]
-
-        def draw(generator: np.random.Generator) -> Array:
-            return (
-                np.bincount(generator.integers(count, size=count), minlength=count)[codes] * weights
-            )
-
-    return lambda generator: problem.refit(estimate.params, estimate.fixed, draw(generator))
-
-
 def run_bootstrap(
-    replicate: Replicator, params: pd.Series, nrep: int, kind: str, seed: Any
+    replicate: Replicator, params: pd.Series, nrep: int, kind: str, seed: Any, lacking: Array
 ) -> Bootstrap:
-    """Run `nrep` replicates."""
+    """Run `nrep` replicates. `lacking` flags coefficients that one cluster or row informs."""
     if not (isinstance(nrep, int | np.integer) and nrep >= 2):
         raise DataError(f"nrep must be a whole number from 2 up, not {nrep!r}.")
     generator = np.random.default_rng(seed)
     with progress("bootstrap", "replicate", range(nrep)) as rounds:
         results = (replicate(generator) for _ in rounds)
         rows = [(each.params, each.status) for each in results if each is not None]
-    failed = nrep - len(rows)
+    whole = [row for row in rows if not np.isnan(row[0]).any()]
+    # Where resampled rows seldom lose a level, the model is the one with every level.
+    rows = whole if kind == "pairs" and 2 * len(whole) > nrep else rows
+    failed, flaws = nrep - len(rows), []
     if len(rows) < 2:
         raise FitError(f"{failed:,} of {nrep:,} bootstrap replicates have no maximum.", params)
     if failed:
-        warn(
+        flaws.append(
             f"{failed:,} of {nrep:,} bootstrap replicates have no maximum and are left out, "
             "which can make the spread too small. A rare level is the usual cause."
         )
     irregular = (np.array([status for _, status in rows]) == BOUNDARY).any(axis=0)
     replicates = pd.DataFrame([values for values, _ in rows], columns=params.index)
+    replicates.loc[:, lacking] = np.nan
+    if lacking.any():
+        flaws.append(
+            f"The bootstrap cannot estimate the standard error of {listing(params.index[lacking])}"
+            f", which only one {'cluster' if kind == 'cluster' else 'row'} informs: it is NaN."
+        )
+    if (patchy := replicates.isna().any().to_numpy() & ~lacking).any():
+        flaws.append(
+            f"Some replicates lack the rows to estimate {listing(params.index[patchy])}. The "
+            "spread is that of the others, and can be too small."
+        )
+    if flaws:
+        warn(" ".join(flaws))
     return Bootstrap(params, replicates, kind, failed, irregular)

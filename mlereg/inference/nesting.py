@@ -2,7 +2,7 @@
 
 Each model is reduced to a sketch: the same few random sums of its rows. A linear
 relation between columns holds in the sketch exactly if, and almost surely only if,
-it holds in the rows. That works wherever the rows are, and takes one pass.
+it holds in the rows. That works wherever the rows are, however they are partitioned.
 """
 
 from collections.abc import Sequence
@@ -40,8 +40,10 @@ class Sketch:
     def of(cls, likelihood: Likelihood, width: int) -> "Sketch":
         """Sketch a model, for comparison with one of at most `width` coefficients."""
         predictor, count = likelihood.predictor, len(likelihood.predictor.bases)
-        sums = partial(_sketch, 2 * width + 16)
-        outcome, var_weights, constant, *rest = likelihood.total(sums, add_each)
+        rows: Any = likelihood.rows
+        total = rows.total if isinstance(rows, Block) else rows.numbered_total
+        sums = partial(predictor.within, partial(_sketch, 2 * width + 16))
+        outcome, var_weights, constant, *rest = total(sums, add_each)
         return cls(predictor.linked, outcome, var_weights, constant, rest[:count], rest[count:])
 
     def same_outcome(self, other: "Sketch") -> bool:

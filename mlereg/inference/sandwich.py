@@ -1,7 +1,7 @@
 """Sums of products of row scores: the meat of every sandwich."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Protocol
 
@@ -18,6 +18,8 @@ from mlereg.likelihood.objective import sum_hessian
 
 # The most cluster-by-coefficient sums that are held at once.
 _MOST_SUMS = 2**21
+# The most rows that frequency weights may add, where they have to be written out.
+_MOST_REPEATS = 10_000_000
 
 
 def outer_product(scores: Scores, squared_weights: bool) -> Array:
@@ -107,10 +109,15 @@ class Clusters:
 def autocorrelated(scores: Scores, lags: int, frequencies: bool) -> Array:
     """Return Newey and West's sum, with Bartlett weights, over the rows in their order."""
     rows = in_memory(scores, "cov_type='HAC'")
-    order = np.arange(len(rows))
+    order, meat = np.arange(len(rows)), np.zeros(())
     if frequencies:
-        order = np.repeat(order, whole_frequencies(rows, "cov_type='HAC'"))
-    meat = np.zeros(())
+        # No lag spans a run of `lags` equal rows. So each further row of it adds only its own
+        # product, times the Bartlett weights' sum of lags + 1.
+        counts = whole_frequencies(rows, "cov_type='HAC'")
+        written = np.minimum(counts, max(lags, 1))
+        order = repeated(written, f"HAC with maxlags={lags}", "Use fewer lags.", 1 + lags // 100)
+        surplus = replace(rows, weights=(counts - written) * (lags + 1) / 2)
+        meat = outer_product(replace(scores, rows=surplus), False)
     size = max(BLOCK_ROWS, 4 * lags)
     for start in range(0, len(order), size):
         before = min(start, lags)
@@ -140,6 +147,21 @@ def in_memory(scores: Scores, what: str) -> Block:
 
 
 def whole_frequencies(block: Block, what: str) -> Array:
-    if (block.row_weights % 1).any():
-        raise NotApplicableError(f"{what} repeats rows, so it needs whole numbers as freq_weights.")
-    return block.row_weights.astype(np.int64)
+    """Return the weights as counts; beyond 2**53, floats cannot count."""
+    weights = block.row_weights
+    if (weights % 1).any() or weights.sum() > 2**53:
+        raise NotApplicableError(
+            f"{what} repeats rows, so it needs whole numbers as freq_weights, "
+            "summing to under 9e15."
+        )
+    return weights.astype(np.int64)
+
+
+def repeated(counts: Array, what: str, remedy: str, cost: int = 1) -> Array:
+    """Return each row's position `counts` times, unless that is too many at `cost` each."""
+    if int(counts.sum() - len(counts)) * cost > _MOST_REPEATS:
+        raise NotApplicableError(
+            f"{what} repeats rows by their freq_weights, and {counted(counts.sum())} are too "
+            f"many. {remedy}"
+        )
+    return np.repeat(np.arange(len(counts)), counts)

@@ -4,6 +4,7 @@ import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import accumulate
 from typing import Any, TypeVar
 
 import numpy as np
@@ -62,6 +63,18 @@ class Partitions:
         within = partial(Block.total, function=function, combine=combine)
         return self.fold(partial(self.builder.apply, within), self.parts, combine)
 
+    def numbered_total(self, function: Callable[[Block], T], combine: Callable[[T, T], T]) -> T:
+        """Do as `total`, but count each block's `first` from the start of the whole frame.
+
+        Dask fuses files by the columns read, so one frame's partitions differ between models.
+        """
+        sizes = run(
+            fold(list(map(lazily(partial(_size, self.builder.plan)), self.parts)), operator.add)
+        )
+        within = partial(Block.total, function=function, combine=combine)
+        apply = lazily(partial(_apply_from, self.builder, within))
+        return self._gather(list(map(apply, self.parts, accumulate([0, *sizes]))), combine, None)
+
     def fold(
         self,
         function: Callable[[pd.DataFrame], tuple[T, int] | None],
@@ -70,7 +83,10 @@ class Partitions:
         finish: Callable[[T], Any] | None = None,
     ) -> Any:
         """Make one pass, and check that it saw the rows that the model was made from."""
-        both = fold(list(map(lazily(function), parts)), partial(_combine_with_checksums, combine))
+        return self._gather(list(map(lazily(function), parts)), combine, finish)
+
+    def _gather(self, results: Sequence[Any], combine: Any, finish: Any) -> Any:
+        both = fold(results, partial(_combine_with_checksums, combine))
         return run(lazily(partial(_verified, self.checksum, finish))(both))
 
     def on_sample(self, function: Callable[[Block], T], step: int) -> T:
@@ -84,6 +100,14 @@ class Partitions:
 
     def map(self, change: Callable[[Block], Block]) -> "Partitions":
         return replace(self, builder=replace(self.builder, changes=(*self.builder.changes, change)))
+
+
+def _size(plan: Plan, frame: pd.DataFrame) -> list[int]:
+    return [len(plan.read(frame).table)]
+
+
+def _apply_from(builder: Builder, function: Any, frame: pd.DataFrame, first: int) -> Any:
+    return builder.apply(lambda block: function(replace(block, first=first)), frame)
 
 
 def checksum(table: Table) -> int:

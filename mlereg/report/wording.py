@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from mlereg.design.design import Design
 from mlereg.design.sample import Sample
 from mlereg.errors import counted, listing
 from mlereg.families import EQUATIONS
@@ -11,11 +12,14 @@ from mlereg.inference.estimate import BOUND, BOUNDARY, KINK
 Description = tuple[str, list[tuple[str, str]], list[str]]
 
 
-def equation_captions(linked: LinkedFamily, response: str) -> list[str]:
+def equation_captions(linked: LinkedFamily, design: Design) -> list[str]:
     """Say what each equation models, and through which link."""
     parts = zip(EQUATIONS, linked.family.parameters, linked.links, strict=False)
+    # Under limits the parameters are those of the outcome beneath, not of the one observed.
+    latent = "latent " * (design.limited or design.response.gives_bounds)
     return [
-        f"{equation.capitalize()}: {parameter.meaning} of {response} ({link.name} link)"
+        f"{equation.capitalize()}: {latent}{parameter.meaning} of {design.response.code} "
+        f"({link.name} link)"
         for equation, parameter, link in parts
     ]
 
@@ -48,9 +52,12 @@ def describe_regression(fit: Any, sample: Sample) -> Description:
         for code in each.offsets
     ]
     kind = "Restricted log-likelihood" if fit.reml else "Log-likelihood"
+    if design.weighting == "prob_weights":
+        facts.append(("Pseudo log-likelihood", f"{fit.llf:.3f}"))
+    else:
+        criteria = f"{fit.aic:.2f}, {fit.bic:.2f} ({counted(fit.df_modelwc, 'coefficient')})"
+        facts += [(kind, f"{fit.llf:.3f}"), ("AIC, BIC", criteria)]
     facts += [
-        ("Pseudo log-likelihood" if design.weighting == "prob_weights" else kind, f"{fit.llf:.3f}"),
-        ("AIC, BIC", f"{fit.aic:.2f}, {fit.bic:.2f} ({counted(fit.df_modelwc, 'coefficient')})"),
         (
             "Converged",
             f"in {counted(fit.convergence.iterations, 'iteration')} of {fit.convergence.method}",

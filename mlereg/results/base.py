@@ -17,6 +17,7 @@ from mlereg.inference.estimate import Convergence, Estimate, Problem
 from mlereg.names import position_of
 from mlereg.results.hypotheses import Hypotheses
 from mlereg.results.intervals import Intervals
+from mlereg.results.labels import NO_ANOVA
 from mlereg.results.stored import Stored
 
 
@@ -152,12 +153,16 @@ class Results(Stored, Hypotheses, Intervals, GenericLikelihoodModelResults, Resu
     @property
     def aic(self) -> float:
         """Akaike's information criterion."""
-        return -2 * self.llf + 2 * self._estimate.df
+        return self._criterion(2.0)
 
     @property
     def bic(self) -> float:
         """The Bayesian information criterion."""
-        return float(-2 * self.llf + np.log(self.nobs) * self._estimate.df)
+        return self._criterion(np.log(self.nobs))
+
+    def _criterion(self, penalty: float) -> float:
+        self._refuse_sampling_weights("An information criterion (AIC or BIC)")
+        return float(-2 * self.llf + penalty * self._estimate.df)
 
     @property
     def convergence(self) -> Convergence:
@@ -259,13 +264,16 @@ class Results(Stored, Hypotheses, Intervals, GenericLikelihoodModelResults, Resu
         """The rows' scores at the estimate."""
         return self.model.score_obs(self._estimate.params)
 
-    def _require_likelihood(self, what: str) -> None:
-        """Refuse, or warn of, inference that trusts the likelihood's shape."""
+    def _refuse_sampling_weights(self, what: str) -> None:
         if self.model.weighting == "prob_weights":
             raise NotApplicableError(
                 f"{what} is not valid with prob_weights, under which the weighted sum is no "
                 "likelihood. Use wald_test or conf_int(), which rest on the sandwich."
             )
+
+    def _require_likelihood(self, what: str) -> None:
+        """Refuse, or warn of, inference that trusts the likelihood's shape."""
+        self._refuse_sampling_weights(what)
         if self.cov_type in SANDWICHES:
             warn(f"{what} assumes that the model is right, and ignores cov_type={self.cov_type!r}.")
 
@@ -364,6 +372,15 @@ class Results(Stored, Hypotheses, Intervals, GenericLikelihoodModelResults, Resu
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} with llf {self.llf:.6g}; print its summary()>"
+
+    def summary2(self, *args: Any, **kwargs: Any) -> None:
+        """Refuse; see `summary`."""
+        raise NotApplicableError(
+            "Use summary(), which has as_text, as_html, as_latex and as_csv; for numbers, "
+            "params, bse, pvalues and conf_int()."
+        )
+
+    ssr = NO_ANOVA
 
     def get_nlfun(self, fun: Any) -> None:
         """Refuse; see `delta`."""

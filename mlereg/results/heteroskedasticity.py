@@ -23,6 +23,7 @@ def heteroskedasticity_tests(fit: Any) -> pd.DataFrame:
     if len(design.equations) > 1:
         # The score tests are always made at the maximum-likelihood fit.
         null = fit._constant_in([1])
+        _refuse_limit(null)
         if null.df_modelwc < fit.df_modelwc:
             placed = embed(
                 null._problem.span(null._estimate, width), problem.span(fit._estimate, width)
@@ -42,15 +43,29 @@ def heteroskedasticity_tests(fit: Any) -> pd.DataFrame:
         robust = studentized_statistic(problem.likelihood, point, df)
     else:
         robust = score(fit._score_choice() if fit.cov_type in SANDWICHES else Choice("HC0"))
-    wald = fit.wald_test(_scale_slopes(fit, directions), use_f=False)
-    ratio = classical = ChiSquared(np.nan, np.nan, df)
+    wald = ratio = classical = ChiSquared(np.nan, np.nan, df)
+    if not fit._estimate.irregular[fit._fitted.spans[1]].any():
+        (test,) = fit._wald_tests([("the scale", _scale_slopes(fit, directions))])
+        wald = ChiSquared(float(test.statistic) * (df if fit.use_t else 1), float(test.pvalue), df)
     if design.weighting != "prob_weights":
         ratio = fit._likelihood_ratio(fit, fit._constant_in([1], reml=True) if fit.reml else null)
         classical = score(None)
-    tests = [ratio, ChiSquared.of(wald.statistic, df), classical, robust]
+    tests = [ratio, wald, classical, robust]
     return pd.DataFrame(tests, ["LR", "Wald", "Score", "Robust score"])[
         ["statistic", "df", "pvalue"]
     ]
+
+
+def _refuse_limit(null: Any) -> None:
+    """Refuse where the constant scale is at the family's limit, so that slopes have no effect."""
+    family = null.model.family
+    if null._estimate.irregular[null._fitted.spans[1]].any():
+        raise NotApplicableError(
+            f"A constant {family.parameters[1].meaning} runs to its boundary, the "
+            f"{family.limit.model} limit. The scale's slopes have no effect there, so no test of "
+            f"them is chi-squared. Fit the {family.limit.model} model, and compare the AIC with "
+            "mlereg.compare."
+        )
 
 
 def _scale_slopes(fit: Any, constant: Array) -> Array:

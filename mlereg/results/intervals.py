@@ -9,10 +9,11 @@ import pandas as pd
 from mlereg.derivatives import Array
 from mlereg.errors import DataError, FitError, NotApplicableError, warn
 from mlereg.inference import wald
-from mlereg.inference.bootstrap import Bootstrap, Replicator, resampler, run_bootstrap
-from mlereg.inference.covariance import Choice, Covariance
+from mlereg.inference.bootstrap import Bootstrap, run_bootstrap
+from mlereg.inference.covariance import Choice, Covariance, sandwich
 from mlereg.inference.estimate import FIXED, Estimate
 from mlereg.inference.profile import Profile
+from mlereg.inference.resampling import Replicator, resampler
 from mlereg.inference.sandwich import Clusters
 
 
@@ -157,7 +158,8 @@ class Intervals:
         Returns
         -------
         Bootstrap
-            With ``bse``, ``conf_int()``, ``replicates`` and ``failed``.
+            With ``bse``, ``conf_int()``, ``replicates`` and ``failed``. A coefficient that
+            only one cluster or row informs is NaN in all of them.
         """
         if kind not in ("pairs", "cluster", "parametric"):
             raise DataError(f"kind must be 'pairs', 'cluster' or 'parametric', not {kind!r}.")
@@ -176,12 +178,18 @@ class Intervals:
                     "holds its clusters, as a loaded fit does not."
                 )
         if kind == "parametric":
-            replicate = self._simulator()
+            replicate, lacking = self._simulator(), np.zeros(len(self._index), bool)
         else:
-            replicate = resampler(
-                self._problem, self._estimate, clusters if isinstance(clusters, Clusters) else None
+            replicate, lacking = self._resampler(
+                clusters if isinstance(clusters, Clusters) else None
             )
-        return run_bootstrap(replicate, self.params, nrep, kind, seed)
+        return run_bootstrap(replicate, self.params, nrep, kind, seed, lacking)
+
+    def _resampler(self, clusters: Clusters | None) -> tuple[Replicator, Array]:
+        """Return a replicator, and flags for the coefficients that resampling cannot vary."""
+        problem, estimate = self._problem, self._estimate
+        replicate = resampler(problem, estimate, clusters, estimate.axes, problem.refit)
+        return replicate, sandwich(problem, estimate, Choice("HC0", clusters)).lacking
 
     def _simulator(self) -> Replicator:
         raise NotApplicableError(

@@ -1,17 +1,24 @@
 """The results of a regression."""
 
+import inspect
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import linalg
 
+from mlereg.derivatives import Array
 from mlereg.errors import NotApplicableError
 from mlereg.families import EQUATIONS, FAMILIES
 from mlereg.fitting.regression import RegressionProblem
-from mlereg.inference.bootstrap import Replicator
+from mlereg.fitting.resampled_reml import refit_restricted
+from mlereg.inference.covariance import Choice, sandwich
 from mlereg.inference.estimate import FIXED
 from mlereg.inference.nesting import embed, same_restricted_likelihood
+from mlereg.inference.resampling import Refit, Replicator, resampler
+from mlereg.inference.sandwich import Clusters, in_memory
 from mlereg.inference.score import ChiSquared
 from mlereg.report import wording
 from mlereg.results.base import Results
@@ -30,6 +37,47 @@ class RegressionResults(Pictures, Predictions, Results):
 
     def _simulator(self) -> Replicator:
         return partial(self._problem.refit_simulated, self._estimate)
+
+    def _resampler(self, clusters: Clusters | None) -> tuple[Replicator, Array]:
+        problem, estimate, choice = self._problem, self._estimate, Choice("HC0", clusters)
+        in_memory(problem.scores(estimate), "bootstrap()")
+        # Scores sum to zero only at the unrestricted maximum.
+        plain = self.reml and replace(problem, reml=False).refit(estimate.params, estimate.fixed)
+        cov = sandwich(problem, plain or estimate, choice)
+        refit: Refit = problem.refit
+        if self.reml:
+            nested = cov.lacking[self._fitted.spans[0]].any()
+            codes = clusters.codes[0][0] if clusters and nested else None
+            refit = partial(refit_restricted, problem, codes, cov.blind_moves)
+        working = linalg.block_diag(*problem.free_directions(estimate.fixed))
+        free = problem.likelihood.predictor.to_raw(working)
+        free[list(estimate.fixed)] = 0.0
+        return resampler(problem, estimate, clusters, free, refit), cov.lacking
+
+    @property
+    def resid(self) -> pd.Series:
+        """The response less its mean; NaN where ``Surv`` or ``Interval`` gives only bounds."""
+        # stargazer prints the spread of any `resid` as the model's sigma, and has no switch.
+        frame, design = inspect.currentframe(), self.model._design
+        caller = frame and frame.f_back
+        if caller and caller.f_globals.get("__name__", "").startswith("stargazer."):
+            varies = (
+                design.arguments
+                or design.response.gives_bounds
+                or design.codes(design.every_equation[1:])
+            )
+            if design.family != FAMILIES["normal"] or varies or self._estimate.fixed:
+                raise NotApplicableError("The residuals' spread is not this model's sigma.")
+        return super().resid
+
+    @property
+    def default_model_infos(self) -> dict[str, Any]:
+        """The rows that statsmodels' ``summary_col`` adds: the family, and each equation's link."""
+        links = {
+            f"{equation.capitalize()} link": partial(_link_name, i)
+            for i, equation in enumerate(EQUATIONS[: len(self.model._linked.links)])
+        }
+        return {"Family": lambda fit: fit.model.family.name} | links
 
     @property
     def reml(self) -> bool:
@@ -64,8 +112,7 @@ class RegressionResults(Pictures, Predictions, Results):
     @property
     def bic(self) -> float:
         """The Bayesian information criterion; under REML, on n - p observations, as in nlme."""
-        count = self.df_resid_inference if self.reml else self.nobs
-        return float(-2 * self.llf + np.log(count) * self._estimate.df)
+        return self._criterion(np.log(self.df_resid_inference if self.reml else self.nobs))
 
     def compare_ols(self) -> pd.DataFrame:
         """Set the location's coefficients beside those of statsmodels' least squares.
@@ -137,8 +184,7 @@ class RegressionResults(Pictures, Predictions, Results):
 
     @cached_property
     def _null_test(self) -> ChiSquared:
-        if self.model.weighting == "prob_weights":
-            self._require_likelihood("A likelihood-ratio test")
+        self._refuse_sampling_weights("A likelihood-ratio test")
         if self._null.df_modelwc == self.df_modelwc and abs(self.llf - self.llnull) < 1e-6:
             return ChiSquared(0.0, np.nan, 0)
         nested = self._nesting(self._null)
@@ -175,7 +221,7 @@ class RegressionResults(Pictures, Predictions, Results):
             raise NotApplicableError(
                 f"The fits have different rows or responses ({self.nobs:,} observations of "
                 f"{self.model.endog_names} and {other.nobs:,} of {other.model.endog_names}), or "
-                "differ in their order, weights, limits or Dask partitions. Drop rows with missing "
+                "differ in their order, weights or limits. Drop rows with missing "
                 "values beforehand, and fit both to the same frame."
             )
         bases = [fit._problem.likelihood.predictor.bases[0] for fit in (small, large)]
@@ -198,13 +244,14 @@ class RegressionResults(Pictures, Predictions, Results):
         pandas.DataFrame
             ``statistic``, ``df`` and ``pvalue`` of four chi-squared tests. "LR" and
             "Score" (Breusch-Pagan) trust the family's shape, and are NaN with
-            ``prob_weights``. "Wald" uses this fit's covariance. "Robust score"
+            ``prob_weights``. "Wald" uses this fit's covariance, and under ``use_t`` the F
+            distribution; it is NaN at a boundary. "Robust score"
             (Koenker's, for the normal family) holds under any kurtosis.
         """
         return heteroskedasticity_tests(self)
 
     def _sections(self) -> list[tuple[str, slice]]:
-        captions = wording.equation_captions(self.model._linked, self.model.endog_names)
+        captions = wording.equation_captions(self.model._linked, self.model._design)
         return list(zip(captions, self._fitted.spans, strict=True))
 
     @property
@@ -217,3 +264,8 @@ class RegressionResults(Pictures, Predictions, Results):
 
     def _describe(self) -> tuple[str, list[tuple[str, str]], list[str]]:
         return wording.describe_regression(self, self.model._sample)
+
+
+def _link_name(equation: int, fit: Any) -> str:
+    links = fit.model._linked.links
+    return links[equation].name if equation < len(links) else ""

@@ -1,0 +1,45 @@
+"""How this package spells the keywords that other packages have."""
+
+from collections.abc import Collection, Iterable
+
+from mlereg.errors import DataError, nearest
+
+_CLUSTER = "fit(cov_type='cluster', cov_kwds={'groups': 'column'})"
+_ADVICE = {
+    "weights weight sample_weight sample_weights": (
+        "It is ambiguous: use freq_weights for counts of repeated rows, var_weights for inverse "
+        "variances (as in lm and WLS), or prob_weights for survey weights."
+    ),
+    "fweight fweights": "Give the model freq_weights=.",
+    "aweight aweights": "Give the model var_weights=.",
+    "pweight pweights": "Give the model prob_weights=.",
+    "exposure": "Write it in the formula, as in 'y ~ x + offset(log(exposure))'.",
+    "offset offsets": "Write it in the formula, as in 'y ~ x + offset(column)'.",
+    "trials n_trials ntrials size": (
+        "For successes out of trials, give each row twice, with y = 1 and with y = 0, and fit "
+        "family='logit' with the two counts as freq_weights."
+    ),
+    "groups group cluster clusters cluster_col id": (
+        f"For clustered standard errors use {_CLUSTER}; for an effect of each group, add "
+        "C(column) to the formula."
+    ),
+    "robust vce vcov se_type": f"Use fit(cov_type='HC1'), or {_CLUSTER}.",
+    "cov_type cov_kwds use_t reml fixed start_params method maxiter": "Pass it to fit().",
+    "strata": "For a scale in each stratum, give the model scale='~ C(column)'.",
+    "absorb fe fixef": "Add C(column) to the formula.",
+    "left right ll ul": "Give the model censor=(left, right) or truncate=(left, right).",
+    "dist distr": "Give the model family=.",
+    "na_action": "Give the model missing='drop' or missing='raise'.",
+}
+
+
+class KeywordError(TypeError, DataError):
+    """An unknown keyword, and at the same time input that cannot be modelled as given."""
+
+
+def refuse_unknown(given: Iterable[str], known: Collection[str]) -> None:
+    """Raise for a keyword that is not `known`, and say what to write instead."""
+    for name in given:
+        if name not in known:
+            advice = next((text for key, text in _ADVICE.items() if name in key.split()), None)
+            raise KeywordError(f"Unknown keyword {name!r}. {advice or nearest(name, known)}")
