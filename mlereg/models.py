@@ -107,10 +107,11 @@ class Regression(GenericLikelihoodModel):
     def _read_keywords(cls, keywords: dict[str, Any]) -> tuple[LinkedFamily, Options]:
         for name in keywords:
             if name in ("scale", "exog_scale", "shape"):
+                equation = name.removeprefix("exog_")
                 raise TypeError(
                     f"{cls.__name__} takes no {name}= here. To model both the location and the "
-                    "scale, use mlereg.regression(formula, data, scale='~ z'), or with arrays "
-                    "mlereg.Regression(endog, exog, exog_scale=...)."
+                    f"{equation}, use mlereg.regression(formula, data, {equation}='~ z'), or with "
+                    f"arrays mlereg.Regression(endog, exog, exog_{equation}=...)."
                 )
         refuse_unknown(keywords, ("scale", "shape", *_KEYWORDS))
         family = get_family(keywords.pop("family", "normal"))
