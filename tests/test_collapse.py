@@ -1,6 +1,5 @@
 """Cluster degrees of freedom, and sandwiches and bootstraps with nothing to go on."""
 
-import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
@@ -122,10 +121,6 @@ def test_one_cluster_or_row_gives_no_error_anywhere(name, options):
     keywords = options.get("cov_kwds", {}) | ({"groups": data.g} if name == "treated" else {})
     by_hand = maximize(loglike, np.zeros(4)).get_robustcov_results
     assert_allclose(warned(by_hand, options["cov_type"], **keywords).bse, fit.bse, rtol=1e-5)
-    parts = dd.from_pandas(data.sample(frac=1, random_state=0), 3, sort=False)
-    if options["cov_type"] != "HAC":
-        got = warned(regression(f"y ~ x + {name}", parts).fit, **options)
-        assert_allclose(got.bse, fit.bse, rtol=1e-6)
 
 
 @pytest.mark.parametrize(

@@ -239,3 +239,19 @@ def test_nested_fits_compare_however_they_are_partitioned(data):
     other = regression("y ~ x", dd.from_pandas(data.assign(y=-data.y), 2), **options).fit()
     with pytest.raises(DataError, match="different rows"):
         fits[0].compare_lr_test(other)
+
+
+@pytest.mark.parametrize(
+    "options", [{"cov_type": "HC1"}, {"cov_type": "cluster", "groups": "state"}]
+)
+def test_a_sandwich_collapses_across_partitions(options, data):
+    data = data.dropna().reset_index(drop=True)
+    data = data.assign(treated=data.state == data.state[0], lone=data.index == 7)
+    errors = []
+    for each in (dd.from_pandas(data, 3), data):
+        with pytest.warns(UserWarning, match="cannot estimate"):
+            errors.append(
+                regression("y ~ treated + lone", each).fit().get_robustcov_results(**options).bse
+            )
+    assert errors[0].isna().tolist() == [False, "groups" in options, True, False]
+    assert_allclose(*errors, rtol=1e-6)
