@@ -69,7 +69,9 @@ def test_every_quantity_against_its_closed_form(which, keywords, closed_form, fi
             axis=1,
         )
 
-    margins = fit.get_margeff(which, **keywords).summary_frame().loc[["educate", "race[T.white]"]]
+    margins = (
+        fit.get_margeff(which=which, **keywords).summary_frame().loc[["educate", "race[T.white]"]]
+    )
     contrast = fit.contrast({"educate": 16}, {"educate": 12}, which, **keywords)
     assert_allclose([*margins["dy/dx"], *contrast.estimate], effects(params), rtol=1e-5, atol=1e-9)
     assert_allclose(
@@ -180,7 +182,7 @@ def test_effects_that_do_not_exist(turnout):
     with pytest.warns(DataWarning, match="NaN for age, twin"):
         twins.get_margeff()
     with pytest.raises(NotApplicableError, match="whole steps"):
-        regression("age ~ educate", turnout, family="poisson").fit().get_margeff("median")
+        regression("age ~ educate", turnout, family="poisson").fit().get_margeff(which="median")
     for call, message in (
         (lambda: fit.contrast({"agee": 1}, {}), "Did you mean 'age'"),
         (lambda: fit.predict(which="quantile"), "needs q="),
@@ -369,7 +371,7 @@ def test_effects_follow_the_rows_and_their_weights(turnout):
         assert fit.contrast(
             {"educate": data.educate.sort_values()}, {}, at=at
         ).estimate.item() == pytest.approx(0, abs=1e-12)
-    with pytest.warns(DataWarning, match="var_weights are 1"):
+    with pytest.warns(DataWarning, match="no column .w."):
         regression("income ~ educate", data, var_weights="w").fit().predict({"educate": 1}, "sd")
 
 
@@ -402,7 +404,7 @@ def test_a_censored_median_allows_for_crossing_the_limit(turnout):
     draws = np.random.default_rng(0).multivariate_normal(fit.params, fit.cov_params(), 2000)[:, :3]
     above = draws @ [np.ones(2000), turnout.educate, turnout.age] > 4
     spread = (draws[:, 1] * above.mean(axis=1)).std()
-    assert fit.get_margeff("median").margeff_se[0] == pytest.approx(spread, rel=0.2)
+    assert fit.get_margeff(which="median").margeff_se[0] == pytest.approx(spread, rel=0.2)
     row = {"educate": (3.95 - fit.params.Intercept) / fit.params.educate, "age": 0}
     lower, upper = fit.get_prediction(row, "median", latent=True).conf_int()[0]
     assert fit.predict(row, "median").item() == 4 < upper
@@ -413,7 +415,8 @@ def test_limited_moments_that_barely_exist(turnout):
     model = regression("income ~ 1", turnout, family="t", censor=(None, 12))
     with pytest.warns(mlereg.DataWarning, match="barely exists"):
         assert model.fit(fixed={"shape_Intercept": np.log(2.05)}).predict(which="var").isna().all()
-    assert (model.fit(fixed={"shape_Intercept": np.log(0.9)}).predict() == -np.inf).all()
+    with pytest.warns(mlereg.DataWarning, match="does not exist"):
+        assert (model.fit(fixed={"shape_Intercept": np.log(0.9)}).predict() == -np.inf).all()
 
 
 def test_intervals_respect_a_known_sigma_and_a_chosen_link(turnout):
@@ -424,3 +427,88 @@ def test_intervals_respect_a_known_sigma_and_a_chosen_link(turnout):
     logged = regression("vote ~ educate", turnout[:60], link="log").fit()
     want = np.exp(logged.conf_int().loc["Intercept"])
     assert_allclose(logged.get_prediction({"educate": 0}).conf_int()[0], want)
+
+
+def test_a_word_that_statsmodels_reads_as_at_is_ambiguous(turnout):
+    fit = regression("vote ~ educate", turnout, family="logit").fit()
+    for word in ("mean", "median", "overall", "zero", "all"):
+        with pytest.raises(DataError, match="at=.*which="):
+            fit.get_margeff(word)
+    want = smf.logit("vote ~ educate", turnout).fit(disp=0).get_margeff
+    assert_allclose(fit.get_margeff(which="mean").margeff, want("overall").margeff)
+    assert_allclose(fit.get_margeff("mean", at="mean").margeff, want("mean").margeff)
+
+
+def test_a_list_for_y_gives_a_column_each(fit, turnout):
+    new, values = turnout[:3], [3, 6, 9]
+    want = stats.norm.sf(np.c_[values], *moments(fit.params.to_numpy(), new)).T
+    pd.testing.assert_frame_equal(
+        fit.predict(new, "sf", y=values), pd.DataFrame(want, columns=values)
+    )
+    assert_allclose(fit.predict(new, "sf", y=np.array(values)), np.diag(want))
+    lazy = pytest.importorskip("dask.dataframe").from_pandas(new, 2)
+    assert_allclose(fit.predict(lazy, "sf", y=values).compute()[["3", "6", "9"]], want)
+    for call in (
+        lambda: fit.get_prediction(new, "sf", y=values),
+        lambda: fit.get_margeff("sf", new, y=values),
+        lambda: fit.contrast({"age": 30}, {}, "sf", y=values, at=new),
+        lambda: fit.plot_effect("age", "sf", y=values),
+    ):
+        with pytest.raises(DataError, match="not a list"):
+            call()
+
+
+def test_arguments_in_the_wrong_place(fit, turnout):
+    new = turnout[["educate", "age"]][:3]
+    for call in (
+        fit.quantile_residuals,
+        fit.plot_diagnostics,
+        lambda rows: fit.simulate(seed=rows),
+        lambda rows: fit.get_distribution().rvs(None, rows),
+    ):
+        for rows in (new, new.to_numpy(), {"age": 3}, 0.5):
+            with pytest.raises(TypeError, match="whole number or a numpy.random.Generator"):
+                call(rows)
+    arrays = mlereg.Regression(turnout.income, turnout[["age"]]).fit()
+    for call in (fit.simulate, fit.evaluate, fit.predict, arrays.predict):
+        with pytest.raises(DataError, match="exog, is a table of new rows, not 100"):
+            call(100)
+
+
+@pytest.mark.parametrize("family", ["normal", "t", "gamma"])
+@pytest.mark.parametrize("by_name", [True, False])
+def test_rows_without_their_variance_weights(family, by_name, turnout):
+    data = turnout.query("income > 0")[:300].assign(w=lambda rows: 1000 + rows.age)
+    fit = regression(
+        "income ~ educate", data, family=family, var_weights="w" if by_name else data.w
+    ).fit()
+    new, want = data[:3].drop(columns="w"), fit.get_prediction().summary_frame()[:3]
+
+    def warned(call):
+        with pytest.warns(DataWarning, match="'w'" if by_name else "var_weights") as caught:
+            result = call()
+        assert len(caught) == 1
+        return result
+
+    for call in (
+        lambda: fit.predict(new, "sd"),
+        lambda: fit.predict(new, "quantile", q=[0.1, 0.9]),
+        lambda: fit.simulate(new, 2),
+        lambda: fit.evaluate(new)[:4],
+    ):
+        assert warned(call).isna().all(axis=None)
+    assert_allclose(warned(lambda: fit.get_distribution(new).mean()), want["mean"])
+    table = warned(lambda: fit.get_prediction(new).summary_frame())
+    assert table.iloc[:, 4:].isna().all(axis=None)
+    kept = ["mean"] if family == "t" else want.columns[:4]
+    assert_allclose(table[kept], want[kept], rtol=1e-6)
+
+
+def test_a_contrast_names_the_limits_that_it_is_given(turnout):
+    data = turnout.assign(entry=turnout.age / 100).query("income > entry")
+    fit = regression("income ~ educate", data, truncate=("entry", None)).fit()
+    given, latent = (
+        fit.contrast({"educate": 13}, {"educate": 12}, latent=x) for x in (False, True)
+    )
+    assert given.index.item() == "mean, given each row's truncate left limit (entry)"
+    assert latent.estimate["mean"] == pytest.approx(fit.params.educate)

@@ -1,7 +1,7 @@
 """Read the rows that a prediction is for."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -49,15 +49,16 @@ class NewRows:
 def read_new(design: Design, frame: pd.DataFrame, needs: Needs) -> NewRows:
     """Apply the fitted design to `frame`."""
     sources: dict[str, Any] = {name: name for name in design.variables(needs.equations)}
+    unweighted = False
     for name, source in design.arguments.items():
         if name in WEIGHTS:
-            # New rows have unit weight unless they bring the fitted column.
             wanted = 1 in needs.equations if name == "var_weights" else needs.weights
-            if wanted and isinstance(source, str):
-                if source in frame.columns:
-                    sources[argument_key(name)] = source
-                elif name == "var_weights":
-                    warn(f"The new rows have no column {source!r}, so their var_weights are 1.")
+            if wanted and isinstance(source, str) and source in frame.columns:
+                sources[argument_key(name)] = source
+            elif wanted and name == "var_weights" and not isinstance(source, float):
+                # A row can count once in an average, but its variance has no default.
+                unweighted = True
+                _warn_unweighted(source)
         elif needs.limits and not isinstance(source, float):
             if source is None:
                 raise DataError(
@@ -70,6 +71,9 @@ def read_new(design: Design, frame: pd.DataFrame, needs: Needs) -> NewRows:
         reading = read_observed(frame, sources, design.response, design.factors)
     else:
         reading = read(frame, sources)
+    if unweighted:
+        unknown = {argument_key("var_weights"): np.full(len(reading.table), np.nan)}
+        reading = replace(reading, table=reading.table.assign(unknown))
     block, estimable = build(design, reading.table, needs)
     if not estimable.all():
         warn(
@@ -78,6 +82,12 @@ def read_new(design: Design, frame: pd.DataFrame, needs: Needs) -> NewRows:
         )
         reading, block = reading.keep(estimable), block.take(np.flatnonzero(estimable))
     return NewRows(reading.table, block, frame.index, reading.positions)
+
+
+def _warn_unweighted(column: str | None) -> None:
+    cause = f"have no column {column!r}" if column else "have none of the array given"
+    remedy = "Add that column." if column else "Fit with a column's name, and add that column."
+    warn(f"The new rows {cause} for var_weights, so whatever needs their variance is NaN. {remedy}")
 
 
 def build(design: Design, table: Table, needs: Needs) -> tuple[Block, Array]:

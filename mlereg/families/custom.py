@@ -1,6 +1,7 @@
 """The user's own family, from any log density."""
 
 from collections.abc import Callable, Mapping, Sequence
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,15 @@ from mlereg.families.base import EQUATIONS, REAL, Family, Orders, Parameter, Pre
 from mlereg.families.differences import differences
 from mlereg.families.integrated import Integrated
 from mlereg.families.links import IDENTITY, LOG, LOGIT, get_link
+
+# The methods of a frozen scipy distribution, and their names on a random variable such as
+# scipy.stats.Normal(mu=0, sigma=1).
+_RENAMED = {"sf": "ccdf", "logsf": "logccdf", "ppf": "icdf", "isf": "iccdf", "var": "variance"}
+_KEPT = ("logpdf", "logpmf", "cdf", "logcdf", "mean", "support")
+_SPELLING = (
+    "distribution= must be a function from the parameters to a scipy distribution, such as "
+    "lambda mean, sd: scipy.stats.Normal(mu=mean, sigma=sd)"
+)
 
 
 class LogDensityFamily(Family):
@@ -35,6 +45,10 @@ class LogDensityFamily(Family):
             raise DataError(f"A family has 1 to 3 parameters, but {len(links)} links were given.")
         if start is not None and len(start) != len(links):
             raise DataError(f"start needs {len(links)} values, one per link; got {start!r}.")
+        if distribution is not None and (
+            not callable(distribution) or hasattr(distribution, "icdf")
+        ):
+            raise DataError(f"{_SPELLING}; got {distribution!r}.")
         named = links if isinstance(links, Mapping) else dict(zip(EQUATIONS, links, strict=False))
         self.function, self.frozen, self.start = function, distribution, start
         self.name = name or str(getattr(function, "__name__", "custom"))
@@ -94,18 +108,39 @@ class LogDensityFamily(Family):
         ]
         if self.parameters[0].link is IDENTITY and self.support is REAL:
             frozen = self.distribution(*self.natural_parameters(u))
-            units[0] = frozen.ppf(0.75) - frozen.ppf(0.25)
+            units[0] = frozen.ppf(0.75) - frozen.ppf(0.25) if self.frozen else frozen.width
         return units
 
     def distribution(self, *parameters: Any) -> Any:
         if self.frozen is not None:
-            return self.frozen(*parameters)
+            return _as_frozen(self.frozen(*parameters))
         if self.support.discrete:
             raise NotApplicableError(
                 f"Tails, moments and quantiles of the discrete family {self.name!r} need "
                 "distribution= in Family.from_logpdf. which='location' works without it."
             )
-        return Integrated(self._log_density, parameters, self.support, self.name)
+        integrated = Integrated(self._log_density, parameters, self.support)
+        if len(integrated.wrong_masses):
+            self._require_constants(parameters)
+        return integrated
+
+    def _require_constants(self, parameters: Sequence[Any]) -> None:
+        """Refuse a density whose mass is wrong at moderate parameters too.
+
+        At the extreme ones that a search tries, rounding spoils a correct formula.
+        """
+        moderate = [
+            np.clip(value, *each.link.inverse(np.array([-3.0, 3.0])))
+            if each.link in (LOG, LOGIT)
+            else value
+            for each, value in zip(self.parameters, parameters, strict=True)
+        ]
+        for mass in Integrated(self._log_density, moderate, self.support).wrong_masses:
+            raise NotApplicableError(
+                f"The density {self.name!r} integrates to {mass:.8g}, not 1, so its tails, "
+                "moments and quantiles are unknown. Include every constant, and give support=, "
+                "discrete= or distribution= to Family.from_logpdf."
+            )
 
     def rough_location(self, y: Array) -> Array:
         if self.start is not None:
@@ -119,3 +154,12 @@ class LogDensityFamily(Family):
             return self._given(1)
         guess = self.parameters[1].link.forward(np.sqrt(dispersion))
         return np.where(np.isfinite(guess), guess, 0.0)[()]
+
+
+def _as_frozen(given: Any) -> Any:
+    if hasattr(given, "ppf"):
+        return given
+    if not hasattr(given, "icdf"):
+        raise DataError(f"{_SPELLING}; it returned a {type(given).__name__}.")
+    names = _RENAMED | {name: name for name in _KEPT}
+    return SimpleNamespace(**{old: getattr(given, new, None) for old, new in names.items()})

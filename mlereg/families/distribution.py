@@ -1,45 +1,44 @@
-"""The distribution of the observed outcome: a family's, truncated and then censored."""
+"""The distribution of the observed outcome, as users get it."""
 
-from collections.abc import Callable, Iterator
-from functools import cached_property, wraps
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
-from scipy import special
 
 from mlereg.derivatives import Array
-from mlereg.errors import NotApplicableError, warn
-from mlereg.families.base import Family, Predictors, probability_between
-from mlereg.families.linked import Outcome
+from mlereg.errors import warn
+from mlereg.families.base import take
+from mlereg.families.expectations import Expectations
+from mlereg.families.limited import quietly
 
-# The tanh-sinh rule on (0, 1). It is exact to about 1e-10 for a quantile function,
-# although that is infinite at the ends.
-_GRID = np.arange(-24, 25) * 0.175
-_SHARES = special.expit(np.pi * np.sinh(_GRID))
-_WEIGHTS = 0.175 * np.pi * np.cosh(_GRID) * _SHARES * _SHARES[::-1]
-_MOST_COUNTS = 2_000_000
+# NumPy draws counts as 64-bit integers.
+_GREATEST_COUNT = 2.0**62
 
 
-class Nodes(NamedTuple):
-    """Outcomes, their probabilities, and the cdf at the middle of each: (nodes, rows) arrays."""
-
-    y: Array
-    weight: Array
-    rank: Array
-
-
-def _quietly(method: Callable[..., Any]) -> Callable[..., Any]:
-    """Silence NumPy: rows with missing or invalid parameters are meant to give NaN."""
-
-    @wraps(method)
-    def quiet(*args: Any, **kwargs: Any) -> Any:
-        with np.errstate(all="ignore"):
-            return method(*args, **kwargs)
-
-    return quiet
+def as_generator(seed: Any, name: str = "seed") -> np.random.Generator:
+    """Refuse what is no seed: NumPy would take a table of whole numbers for one."""
+    random = np.random
+    sources = random.Generator, random.BitGenerator, random.SeedSequence, random.RandomState
+    if seed is not None and not isinstance(seed, (int, np.integer, *sources)):
+        raise TypeError(
+            f"{name} must be a whole number or a numpy.random.Generator, not a "
+            f"{type(seed).__name__}. Check the arguments' order, or pass them by name."
+        )
+    return random.default_rng(seed)
 
 
-class Distribution:
+class Once:
+    """Passes on only the first warning, for a call that evaluates many distributions."""
+
+    spent = False
+
+    def __call__(self, message: str) -> None:
+        if not self.spent:
+            self.spent = True
+            warn(message)
+
+
+class Distribution(Expectations):
     """One predictive distribution per row, with the methods of a frozen scipy distribution.
 
     Arguments broadcast against the rows. At a censoring limit, `pdf` gives the
@@ -51,230 +50,94 @@ class Distribution:
         The location, scale and shape, as far as the family has them.
     """
 
-    @_quietly
-    def __init__(self, family: Family, u: Predictors, limits: Outcome, rows: int) -> None:
-        # Parameters that all rows share stay scalars, which spares scipy most of its work.
-        location, *others = family.natural_parameters(u)
-        self._given = [np.broadcast_to(location, rows), *others]
-        self._family, self._rows, self.discrete = family, rows, family.support.discrete
-        self._truncated = limits.truncate_left is not None
-        self._censored = limits.censor_left is not None
-        whole = (-np.inf, np.inf)
-        self._window = (limits.truncate_left, limits.truncate_right) if self._truncated else whole
-        self._clip = (limits.censor_left, limits.censor_right) if self._censored else whole
+    def _explained(self, what: str, value: Array) -> Array:
+        """Warn of rows that have their parameters, and yet no finite value."""
+        if np.isfinite(value).all():
+            return value
+        # Rows that could not be integrated at all have had their warning.
+        known = np.isfinite(self.parameters).all(axis=0) & ~getattr(self._base, "failed", np.False_)
+        if (known & ~np.isfinite(value)).any():
+            self.warn(
+                f"The {what} is inf or NaN on some rows: it does not exist, or barely exists, "
+                "because the tails are too heavy, or else it cannot be integrated to 6 digits. "
+                "Use a quantile or a probability instead."
+            )
+        return value
 
-    @property
-    def parameters(self) -> list[Array]:
-        return [np.broadcast_to(each, self._rows) for each in self._given]
-
-    @cached_property
-    def _base(self) -> Any:
-        return self._family.distribution(*self._given)
-
-    @cached_property
-    def _outside(self) -> tuple[Any, Any, Any]:
-        """The probabilities below, above and inside the truncation window."""
-        if not self._truncated:
-            return 0.0, 0.0, 1.0
-        left, right = self._window
-        return self._base.cdf(left), self._base.sf(right), self._between(left, right)
-
-    def _between(self, lower: Any, upper: Any) -> Array:
-        return probability_between(self._base, lower, upper)
-
-    def _uncensored_tail(self, y: Any, upper: bool) -> Array:
-        if not self._truncated:
-            return self._base.sf(y) if upper else self._base.cdf(y)
-        left, right = self._window
-        y = np.clip(y, left, right)
-        return (self._between(y, right) if upper else self._between(left, y)) / self._outside[2]
-
-    def _tail(self, y: Any, upper: bool) -> Array:
-        if self._censored:
-            y = np.where(y < self._clip[0], -np.inf, np.where(y >= self._clip[1], np.inf, y))
-        return self._uncensored_tail(y, upper)
-
-    def _quantile(self, below: Any, above: Any) -> Array:
-        """Invert from whichever tail is smaller, since that one has its digits."""
-        cut_below, cut_above, inside = self._outside
-        below, above = cut_below + below * inside, cut_above + above * inside
-        low = below <= above
-        if np.all(low) or not np.any(low):
-            y = self._base.ppf(below) if np.all(low) else self._base.isf(above)
-        else:
-            # scipy skips a NaN, so each row is inverted once.
-            below, above = np.where(low, below, np.nan), np.where(low, np.nan, above)
-            y = np.where(low, self._base.ppf(below), self._base.isf(above))
-        return np.clip(y, *self.support()) if self._truncated or self._censored else y
-
-    @_quietly
-    def support(self) -> tuple[Array, ...]:
-        """Return the least and the greatest possible outcome."""
-        lower, upper = self._base.support()
-        lower = np.maximum(lower, self._window[0] + self.discrete)
-        upper = np.minimum(upper, self._window[1])
-        return tuple(
-            np.broadcast_to(np.clip(end, *self._clip), self._rows) for end in (lower, upper)
+    def _at_any_scale(self, quantity: Callable[["Distribution"], Array]) -> Array:
+        """Return a quantity, also where var_weights are unknown if the scale leaves it alone."""
+        weights, (location, *others) = self._limits.var_weights, self._u
+        if weights is None or not np.isnan(weights).any():
+            return quantity(self)
+        trials = [np.where(np.isnan(weights), log, others[0]) for log in (0.0, 50.0)]
+        first, second = (
+            quantity(Distribution(self._family, [location, v, *others[1:]], self._limits, len(v)))
+            for v in trials
         )
-
-    @_quietly
-    def cdf(self, y: Any) -> Array:
-        """Return P(Y <= y)."""
-        return self._tail(np.asarray(y), upper=False)
-
-    @_quietly
-    def sf(self, y: Any) -> Array:
-        """Return P(Y > y)."""
-        return self._tail(np.asarray(y), upper=True)
-
-    @_quietly
-    def logcdf(self, y: Any) -> Array:
-        """Return log P(Y <= y)."""
-        return np.log(self.cdf(y)) if self._truncated or self._censored else self._base.logcdf(y)
-
-    @_quietly
-    def logsf(self, y: Any) -> Array:
-        """Return log P(Y > y)."""
-        return np.log(self.sf(y)) if self._truncated or self._censored else self._base.logsf(y)
-
-    @_quietly
-    def logpdf(self, y: Any) -> Array:
-        """Return the log density, or for counts the log probability."""
-        y = np.asarray(y)
-        log = self._base.logpmf(y) if self.discrete else self._base.logpdf(y)
-        if not (self._truncated or self._censored):
-            return log
-        log = log - np.log(self._outside[2])
-        for limit, upper in zip(self._clip, (False, True), strict=True):
-            log = np.where(y == limit, np.log(self._uncensored_tail(limit, upper)), log)
-        lower, upper = self.support()
-        return np.where((y < lower) | (y > upper), -np.inf, log)
-
-    def pdf(self, y: Any) -> Array:
-        """Return the density, or for counts the probability."""
-        return np.exp(self.logpdf(y))
-
-    logpmf, pmf = logpdf, pdf
-
-    @_quietly
-    def ppf(self, q: Any) -> Array:
-        """Return the quantile with probability `q` at or below it."""
-        return self._quantile(np.asarray(q), 1 - np.asarray(q))
-
-    @_quietly
-    def isf(self, q: Any) -> Array:
-        """Return the quantile with probability `q` above it."""
-        return self._quantile(1 - np.asarray(q), np.asarray(q))
+        return np.where(first == second, first, np.nan)
 
     def median(self) -> Array:
         """Return the median."""
-        return self.ppf(0.5)
+        return self._at_any_scale(lambda each: each.ppf(0.5))
 
-    def interval(self, confidence: float) -> tuple[Array, Array]:
-        """Return the ends of the central interval, with the coefficients taken as known."""
-        return self.ppf((1 - confidence) / 2), self.isf((1 - confidence) / 2)
-
-    @_quietly
+    @quietly
     def rvs(self, size: Any = None, random_state: Any = None) -> Array:
-        """Draw outcomes. `size` defaults to one per row; its last axis is the rows."""
-        generator = np.random.default_rng(random_state)
+        """Draw outcomes. `size` defaults to one per row; its last axis is the rows.
+
+        A row whose outcomes are too large to hold is NaN.
+        """
+        generator = as_generator(random_state, "random_state")
         shape = np.broadcast_shapes(() if size is None else size, self._rows)
-        if self._truncated or not hasattr(self._base, "rvs") or np.isnan(self.parameters).any():
-            return self.ppf(generator.uniform(np.finfo(float).tiny, 1.0, shape))
-        return np.clip(self._base.rvs(size=shape, random_state=generator), *self._clip)
+        if not (usable := self._drawable()).all():
+            draws, kept = np.full(shape, np.nan), np.flatnonzero(usable)
+            if len(kept):
+                u, limits = [take(v, kept) for v in self._u], self._limits.take(kept)
+                rest = Distribution(self._family, u, limits, len(kept))
+                draws[..., kept] = rest.rvs((*shape[:-1], len(kept)), generator)
+            return draws
+        if self._truncated or not hasattr(self._base, "rvs"):
+            draws = self.ppf(generator.uniform(np.finfo(float).tiny, 1.0, shape))
+        else:
+            draws = self._base.rvs(size=shape, random_state=generator)
+        return np.where(np.isinf(draws), np.nan, np.clip(draws, *self._clip))
 
-    @_quietly
+    def _drawable(self) -> Array:
+        usable = np.isfinite(self.parameters).all(axis=0) & ~np.isnan(self._base.support()[0])
+        if self.discrete and np.isinf(self._family.support.upper):
+            # A heavy tail has no moments to judge by, so the location is judged too.
+            reach = np.nan_to_num([self._base.mean(), 40 * self._base.var() ** 0.5], posinf=0)
+            usable &= np.maximum(reach.sum(axis=0), self._given[0]) < _GREATEST_COUNT
+        return usable
+
+    @quietly
     def mean(self) -> Array:
-        """Return the mean."""
-        if self._truncated or self._censored:
-            return self._limited_mean()
-        return self.parameters[0] if self._family.location_is_mean else self._base.mean()
+        """Return the mean; inf or NaN, with a warning, where there is none."""
+        if self._family.location_is_mean and not (self._truncated or self._censored):
+            return self.parameters[0]
+        return self._explained("mean", self._at_any_scale(Distribution._mean))
 
-    @_quietly
+    @quietly
     def var(self) -> Array:
-        """Return the variance."""
-        if self._truncated or self._censored:
-            mean = self.mean()
-            return self._limited_moment(lambda y: (y - mean) ** 2, self._base.var())
-        return self._base.var()
+        """Return the variance; inf or NaN, with a warning, where there is none."""
+        return self._explained("variance", self._variance())
 
-    @_quietly
+    @quietly
     def std(self) -> Array:
         """Return the standard deviation."""
         return np.sqrt(self.var())
 
-    @_quietly
+    @quietly
     def expect(self, func: Callable[[Array], Array]) -> Array:
-        """Return the mean of ``func(y)``, for a smooth function."""
-        terms = (np.where(at.weight == 0, 0.0, at.weight * func(at.y)) for at in self.nodes())
-        return sum((term.sum(axis=0) for term in terms), np.zeros(self._rows))
+        """Return the mean of ``func(y)`` to 6 digits, or else NaN with a warning.
 
-    def _limited_mean(self) -> Array:
-        left, right = (np.clip(limit, *self._window) for limit in self._clip)
-        inner = self._family.partial_mean(self._given, left, right)
-        if inner is None or (np.isnan(inner) & ~np.isnan(self.parameters).any(axis=0)).any():
-            return self._limited_moment(lambda y: y, self._base.mean())
-        mean = inner / self._outside[2]
-        for limit, upper in zip(self._clip, (False, True), strict=True):
-            if np.isfinite(limit).any():
-                mean = mean + np.where(
-                    np.isinf(limit), 0.0, limit * self._uncensored_tail(limit, upper)
-                )
-        return mean
+        `func` gets arrays whose last axis is the rows, and may have kinks and jumps. Write a
+        narrow window with comparisons, as in ``(y > 3) & (y < 3.001)``, so that it is seen.
+        """
+        return self._explained("expectation", self._expect(func))
 
-    def _limited_moment(self, function: Callable[[Array], Array], unlimited: Array) -> Array:
-        # Quadrature would give a finite number for a tail too heavy to have the moment.
-        lower, upper = self.support()
-        exists = np.isfinite(unlimited) | (np.isfinite(lower) & np.isfinite(upper))
-        value = self.expect(function)
-        if not self.discrete and (unsure := exists & self._outruns_nodes(function, value)).any():
-            warn(
-                "A censored or truncated moment is NaN where the tail is so heavy that the "
-                "moment barely exists. Use a quantile instead."
-            )
-            value = np.where(unsure, np.nan, value)
-        endless = np.where(np.isfinite(upper), function(lower), unlimited)
-        return np.where(exists, value, endless)
-
-    def _outruns_nodes(self, function: Callable[[Array], Array], value: Array) -> Array:
-        """Flag rows with a part of the integral worth counting beyond the outermost nodes."""
-        beyond = np.abs([function(self.ppf(_SHARES[0])), function(self.isf(_SHARES[0]))])
-        typical = sum(np.abs(function(self._base.ppf(q))) for q in (0.25, 0.75))
-        lost = _SHARES[0] * np.where(np.isfinite(beyond), beyond, 0.0).sum(axis=0)
-        return lost > 1e-6 * (np.abs(value) + typical)
-
-    def nodes(self, split: Array | None = None) -> Iterator[Nodes]:
-        """Yield a quadrature rule for each row; an integrand may have a kink at `split`."""
-        if self.discrete:
-            yield from self._count_nodes()
-            return
-        left, right = (np.broadcast_to(limit, self._rows) for limit in self._clip)
-        cuts = [left, right] if split is None else [left, np.clip(split, left, right), right]
-        below = [self._uncensored_tail(cut, False) for cut in cuts]
-        above = [self._uncensored_tail(cut, True) for cut in cuts]
-        if self._censored:
-            ranks = np.stack([below[0] / 2, 1 - above[-1] / 2])
-            yield Nodes(np.stack([left, right]), np.stack([below[0], above[-1]]), ranks)
-        batches = np.array_split(np.arange(len(_GRID)), min(len(_GRID), 1 + self._rows // 2000))
-        for i in range(len(cuts) - 1):
-            mass = np.where(below[i] < 0.5, below[i + 1] - below[i], above[i] - above[i + 1])
-            for batch in batches:
-                rank = below[i] + mass * _SHARES[batch, None]
-                y = self._quantile(rank, above[i + 1] + mass * _SHARES[::-1][batch, None])
-                yield Nodes(y, np.where(np.isinf(y), 0.0, mass * _WEIGHTS[batch, None]), rank)
-
-    def _count_nodes(self) -> Iterator[Nodes]:
-        first, last = self.ppf(1e-15), self.isf(1e-15)
-        span = int(np.max(last - first, where=np.isfinite(last - first), initial=0)) + 1
-        if span > _MOST_COUNTS:
-            raise NotApplicableError(
-                f"This needs a sum over {span:,} possible counts per row, and the limit is "
-                f"{_MOST_COUNTS:,}. Model counts this large with family='gamma'."
-            )
-        batch, below = max(1, 250_000 // max(self._rows, 1)), np.zeros(self._rows)
-        for start in range(0, span, batch):
-            y = first + np.arange(start, min(start + batch, span))[:, None]
-            weight = self.pmf(y)
-            cumulative = below + weight.cumsum(axis=0)
-            below = cumulative[-1]
-            yield Nodes(y, weight, cumulative - weight / 2)
+    @quietly
+    def crps(self, y: Array) -> Array:
+        """Return the continuous ranked probability score of each row's outcome `y`."""
+        score = self._crps(y)
+        self._explained("CRPS", np.where(np.isnan(y), 0.0, score))
+        return score

@@ -1,76 +1,70 @@
-"""Tails, moments and quantiles of a density that is known only through its log."""
+"""Tails and quantiles of a density that is known only through its log."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from scipy import special
 from scipy.optimize import elementwise
 
 from mlereg.derivatives import Array
-from mlereg.errors import NotApplicableError
+from mlereg.families.axis import Axis
 from mlereg.families.base import Support
 from mlereg.families.special import log1mexp
 
-# A double-exponential rule for (0, inf), which tolerates light and heavy tails alike.
-_GRID = np.arange(-3.8, 3.81, 0.05)
-_NODES = np.exp(np.pi / 2 * np.sinh(_GRID))
-_LOG_WEIGHTS = np.log(0.05 * np.pi / 2 * np.cosh(_GRID) * _NODES)
+# The steps of a double-exponential rule for (0, inf), which tolerates light and heavy tails
+# alike. Halving the step about squares its error.
+_STEPS = (0.1, 0.05, 0.025, 0.0125, 0.00625)
+_REACH = 4.2  # the outermost node is 4e22 widths from the peak
+_TOLERANCE = 1e-6
 
 
 class Integrated:
-    """A frozen distribution by quadrature, on an axis t that maps the support to all numbers."""
+    """A frozen distribution by quadrature. It is NaN on rows where its mass is not found to be 1.
+
+    Attributes
+    ----------
+    peak, width
+        Where each row's density lies on the `axis`.
+    failed
+        Flags the NaN rows that have finite parameters.
+    wrong_masses
+        The masses that were found with confidence, and are not 1.
+    """
 
     def __init__(
-        self,
-        log_density: Callable[..., Array],
-        parameters: Sequence[Any],
-        support: Support,
-        name: str,
+        self, log_density: Callable[..., Array], parameters: Sequence[Any], support: Support
     ) -> None:
-        self._log_density, self._ends = log_density, (support.lower, support.upper)
-        given = np.broadcast_arrays(*(np.asarray(each, float) for each in parameters))
-        with np.errstate(all="ignore"):
-            self._rows = (*self._find_peak(given), *given)
-            mass = self._expect(np.ones_like)
-        wrong = ~(np.abs(mass - 1) < 1e-6) & np.isfinite(given).all(axis=0)
-        if wrong.any():
-            raise NotApplicableError(
-                f"The density {name!r} integrates to {np.asarray(mass)[wrong].flat[0]:.6g}, not 1, "
-                "so its tails, moments and quantiles are unknown. Include every constant, and "
-                "give support=, discrete= or distribution= to Family.from_logpdf."
-            )
-
-    def _from_axis(self, t: Any) -> tuple[Any, Any]:
-        """Return y and the log of dy/dt."""
-        lower, upper = self._ends
-        if np.isfinite(lower) and np.isfinite(upper):
-            log_slope = np.log(upper - lower) + special.log_expit(t) + special.log_expit(-t)
-            return lower + (upper - lower) * special.expit(t), log_slope
-        if np.isfinite(lower):
-            return lower + np.exp(t), t
-        return (upper - np.exp(-t), -t) if np.isfinite(upper) else (t, 0.0)
-
-    def _to_axis(self, y: Any) -> Any:
-        lower, upper = self._ends
-        if np.isinf(lower) and np.isinf(upper):
-            return y
-        y = np.clip(y, lower, upper)
-        return (np.log(y - lower) if np.isfinite(lower) else 0.0) - (
-            np.log(upper - y) if np.isfinite(upper) else 0.0
+        self._function, self.axis = log_density, Axis(support.lower, support.upper)
+        self._given = np.array(np.broadcast_arrays(*parameters), float)
+        # Factors leave few distinct rows.
+        distinct, places = np.unique(
+            self._given.reshape(len(parameters), -1), axis=1, return_inverse=True
         )
+        with np.errstate(all="ignore"):
+            peak, width = self._find_peak(distinct)
+            mass, settled = self._find_mass(peak, width, distinct)
+        proper, places = np.abs(mass - 1) < _TOLERANCE, places.reshape(self._given.shape[1:])
+        self.peak, self.width = peak[places], np.where(proper, width, np.nan)[places]
+        self.failed = np.isnan(self.width) & np.isfinite(self._given).all(axis=0)
+        self.wrong_masses = mass[settled & ~proper]
 
-    def _log_on_axis(self, t: Any, parameters: Sequence[Any]) -> Array:
-        y, log_slope = self._from_axis(t)
-        value = self._log_density(y, *parameters) + log_slope
+    def _log_density(self, y: Any, parameters: Any) -> Array:
+        """Call the user's function on flat arrays, as the fit does."""
+        arrays = np.broadcast_arrays(y, *parameters)
+        return self._function(*(each.ravel() for each in arrays)).reshape(arrays[0].shape)
+
+    def _log_on_axis(self, t: Any, parameters: Any) -> Array:
+        y, log_slope = self.axis.outcome(t)
+        value = self._log_density(y, parameters) + log_slope
         return np.where(np.isfinite(value), value, -np.inf)
 
-    def _find_peak(self, parameters: Sequence[Array]) -> tuple[Array, Array]:
+    def _find_peak(self, parameters: Array) -> tuple[Array, Array]:
         """Bisect for the mode, and note the widest step that stays near its height."""
-        peak = np.nan_to_num(self._to_axis(parameters[0]), nan=0.0, posinf=0.0, neginf=0.0)
-        height, width = self._log_on_axis(peak, parameters), np.zeros(np.shape(peak))
-        for step in 2.0 ** np.arange(50, -60, -1):
-            left, right = (self._log_on_axis(peak + way * step, parameters) for way in (-1, 1))
+        peak = np.nan_to_num(self.axis.position(parameters[0]), nan=0.0, posinf=0.0, neginf=0.0)
+        height, width = self._log_on_axis(peak, parameters), np.zeros(len(peak))
+        # On a log or a logit, all floating-point numbers lie within 2**10.
+        for step in 2.0 ** np.arange(9 if np.isfinite(self.axis).any() else 50, -60, -1):
+            left, right = self._log_on_axis(peak + [[-step], [step]], parameters)
             level = (np.maximum(left, right) < height + 1) & (np.minimum(left, right) > height - 2)
             width = np.where((width == 0) & level, step, width)
             higher = np.maximum(left, right) > height
@@ -78,61 +72,80 @@ class Integrated:
             height = np.maximum(height, np.maximum(left, right))
             if ((width > 8 * step) | np.isinf(height)).all() and step < 1:
                 break
-        return peak, width
+        return peak, np.where(width > 0, width, np.nan)
 
-    def _expect(self, function: Callable[[Any], Any]) -> Array:
-        peak, width, *parameters = self._rows
-        total = np.zeros(np.shape(peak))
-        with np.errstate(all="ignore"):
-            for node, log_weight in zip([*_NODES, *-_NODES], [*_LOG_WEIGHTS] * 2, strict=True):
-                t = peak + width * node
-                weight = width * np.exp(self._log_on_axis(t, parameters) + log_weight)
-                total = total + np.where(weight > 0, weight * function(self._from_axis(t)[0]), 0)
-        return np.where(width > 0, total, np.nan)
+    def _find_mass(self, peak: Array, width: Array, parameters: Array) -> tuple[Array, Array]:
+        """Shorten the rule's step until the masses settle, and flag those that do."""
+        mass, strides = np.zeros(len(peak)), np.array([-width, width])
+        for i, self._step in enumerate(_STEPS):
+            # The longer step has had every other node already.
+            grid = self._grid[1::2] if i else self._grid
+            added = np.exp(self._log_sum(grid, peak, strides, parameters)).sum(axis=0)
+            before, mass = mass, mass / 2 + added
+            if not (np.abs(mass - before) > _TOLERANCE * mass).any():
+                break
+        # Mass is missed where a tail outruns the nodes, or is too near an end to tell from it.
+        ends = self.axis.position(np.array(self.axis.within(1e-15, 1e-300, 1e300)))
+        last = np.clip(ends[:, None], peak - 1e22 * width, peak + 1e22 * width)
+        missed = (np.exp(self._log_on_axis(last, parameters)) * np.abs(last - peak)).sum(axis=0)
+        return mass, np.abs(mass - before) + missed < _TOLERANCE * mass
 
-    def _log_tail(self, t: Any, way: Any, peak: Any, width: Any, *parameters: Any) -> Array:
+    @property
+    def _grid(self) -> Array:
+        return np.arange(-_REACH, _REACH + self._step / 2, self._step)
+
+    def _log_sum(self, grid: Array, t: Any, stride: Any, parameters: Any) -> Array:
+        """Return the log of the rule's sum from `t` outwards, in the direction of `stride`."""
+        log = np.full(np.broadcast(t, stride).shape, -np.inf)
+        grid = grid.reshape(-1, *[1] * log.ndim)
+        for part in np.array_split(grid, min(len(grid), 1 + len(grid) * log.size // 50_000)):
+            log_nodes = np.pi / 2 * np.sinh(part)
+            terms = self._log_on_axis(t + stride * np.exp(log_nodes), parameters)
+            terms += log_nodes + np.log(self._step * np.pi / 2 * np.cosh(part))
+            top = np.maximum(terms.max(axis=0), -1e300)
+            log = np.logaddexp(log, top + np.log(np.exp(terms - top).sum(axis=0)))
+        return log + np.log(np.abs(stride))
+
+    def _log_tail(self, t: Any, way: float, peak: Any, width: Any, *parameters: Any) -> Array:
         """Return the log of the mass above t, or for a `way` of -1, below it."""
-        # Integrate away from the peak; the other tail is the complement.
+        # Integrate away from the peak; the other tail is the complement. A heavy tail
+        # falls the more slowly the farther out it is.
         outward = np.where(t > peak, 1.0, -1.0)
-        log = np.full(np.shape(outward), -np.inf)
+        stride = outward * np.maximum(width, np.nan_to_num(np.abs(t - peak)) / 100)
+        log = self._log_sum(self._grid, t, stride, parameters)
+        log = np.where(np.isnan(t), np.nan, log)
+        return np.where(outward == way, log, log1mexp(log))
+
+    def _tail_at(self, y: Any, way: float) -> Array:
         with np.errstate(all="ignore"):
-            for node, log_weight in zip(_NODES, _LOG_WEIGHTS, strict=True):
-                term = self._log_on_axis(t + outward * width * node, parameters) + log_weight
-                log = np.logaddexp(log, term)
-            log = np.where(width > 0, log + np.log(width), np.nan)
-            return np.where(outward == way, log, log1mexp(log))
+            return self._log_tail(self.axis.position(y), way, self.peak, self.width, *self._given)
 
     def _invert(self, probability: Any, way: float) -> Array:
         def gap(z: Any, log: Any, peak: Any, width: Any, *parameters: Any) -> Array:
-            return (
-                np.maximum(self._log_tail(peak + width * z, way, peak, width, *parameters), -1e300)
-                - log
-            )
+            tail = self._log_tail(peak + width * np.sinh(z), way, peak, width, *parameters)
+            # The log of minus the log is nearly straight in light tails, which saves steps.
+            return np.log(np.clip(tail / log, 1e-300, 1e300))
 
         with np.errstate(all="ignore"):
-            arguments = np.broadcast_arrays(np.log(probability), *self._rows)
-            bracket = elementwise.bracket_root(gap, -1.0, 1.0, args=arguments, factor=4).bracket
-            z = elementwise.find_root(gap, bracket, args=arguments, tolerances={"xatol": 1e-14}).x
-            z = np.where(
-                probability == 0, way * np.inf, np.where(probability == 1, -way * np.inf, z)
-            )
-            return self._from_axis(self._rows[0] + self._rows[1] * z)[0]
+            given = np.broadcast_arrays(np.log(probability), self.peak, self.width, *self._given)
+            bracket = elementwise.bracket_root(gap, -1.0, 1.0, args=given, maxiter=9).bracket
+            z = elementwise.find_root(gap, bracket, args=given, tolerances={"xatol": 1e-14}).x
+            z = np.select([probability == 0, probability == 1], [way * np.inf, -way * np.inf], z)
+            return self.axis.outcome(self.peak + self.width * np.sinh(z))[0]
 
-    def support(self) -> tuple[float, float]:
-        return self._ends
+    def support(self) -> Axis:
+        return self.axis
 
     def logpdf(self, y: Any) -> Array:
-        inside = (y > self._ends[0]) & (y < self._ends[1])
+        outside = (y <= self.axis.lower) | (y >= self.axis.upper)
         with np.errstate(all="ignore"):
-            return np.where(inside, self._log_density(np.asarray(y), *self._rows[2:]), -np.inf)
+            return np.where(outside, -np.inf, self._log_density(y, self._given))
 
     def logcdf(self, y: Any) -> Array:
-        with np.errstate(all="ignore"):
-            return self._log_tail(self._to_axis(y), -1.0, *self._rows)
+        return self._tail_at(y, -1.0)
 
     def logsf(self, y: Any) -> Array:
-        with np.errstate(all="ignore"):
-            return self._log_tail(self._to_axis(y), 1.0, *self._rows)
+        return self._tail_at(y, 1.0)
 
     def cdf(self, y: Any) -> Array:
         return np.exp(self.logcdf(y))
@@ -145,17 +158,3 @@ class Integrated:
 
     def isf(self, q: Any) -> Array:
         return self._invert(q, 1.0)
-
-    def _moment(self, centre: Any, power: int) -> Array:
-        """Return a moment, or NaN where the outermost nodes show that it diverges."""
-        reach = 1e12 * self._rows[1] if np.isinf(self._ends).all() else np.inf
-        whole = self._expect(lambda y: np.abs(y - centre) ** power)
-        far = self._expect(lambda y: np.abs(y - centre) ** power * (np.abs(y - centre) > reach))
-        return np.where(far <= 1e-4 * whole, self._expect(lambda y: (y - centre) ** power), np.nan)
-
-    def mean(self) -> Array:
-        centre = self._from_axis(self._rows[0])[0]
-        return centre + self._moment(centre, 1)
-
-    def var(self) -> Array:
-        return self._moment(self.mean(), 2)

@@ -10,7 +10,7 @@ import pandas as pd
 from mlereg.derivatives import Array
 from mlereg.design.columns import Column, Table, is_numeric
 from mlereg.design.new_rows import Needs, NewRows, build
-from mlereg.errors import warn
+from mlereg.design.plan import WEIGHTS
 from mlereg.inference.wald import estimate_table
 from mlereg.prediction.averaging import Chunk, Summand, Terms, average, users_of
 from mlereg.prediction.fitted import Fitted
@@ -97,11 +97,12 @@ def marginal_effects(
         if variable.levels is None:
             effects[variable.name] = first
         else:
-            effects |= {
-                f"{variable.name}[T.{x}]": next(totals) - first for x in variable.levels[1:]
-            }
+            with np.errstate(invalid="ignore"):
+                effects |= {
+                    f"{variable.name}[T.{x}]": next(totals) - first for x in variable.levels[1:]
+                }
     sums = np.reshape(list(effects.values()), (len(effects), len(fitted.params) + 1))
-    return _checked(Effects(list(effects), sums))
+    return _checked(Effects(list(effects), sums), quantity)
 
 
 def _at_means(fitted: Fitted, rows: NewRows, variables: Sequence[Variable]) -> NewRows:
@@ -127,17 +128,29 @@ def first_difference(
     """Average the quantity under the first scenario less that under the second."""
     summands = [_setting(fitted, rows.table, scenario) for scenario in scenarios]
     first, second = average(fitted, quantity, rows, False, summands)
-    return _checked(Effects([quantity.label], (first - second)[None]))
+    with np.errstate(invalid="ignore"):
+        difference = (first - second)[None]
+    return _checked(Effects([quantity.label + _given(fitted, quantity)], difference), quantity)
 
 
-def _checked(effects: Effects) -> Effects:
+def _given(fitted: Fitted, quantity: Quantity) -> str:
+    """Name the limits that differ by row, on which the average depends."""
+    limits = [
+        f"{key} limit" + (f" ({source})" if source else "")
+        for key, source in fitted.design.arguments.items()
+        if quantity.needs.limits and key not in WEIGHTS and not isinstance(source, float)
+    ]
+    return f", given each row's {' and '.join(limits)}" if limits else ""
+
+
+def _checked(effects: Effects, quantity: Quantity) -> Effects:
     undefined = [
         name
         for name, row in zip(effects.names, effects.sums, strict=True)
         if not np.isfinite(row[0])
     ]
     if undefined:
-        warn(
+        quantity.warn(
             f"The effect is NaN for {', '.join(undefined)}. The causes are a term that jumps "
             "(use contrast()), a column left out as collinear, a link that puts a parameter out "
             "of range on some row, or a moment that does not exist."

@@ -1,7 +1,7 @@
 """What ``which=`` asks for."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -9,10 +9,10 @@ import numpy as np
 from mlereg.derivatives import Array
 from mlereg.design.design import Design
 from mlereg.design.new_rows import Needs
-from mlereg.errors import DataError, NotApplicableError, nearest
+from mlereg.errors import DataError, NotApplicableError, listing, nearest
 from mlereg.families import EQUATIONS
 from mlereg.families.base import take
-from mlereg.families.distribution import Distribution
+from mlereg.families.distribution import Distribution, Once
 from mlereg.families.linked import Outcome
 
 # Each quantity's method of the distribution, and the keyword that it takes.
@@ -26,6 +26,9 @@ _METHODS = {
     "sf": ("sf", "y"),
 }
 
+# Several values of y=. Anything else with a length has one value per row.
+LISTS = (list, tuple, range)
+
 
 @dataclass(frozen=True)
 class Quantity:
@@ -37,12 +40,15 @@ class Quantity:
         A name, or the user's function.
     argument
         The value of ``q`` or ``y``: one for all rows, or one each.
+    warn
+        Shared by all that one call evaluates, so that it warns once of values that do not exist.
     """
 
     which: Any
     argument: Any
     needs: Needs
     latent: bool
+    warn: Once = field(default_factory=Once, compare=False)
 
     @classmethod
     def of(
@@ -62,6 +68,12 @@ class Quantity:
                 raise DataError(f"which={which!r} {verb} {keyword}=.")
         if q is not None and not (np.ndim(q) == 0 and 0 <= q <= 1):
             raise DataError(f"q must be one probability, such as 0.9; got {q!r}.")
+        if isinstance(y, LISTS):
+            raise DataError(
+                f"y= takes one value here, not a list such as {listing(y, 3)}; only predict() "
+                "gives a column for each. For a value per row, pass an array, a Series or a "
+                "column's name."
+            )
         limited = not latent and design.limited
         needs = Needs(every, limited)
         if which in parameters:
@@ -83,6 +95,7 @@ class Quantity:
         return replace(self, argument=take(self.argument, rows))
 
     def __call__(self, distribution: Distribution) -> Array:
+        distribution.warn = self.warn
         if self.which in EQUATIONS:
             return distribution.parameters[EQUATIONS.index(self.which)]
         if not callable(self.which):

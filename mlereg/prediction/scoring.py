@@ -8,7 +8,7 @@ from scipy import special
 
 from mlereg.derivatives import Array
 from mlereg.families.base import Family, Predictors
-from mlereg.families.distribution import Distribution
+from mlereg.families.distribution import Distribution, Once, as_generator
 from mlereg.families.linked import Outcome
 from mlereg.families.location_scale import Logistic, Normal, StudentT
 from mlereg.likelihood.block import Block
@@ -29,6 +29,7 @@ def observed(outcome: Outcome) -> Array:
 
 def quantile_residuals(fitted: Fitted, block: Block, seed: Any) -> Array:
     """Return Dunn and Smyth's (1996) residuals, which are standard normal under the model."""
+    generator = as_generator(seed)
     outcome, discrete = block.outcome, fitted.design.family.support.discrete
     uncensored = replace(outcome, censor_left=None, censor_right=None)
     distribution = fitted.distribution(fitted.natural(block), uncensored, len(block), False)
@@ -36,7 +37,7 @@ def quantile_residuals(fitted: Fitted, block: Block, seed: Any) -> Array:
         below, above = distribution.logcdf(outcome.y), distribution.logsf(outcome.y)
     else:
         ends = (outcome.y - 1, outcome.y) if discrete else (outcome.lower, outcome.upper)
-        share = np.random.default_rng(seed).uniform(size=len(block))
+        share = generator.uniform(size=len(block))
         below, above = (
             np.logaddexp(tail(ends[0]) + np.log1p(-share), tail(ends[1]) + np.log(share))
             for tail in (distribution.logcdf, distribution.logsf)
@@ -46,20 +47,20 @@ def quantile_residuals(fitted: Fitted, block: Block, seed: Any) -> Array:
 
 def scores(fitted: Fitted, block: Block, alpha: float) -> dict[str, float]:
     """Average the log score, the CRPS and the interval's coverage over rows."""
-    sums, size = np.zeros(4), block.row_weights.sum()
+    sums, size, warn = np.zeros(4), block.row_weights.sum(), Once()
     fitted.warn_out_of_range(block, fitted.design.every_equation)
     for span in fitted.chunks(len(block)):
         rows = block.take(span)
         y = observed(rows.outcome)
         log = fitted.linked.log_likelihood(rows.outcome, fitted.predictors(rows), 0).value
-        crps = _crps(fitted.design.family, fitted.natural(rows), rows.outcome, y)
+        crps = _crps(fitted.design.family, fitted.natural(rows), rows.outcome, y, warn)
         lower, upper = observation_interval(fitted, rows, predictor_covariance(fitted, rows), alpha)
         covered = np.where(np.isnan(y + log), np.nan, (lower <= y) & (y <= upper))
         sums += np.array([log, crps, covered, upper - lower]) @ rows.row_weights
     return dict(zip(("log_score", "crps", "coverage", "width"), sums / size, strict=True))
 
 
-def _crps(family: Family, u: Predictors, limits: Outcome, y: Array) -> Array:
+def _crps(family: Family, u: Predictors, limits: Outcome, y: Array, warn: Once) -> Array:
     plain = limits.censor_left is None and limits.truncate_left is None
     if plain and isinstance(family, Normal | Logistic | StudentT) and not any(map(np.ndim, u[2:])):
         # All rows share one standard shape, so a single integral serves: only E|Z - z| differs.
@@ -69,13 +70,7 @@ def _crps(family: Family, u: Predictors, limits: Outcome, y: Array) -> Array:
         if np.isfinite(tail[-1]):
             standard = Distribution(family, [0.0, 0.0, *u[2:]], limits, 1)
             distance = z * (2 * standard.cdf(z) - 1) + 2 * tail
-            return scale * (distance[:-1] - distance[-1] + _integrated_crps(standard, z[-1:]))
-    return _integrated_crps(Distribution(family, u, limits, len(y)), y)
-
-
-def _integrated_crps(distribution: Distribution, y: Array) -> Array:
-    """Return E|X - y| - E|X - X'| / 2, as twice the mean pinball loss over all quantiles."""
-    total = np.zeros(len(y))
-    for x, weight, rank in distribution.nodes(split=y):
-        total += np.where(weight == 0, 0.0, weight * ((x > y) - rank) * (x - y)).sum(axis=0)
-    return 2 * total
+            return scale * (distance[:-1] - distance[-1] + standard.crps(z[-1:]))
+    distribution = Distribution(family, u, limits, len(y))
+    distribution.warn = warn
+    return distribution.crps(y)

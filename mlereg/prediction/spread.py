@@ -1,10 +1,12 @@
 """Simulated outcomes, and the split of the outcome's variance."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from mlereg.derivatives import Array
+from mlereg.families.distribution import as_generator
 from mlereg.likelihood.block import Block
 from mlereg.prediction.fitted import Fitted
 from mlereg.prediction.quantities import Quantity
@@ -16,7 +18,7 @@ def simulate(
     fitted: Fitted, block: Block, nsim: int, seed: Any, uncertainty: bool, latent: bool
 ) -> Array:
     """Return (nsim, rows) draws. Each simulation's rows share one draw of the coefficients."""
-    generator, root = np.random.default_rng(seed), fitted.covariance.root
+    generator, root = as_generator(seed), fitted.covariance.root
     moves = root @ generator.standard_normal((root.shape[1], nsim)) if uncertainty else None
     draws, size = np.empty((nsim, len(block))), max(1, 500_000 // nsim)
     for start in range(0, len(block), size):
@@ -32,9 +34,9 @@ def simulate(
     return draws
 
 
-def decompose(fitted: Fitted, block: Block, latent: bool) -> Array:
+def decompose(fitted: Fitted, block: Block, mean: Quantity) -> Array:
     """Return Var(E[y|x]), E[Var(y|x)] and their sum, each followed by its gradient."""
-    mean, variance = (Quantity.of(fitted.design, which, latent=latent) for which in ("mean", "var"))
+    variance = replace(Quantity.of(fitted.design, "var", latent=mean.latent), warn=mean.warn)
     size = block.row_weights.sum()
     centre = block.row_weights @ fitted.values(mean, block) / size
     sums = np.zeros((2, len(fitted.params) + 1))

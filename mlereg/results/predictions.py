@@ -1,6 +1,7 @@
 """A regression's predictions, effects and residuals."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -9,7 +10,7 @@ import pandas as pd
 
 from mlereg.design.groups import labels_of
 from mlereg.design.new_rows import Needs, NewRows
-from mlereg.errors import DataError, counted, warn
+from mlereg.errors import DataError, counted
 from mlereg.families.distribution import Distribution
 from mlereg.families.linked import Outcome
 from mlereg.inference.covariance import Covariance
@@ -22,6 +23,8 @@ from mlereg.prediction.intervals import Prediction
 from mlereg.prediction.quantities import Quantity
 from mlereg.prediction.variables import Variable, find_variable, variables_of
 from mlereg.results.requests import on_rows, per_row, predict, rows_for
+
+_STATSMODELS_AT = ("overall", "mean", "median", "zero", "all")
 
 
 class Predictions:
@@ -72,8 +75,9 @@ class Predictions:
         which : str or callable, default "mean"
         q : float or list of float, optional
             For "quantile". A list gives a frame with one column each.
-        y : float, str or array_like, optional
-            For "cdf" and "sf".
+        y : float, list, str or array_like, optional
+            For "cdf" and "sf". A list gives a frame with one column each; an array,
+            a Series or a column's name gives each row its own value.
         latent : bool, default False
         exog_scale, exog_shape : array_like, optional
             For a model made from arrays.
@@ -99,7 +103,7 @@ class Predictions:
         -------
         Distribution
             With scipy's ``pdf``, ``cdf``, ``sf``, ``ppf``, ``isf``, ``rvs``, ``mean``,
-            ``var``, ``std``, ``median`` and ``interval``.
+            ``var``, ``std``, ``median``, ``interval`` and ``expect``.
         """
         fitted, rows = self._fitted, self._rows(exog, latent, **arrays)
 
@@ -143,9 +147,11 @@ class Predictions:
 
     def get_margeff(
         self,
-        which: Any = "mean",
-        at: Any = "overall",
+        quantity: Any = None,
+        /,
+        at: Any = None,
         *,
+        which: Any = None,
         q: Any = None,
         y: Any = None,
         latent: bool = False,
@@ -156,9 +162,12 @@ class Predictions:
 
         Parameters
         ----------
+        quantity
+            `which` by position. Alone, it cannot be a word that statsmodels reads as `at`
+            there, such as "mean" or "median".
         which, q, y, latent
             As in `predict`.
-        at : {"overall", "mean"} or DataFrame
+        at : {"overall", "mean"} or DataFrame, default "overall"
             Average over the fitted rows; evaluate with numbers at their means and
             factors at their shares; or average over these rows.
 
@@ -167,6 +176,16 @@ class Predictions:
         Margins
             Call its ``summary_frame(alpha)``.
         """
+        if quantity is not None and which is not None:
+            raise TypeError("get_margeff() got which twice: by position and by name.")
+        if at is None and isinstance(quantity, str) and quantity.lower() in _STATSMODELS_AT:
+            raise DataError(
+                f"get_margeff({quantity!r}) is ambiguous: statsmodels reads it as at=, and mlereg "
+                "as which=. Name the keyword: which='mean' or 'median' is the quantity affected, "
+                "and at='overall' or 'mean' is where the effect is taken."
+            )
+        which = next(each for each in (quantity, which, "mean") if each is not None)
+        at = "overall" if at is None else at
         named = isinstance(at, str)
         if named and at not in ("overall", "mean"):
             raise DataError(f"at must be 'overall', 'mean' or a frame of rows, not {at!r}.")
@@ -215,7 +234,8 @@ class Predictions:
         Returns
         -------
         pandas.DataFrame
-            One row, with the columns of `delta`.
+            One row, with the columns of `delta`. Its label names any limits that differ
+            by row, which ``latent=True`` sets aside.
         """
         quantity, rows, variables = self._scene(which, q, y, latent, at)
 
@@ -283,10 +303,11 @@ class Predictions:
             ``variance``, ``share``, ``se``, ``ci_lower`` and ``ci_upper``.
         """
         sample, block = self.model._sample, self.model._block
+        mean = Quantity.of(self.model._design, latent=latent)
 
         def split(rows: Any) -> pd.DataFrame:
             with np.errstate(all="ignore"):
-                sums = spread.decompose(self._fitted, block.take(rows), latent)
+                sums = spread.decompose(self._fitted, block.take(rows), mean)
                 variance, se = sums[:, 0], self._fitted.errors(sums[:, 1:])
                 # On the log scale, so that the interval stays positive.
                 factor = np.exp(
@@ -294,8 +315,6 @@ class Predictions:
                 )
                 columns = {"variance": variance, "share": variance / variance[-1], "se": se}
                 columns |= {"ci_lower": variance / factor, "ci_upper": variance * factor}
-            if not np.isfinite(variance).all():
-                warn("The fitted distribution's tails are too heavy for it to have a variance.")
             return pd.DataFrame(columns, spread.COMPONENTS)
 
         if by is None:
@@ -327,7 +346,14 @@ class Predictions:
     @property
     def resid_pearson(self) -> pd.Series:
         """`resid` over each row's standard deviation."""
-        return self.resid / self.predict(which="sd").to_numpy()
+        mean = Quantity.of(self.model._design)
+        sd = replace(Quantity.of(self.model._design, "sd"), warn=mean.warn)
+        rows = self._rows(None)
+        with np.errstate(all="ignore"):
+            centre, unit = (self._fitted.values(each, rows.block) for each in (mean, sd))
+            # Over an infinite deviation, every residual would look like a perfect fit.
+            unit = np.where(np.isinf(unit), np.nan, unit)
+            return pd.Series((scoring.observed(rows.block.outcome) - centre) / unit, rows.index)
 
     @property
     def resid_quantile(self) -> pd.Series:

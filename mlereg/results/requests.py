@@ -12,7 +12,7 @@ from mlereg.design.groups import labels_of
 from mlereg.design.new_rows import Needs, NewRows, read_new
 from mlereg.errors import DataError, NotApplicableError, nearest
 from mlereg.prediction.fitted import Fitted
-from mlereg.prediction.quantities import Quantity
+from mlereg.prediction.quantities import LISTS, Quantity
 
 
 def rows_for(model: Any, new: Any, needs: Needs, **arrays: Any) -> NewRows:
@@ -21,6 +21,11 @@ def rows_for(model: Any, new: Any, needs: Needs, **arrays: Any) -> NewRows:
     for name in arrays:
         raise TypeError(
             f"Unknown keyword {name!r}. {nearest(name, ['which', 'q', 'y', 'latent', *ARGUMENTS])}"
+        )
+    if np.isscalar(new):
+        raise DataError(
+            f"The first argument, exog, is a table of new rows, not {new!r}. Pass other "
+            "arguments by name, such as which=, nsim=, seed= or alpha=."
         )
     if all(each is None for each in given):
         block, table = model._block, model._sample.table
@@ -67,23 +72,30 @@ def predict(
     **arrays: Any,
 ) -> Any:
     """Return one labelled value per row; see ``RegressionResults.predict``."""
-    if np.ndim(q) == 1:
-        columns = {
-            each: predict(model, fitted, new, which, q=each, latent=latent, **arrays) for each in q
-        }
-        if is_dask(new):
-            return new.assign(**{str(key): value for key, value in columns.items()})[
-                list(map(str, columns))
-            ]
-        return pd.DataFrame(
-            {key: value.to_numpy() for key, value in columns.items()}, columns[q[0]].index
-        )
-    quantity = Quantity.of(fitted.design, which, q, y, latent)
+    keyword, given = ("y", y) if isinstance(y, LISTS) else ("q", q)
+    several = keyword == "y" or np.ndim(q) == 1
+    values = list(given) if several else [given]
+    if several and not (values and all(np.ndim(value) == 0 for value in values)):
+        raise DataError(f"A list for {keyword}= needs one or more single values; got {given!r}.")
+    quantities = [
+        Quantity.of(fitted.design, which, latent=latent, **{"q": q, "y": y, keyword: value})
+        for value in values
+    ]
     if is_dask(new):
         from mlereg.partitioned.predict import predict_lazily
 
-        return predict_lazily(fitted, quantity, new)
-    rows = rows_for(model, new, quantity.needs, **arrays)
+        lazy = predict_lazily(fitted, quantities, new)
+        return (
+            lazy.rename(columns=dict(enumerate(map(str, values))))
+            if several
+            else lazy[0].rename(None)
+        )
+    rows = rows_for(model, new, quantities[0].needs, **arrays)
     with np.errstate(all="ignore"):
-        values = fitted.values(per_row(quantity, model, new, rows), rows.block)
-    return pd.Series(rows.spread(values), rows.index, copy=False)
+        columns = [
+            rows.spread(fitted.values(per_row(each, model, new, rows), rows.block))
+            for each in quantities
+        ]
+    if several:
+        return pd.DataFrame(np.transpose(columns), rows.index, values)
+    return pd.Series(columns[0], rows.index, copy=False)
