@@ -1,5 +1,6 @@
 """Draw figures from numbers that were computed elsewhere."""
 
+import textwrap
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -29,6 +30,13 @@ def _tidy(ax: Any, xlabel: str = "", ylabel: str = "", title: str = "") -> Any:
     ax.set(xlabel=_plain(xlabel), ylabel=_plain(ylabel))
     ax.set_title(_plain(title), loc="left", fontsize="medium")
     return ax.figure
+
+
+def _wrapped(ax: Any, lines: Sequence[str]) -> str:
+    """Break a title to the axes' width, at about 14 letters an inch, and never inside "a = b"."""
+    width = max(30, int(14 * ax.bbox.width / ax.figure.dpi))
+    joined = (textwrap.fill(line.replace(" = ", "\0=\0"), width) for line in lines)
+    return "\n".join(joined).replace("\0", " ")
 
 
 def _one_axes(ax: Any) -> Any:
@@ -84,7 +92,7 @@ def fan(
     grid: Any,
     centre: tuple[str, Array],
     bands: Mapping[float, Array],
-    held: str,
+    title: Sequence[str],
     ax: Any,
 ) -> Any:
     """Draw data under fitted bands. A list as `grid` holds a factor's levels."""
@@ -138,7 +146,7 @@ def fan(
         ncols=5,
         fontsize="small",
     )
-    return _tidy(ax, x.name, y.name, f"Fitted at {held}" if held else "")
+    return _tidy(ax, x.name, y.name, _wrapped(ax, title))
 
 
 def effect(
@@ -162,7 +170,7 @@ def effect(
         ax.fill_between(grid, lower, upper, color=INK, alpha=0.2, linewidth=0)
         ax.plot(grid, value, color=INK, linewidth=2)
     interval = f"Estimate and {100 * (1 - alpha):g}% interval"
-    return _tidy(ax, name, label, f"{interval}, at {held}" if held else interval)
+    return _tidy(ax, name, label, _wrapped(ax, [f"{interval}, at {held}" if held else interval]))
 
 
 def coefficients(panels: Mapping[str, pd.DataFrame], alpha: float, fig: Any) -> Any:

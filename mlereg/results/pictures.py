@@ -1,17 +1,16 @@
 """A regression's plots: this gathers the numbers, and `mlereg.report.plots` draws them."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from mlereg.design.new_rows import Needs, NewRows, build
-from mlereg.errors import DataError
+from mlereg.design.new_rows import Needs
+from mlereg.errors import DataError, counted
 from mlereg.prediction.intervals import Prediction
 from mlereg.prediction.quantities import Quantity
-from mlereg.prediction.variables import Variable, find_variable, typical_row, variables_of
+from mlereg.prediction.section import Section, section_along
 
 
 class Pictures:
@@ -22,32 +21,10 @@ class Pictures:
     predict: Any
     quantile_residuals: Any
 
-    def _along(self, name: str) -> tuple[Variable, Any, NewRows, str]:
-        """Return a variable, its grid, rows on the grid, and words for the values held."""
-        block, design, table = self.model._block, self.model._design, self.model._sample.table
-        variables = variables_of(design, table)
-        variable, typical = (
-            find_variable(variables, name),
-            typical_row(design, table, block.weights),
-        )
-        column = table.columns[variable.keys[0]]
-        grid = variable.levels or np.linspace(column.min(), column.max(), 200)
-        rows = typical.take(np.zeros(len(grid), int))
-        rows = replace(rows.assign(variable.set_to(grid, rows)), index=pd.RangeIndex(len(grid)))
-        others = [
-            (each.name, typical.series(each.keys[0]).iloc[0])
-            for each in variables.values()
-            if each is not variable
-        ]
-        held = ", ".join(
-            f"{key} = {f'{value:.3g}' if isinstance(value, float) else value}"
-            for key, value in others
-        )
-        if len(held) > 70:
-            held = "the other variables' means and commonest levels"
-        on_grid, estimable = build(design, rows, Needs(design.every_equation, limits=True))
-        positions = np.flatnonzero(estimable)
-        return variable, grid, NewRows(rows, on_grid.take(positions), rows.index, positions), held
+    def _along(self, name: str, needs: Needs) -> Section:
+        model = self.model
+        weights = model._block.weights
+        return section_along(model._design, model._sample.table, weights, name, needs)
 
     def plot_fit(
         self, variable: str, levels: Sequence[float] = (0.5, 0.8, 0.95), ax: Any = None
@@ -55,6 +32,9 @@ class Pictures:
         """Plot the data against one variable, under a fan of fitted quantiles.
 
         Other numbers are held at their means, and factors at their commonest levels.
+        Offsets, variance weights and limits that differ by row are held at a value that a
+        tenth of the rows share, or else at their means. The title gives all these values.
+        Only rows with those levels, offsets, weights and limits are drawn as points.
 
         Parameters
         ----------
@@ -71,7 +51,8 @@ class Pictures:
 
         if not all(0 < level < 1 for level in levels):
             raise DataError(f"levels must lie between 0 and 1; got {levels!r}.")
-        (found, grid, rows, held), fitted = self._along(variable), self._fitted
+        section = self._along(variable, Needs(self.model._design.every_equation, limits=True))
+        rows, shown, fitted = section.rows, section.described, self._fitted
         binary = self.model.family.latent_scale
         with np.errstate(all="ignore"):
             curves = fitted.distribution(
@@ -83,10 +64,16 @@ class Pictures:
             else {level: rows.spread(np.array(curves.interval(level))) for level in levels}
         )
         centre = ("probability", curves.mean()) if binary else ("median", curves.median())
-        x = self.model._sample.table.series(found.keys[0]).rename(variable)
+        x = self.model._sample.table.series(section.variable.keys[0]).rename(variable)
         y = pd.Series(self.model._block.outcome.y, name=self.model.endog_names)
         exact = self.model._block.outcome.exact
-        return plots.fan(x, y, exact, grid, (centre[0], rows.spread(centre[1])), bands, held, ax)
+        title = [f"Fitted at {section.held}"] if section.held else []
+        if not shown.all():
+            same = f"with the same {', '.join(section.conditions)}"
+            some = f"Points: {shown.sum():,} of {counted(len(shown))}, those {same}"
+            title.append(some if shown.any() else f"No points: there is no row {same}")
+        line = centre[0], rows.spread(centre[1])
+        return plots.fan(x[shown], y[shown], exact[shown], section.grid, line, bands, title, ax)
 
     def plot_effect(
         self,
@@ -117,11 +104,13 @@ class Pictures:
         """
         from mlereg.report import plots
 
-        _, grid, rows, held = self._along(variable)
         quantity = Quantity.of(self.model._design, which, q, y, latent)
-        table = Prediction(self._fitted, quantity, rows).summary_frame(alpha)
+        if np.ndim(y) or isinstance(y, str):
+            raise DataError("The plot's rows are not the data's, so y= must be one number.")
+        section = self._along(variable, Needs(self.model._design.every_equation, not latent))
+        table = Prediction(self._fitted, quantity, section.rows).summary_frame(alpha)
         label = f"{quantity.label} of {'latent ' * latent}{self.model.endog_names}"
-        return plots.effect(variable, grid, table, label, held, alpha, ax)
+        return plots.effect(variable, section.grid, table, label, section.held, alpha, ax)
 
     def plot_diagnostics(self, seed: Any = 0, fig: Any = None) -> Any:
         """Plot the quantile residuals: a worm plot, their size against the fit, and the PIT.

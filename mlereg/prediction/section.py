@@ -1,0 +1,106 @@
+"""Rows along one variable with all else held fixed, as the plots draw them."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mlereg.derivatives import Array
+from mlereg.design.columns import Table, is_numeric
+from mlereg.design.design import Design
+from mlereg.design.new_rows import Needs, NewRows, build
+from mlereg.design.plan import WEIGHTS, argument_key
+from mlereg.prediction.variables import Variable, find_variable, typical_row, variables_of
+
+
+@dataclass(frozen=True)
+class Section:
+    """A variable's `grid`, and the `rows` on it.
+
+    Attributes
+    ----------
+    held
+        Words for every value that is held fixed.
+    conditions, described
+        The factors, offsets, weights and limits that are held, and flags for the data's
+        rows that share their values.
+    """
+
+    variable: Variable
+    grid: Any
+    rows: NewRows
+    held: str
+    conditions: list[str]
+    described: Array
+
+
+def section_along(
+    design: Design, table: Table, weights: Array | None, name: str, needs: Needs
+) -> Section:
+    """Vary the variable `name` over its range in the fitted `table`."""
+    variables, typical = variables_of(design, table), typical_row(design, table, weights)
+    variable = find_variable(variables, name)
+    others = {each.keys[0]: each for each in variables.values() if each is not variable}
+    # A limit or weight that comes from a regressor moves with it.
+    follows = design.arguments_from(variables)
+    own = {
+        argument_key(key): source or key
+        for key, source in design.arguments.items()
+        if not isinstance(source, float)
+        and key not in follows
+        and (key == "var_weights" or (needs.limits and key not in WEIGHTS))
+    }
+    offsets = [design.factors[key] for each in design.equations for key in each.offsets]
+    exact = {column for factor in offsets for column in factor.columns} | set(follows.values())
+    exact |= {key for key, each in others.items() if each.levels}
+    labels = {key: each.name for key, each in others.items()} | own
+    conditions = [key for key in labels if key in exact or key in own]
+
+    described = np.ones(len(table), bool)
+    for key in conditions:
+        column = table.columns[key]
+        if key in own or (is_numeric(column) and not others[key].levels):
+            typical = typical.assign({key: _usual(column, weights)})
+        described &= (table.series(key) == typical.series(key).iloc[0]).to_numpy()
+
+    column = table.columns[variable.keys[0]]
+    grid = variable.levels or np.linspace(column.min(), column.max(), 200)
+    rows = typical.take(np.zeros(len(grid), int))
+    rows = replace(rows.assign(variable.set_to(grid, rows)), index=pd.RangeIndex(len(grid)))
+    rows = rows.assign({argument_key(key): rows.columns[source] for key, source in follows.items()})
+    on_grid, estimable = build(design, rows, needs)
+    positions = np.flatnonzero(estimable)
+
+    words = {
+        key: f"{label} = {_short(typical.series(key).iloc[0])}" for key, label in labels.items()
+    }
+    for key in own.keys() - set(map(argument_key, own.values())):
+        words[key] += f" ({key.removesuffix('=')})"
+    if len(labels) - len(conditions) > 12:
+        words = {key: words[key] for key in conditions} | {"": "other numbers at their means"}
+    return Section(
+        variable,
+        grid,
+        NewRows(rows, on_grid.take(positions), rows.index, positions),
+        ", ".join(words.values()),
+        [labels[key] for key in conditions],
+        described,
+    )
+
+
+def _usual(column: Array, weights: Array | None) -> Array:
+    """Return a value that a tenth of the rows share, or else the mean of the finite ones."""
+    codes, values = pd.factorize(column)
+    counts = np.bincount(codes, weights)
+    if counts.max() >= counts.sum() / 10:
+        return values[[counts.argmax()]]
+    finite = np.isfinite(values)
+    return np.array([np.average(values[finite], weights=counts[finite])])
+
+
+def _short(value: Any) -> str:
+    if not isinstance(value, float | np.floating):
+        return str(value)
+    # A year or an income keeps its whole digits.
+    return f"{value:.0f}" if 100 <= abs(float(value)) < 1e7 else f"{value:.3g}"
