@@ -440,13 +440,14 @@ def test_a_word_that_statsmodels_reads_as_at_is_ambiguous(turnout):
 
 
 def test_a_list_for_y_gives_a_column_each(fit, turnout):
+    dd = pytest.importorskip("dask.dataframe", exc_type=ImportError)
     new, values = turnout[:3], [3, 6, 9]
     want = stats.norm.sf(np.c_[values], *moments(fit.params.to_numpy(), new)).T
     pd.testing.assert_frame_equal(
         fit.predict(new, "sf", y=values), pd.DataFrame(want, columns=values)
     )
     assert_allclose(fit.predict(new, "sf", y=np.array(values)), np.diag(want))
-    lazy = pytest.importorskip("dask.dataframe").from_pandas(new, 2)
+    lazy = dd.from_pandas(new, 2)
     assert_allclose(fit.predict(lazy, "sf", y=values).compute()[["3", "6", "9"]], want)
     for call in (
         lambda: fit.get_prediction(new, "sf", y=values),
