@@ -501,8 +501,9 @@ def test_rows_without_their_variance_weights(family, by_name, turnout):
     assert_allclose(warned(lambda: fit.get_distribution(new).mean()), want["mean"])
     table = warned(lambda: fit.get_prediction(new).summary_frame())
     assert table.iloc[:, 4:].isna().all(axis=None)
-    kept = ["mean"] if family == "t" else want.columns[:4]
-    assert_allclose(table[kept], want[kept], rtol=1e-6)
+    assert_allclose(table.iloc[:, :4], want.iloc[:, :4], rtol=1e-6)
+    assert_allclose(fit.predict(new), want["mean"])
+    assert np.isfinite(fit.get_margeff(at=new).margeff_se).all()
 
 
 def test_a_contrast_names_the_limits_that_it_is_given(turnout):

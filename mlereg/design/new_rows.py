@@ -26,6 +26,7 @@ class Needs:
     limits: bool = False
     response: bool = False
     weights: bool = False
+    var_weights: bool = True
 
 
 @dataclass(frozen=True)
@@ -49,10 +50,10 @@ class NewRows:
 def read_new(design: Design, frame: pd.DataFrame, needs: Needs) -> NewRows:
     """Apply the fitted design to `frame`."""
     sources: dict[str, Any] = {name: name for name in design.variables(needs.equations)}
-    unweighted = False
+    scaled, unweighted = needs.var_weights and 1 in needs.equations, False
     for name, source in design.arguments.items():
         if name in WEIGHTS:
-            wanted = 1 in needs.equations if name == "var_weights" else needs.weights
+            wanted = scaled if name == "var_weights" else needs.weights
             if wanted and isinstance(source, str) and source in frame.columns:
                 sources[argument_key(name)] = source
             elif wanted and name == "var_weights" and not isinstance(source, float):

@@ -14,6 +14,7 @@ from mlereg.families import EQUATIONS
 from mlereg.families.base import take
 from mlereg.families.distribution import Distribution, Once
 from mlereg.families.linked import Outcome
+from mlereg.families.location_scale import Logistic, Normal, StudentT
 
 # Each quantity's method of the distribution, and the keyword that it takes.
 _METHODS = {
@@ -75,11 +76,13 @@ class Quantity:
                 "column's name."
             )
         limited = not latent and design.limited
-        needs = Needs(every, limited)
+        # The centre of a symmetric distribution is the same at any variance.
+        centre = which in ("mean", "median") and isinstance(family, Normal | Logistic | StudentT)
+        needs = Needs(every, limited, var_weights=limited or not centre)
         if which in parameters:
-            needs = Needs([parameters.index(which)])
+            needs = Needs([parameters.index(which)], var_weights=which == "scale")
         elif which == "mean" and family.location_is_mean and not limited:
-            needs = Needs([0])
+            needs = Needs([0], var_weights=False)
         return cls(which, y if q is None else q, needs, latent)
 
     @property

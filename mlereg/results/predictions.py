@@ -27,6 +27,14 @@ from mlereg.results.requests import on_rows, per_row, predict, rows_for
 _STATSMODELS_AT = ("overall", "mean", "median", "zero", "all")
 
 
+class _WithoutWeights(Prediction):
+    """A quantity that needs no var_weights, on rows that lack them."""
+
+    def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Tabulate the quantity; a new observation's interval is unknown."""
+        return super().summary_frame(alpha).assign(obs_ci_lower=np.nan, obs_ci_upper=np.nan)
+
+
 class Predictions:
     """A part of `mlereg.results.regression.RegressionResults`.
 
@@ -143,7 +151,12 @@ class Predictions:
             Quantity.of(self.model._design, which, q, y, latent),
             self._rows(exog, latent, **arrays),
         )
-        return Prediction(self._fitted, per_row(quantity, self.model, exog, rows), rows)
+        quantity, outcome = per_row(quantity, self.model, exog, rows), rows.block.outcome
+        unknown = outcome.var_weights is not None and np.isnan(outcome.var_weights).any()
+        if unknown and not quantity.needs.var_weights:
+            block = replace(rows.block, outcome=replace(outcome, var_weights=None))
+            return _WithoutWeights(self._fitted, quantity, replace(rows, block=block))
+        return Prediction(self._fitted, quantity, rows)
 
     def get_margeff(
         self,
@@ -202,8 +215,12 @@ class Predictions:
         self, which: Any, q: Any, y: Any, latent: bool, new: Any
     ) -> tuple[Quantity, NewRows, Any]:
         design = self.model._design
-        rows = rows_for(self.model, new, Needs(design.every_equation, not latent, weights=True))
-        quantity = per_row(Quantity.of(design, which, q, y, latent), self.model, new, rows)
+        quantity = Quantity.of(design, which, q, y, latent)
+        needs = replace(
+            quantity.needs, equations=design.every_equation, limits=not latent, weights=True
+        )
+        rows = rows_for(self.model, new, needs)
+        quantity = per_row(quantity, self.model, new, rows)
         return quantity, rows, variables_of(design, self.model._sample.table or rows.table)
 
     def contrast(
