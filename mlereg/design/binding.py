@@ -1,12 +1,14 @@
 """Resolve the names in an expression: the data's columns first, then the caller's scope."""
 
 import builtins
+import re
 from collections.abc import Mapping
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import patsy
 
 from mlereg.design.factors import Factor
 from mlereg.design.frames import no_such_column
@@ -14,6 +16,9 @@ from mlereg.design.helpers import HELPERS, R_SPELLINGS
 from mlereg.design.portable import freeze, snapshot
 from mlereg.design.syntax import parse_expression
 from mlereg.errors import DataError
+
+# patsy's stateful transforms, which the caller may have imported under other names.
+_TRANSFORMS = ("center", "standardize", "bs", "cr", "cc", "te")
 
 
 def bind(
@@ -24,6 +29,7 @@ def bind(
     for dotted in syntax.dotted:
         if dotted in frame.columns:
             raise DataError(f"The column {dotted!r} has a dot in its name. Write Q({dotted!r}).")
+        _refuse_stata_prefix(dotted, frame, scope)
     factor, columns = Factor(code, (), syntax.bare), []
     for name in syntax.variables:
         if name in frame.columns:
@@ -43,6 +49,8 @@ def bind(
                 f"{code} uses the table {name!r} from outside the data. Name the data's columns "
                 "directly, as in 'y ~ x', or pass arrays to mlereg.Regression(endog, exog)."
             )
+        elif name in ("TRUE", "FALSE") and name not in scope:
+            raise DataError(f"{name} in {code} is R's spelling. Write {name.title()}.")
         elif syntax.bare or (value is None and name not in scope):
             raise no_such_column(name, frame)
         elif callable(value) or isinstance(value, ModuleType):
@@ -62,10 +70,23 @@ def bind(
     return factor
 
 
+def _refuse_stata_prefix(dotted: str, frame: pd.DataFrame, scope: Mapping[str, Any]) -> None:
+    prefix, _, name = dotted.partition(".")
+    found = re.fullmatch(r"c|i|ibn|i?b(\d+)", prefix)
+    owner = pd.Series if prefix in frame.columns else scope.get(prefix)
+    if found and name in frame.columns and not (owner is not None and hasattr(owner, name)):
+        base = f", Treatment({found[1]})" if found[1] else ""
+        spelling = name if prefix == "c" else f"C({name}{base})"
+        raise DataError(f"{dotted} is Stata's notation. Write {spelling}.")
+
+
 def _own_function(name: str, scope: Mapping[str, Any]) -> dict[str, Any]:
     """Return the caller's function or module of this name, unless a helper does its job."""
     value = scope.get(name)
     if not (callable(value) or isinstance(value, ModuleType)) or value is HELPERS.get(name):
         return {}
     origin = str(getattr(value, "__module__", "")).split(".")[0]
-    return {} if name in HELPERS and origin in ("patsy", "math") else {name: value}
+    if name in HELPERS and (origin in ("patsy", "math") or value is vars(np).get(name)):
+        return {}
+    twins = (HELPERS[own] for own in _TRANSFORMS if value is getattr(patsy, own))
+    return {name: next(twins, value)}

@@ -1,5 +1,7 @@
 """Parse formulas, and refuse spellings that patsy would silently misread."""
 
+import ast
+import keyword
 import re
 from dataclasses import dataclass
 from functools import lru_cache
@@ -8,12 +10,14 @@ from typing import Any
 import patsy
 
 from mlereg.derivatives import Array
+from mlereg.design.helpers import BINOMIAL
 from mlereg.design.syntax import parse_expression
 from mlereg.errors import DataError, listing
 
 _STRING = re.compile(r"""'[^']*'|"[^"]*\"""")
 _CALL = re.compile(r"[\w.]+\s*(\([^()]*\)|\[[^\[\]]*\])")
 _GROUP_IN_CALL = re.compile(r"([\w.]\s*\([^()]*)\(([^()]*)\)")
+_DOTTED = re.compile(r"(?<![\w.])[^\W\d]\w*\.[\w.]*")
 
 
 @dataclass(frozen=True)
@@ -68,7 +72,12 @@ def _parse(text: str) -> Formula:
     except (patsy.PatsyError, SyntaxError) as error:
         hint = "\nArithmetic goes inside I(), as in I(x / 100)." if "number" in str(error) else ""
         raise DataError(f"The formula cannot be read: {error}{hint}") from error
+    for term in description.lhs_termlist + description.rhs_termlist:
+        for factor in term.factors:
+            _require_python(factor)
     response = next((term.factors[0].code for term in description.lhs_termlist), None)
+    if response and parse_expression(response).head == "Surv":
+        _refuse_other_surv(response)
     terms, offsets = [], []
     for term in description.rhs_termlist:
         codes = tuple(factor.code for factor in term.factors)
@@ -82,6 +91,42 @@ def _parse(text: str) -> Formula:
         else:
             raise DataError(f"In {term.name()!r}, offset() must be a term of its own: + offset(x).")
     return Formula(text, response, tuple(terms), tuple(offsets))
+
+
+def _require_python(factor: Any) -> None:
+    """Quote what is not Python as it was typed, since patsy respaces it: ``Pop15 .64``."""
+    try:
+        parse_expression(factor.code)
+    except DataError:
+        typed = factor.origin.relevant_code()
+        for name in _DOTTED.findall(_STRING.sub("", typed)):
+            if any(not p.isidentifier() or keyword.iskeyword(p) for p in name.split(".")[1:]):
+                raise DataError(f"The name {name!r} has a dot in it. Write Q({name!r}).") from None
+        parse_expression(typed)
+        raise
+
+
+def _refuse_other_surv(code: str) -> None:
+    """Translate the forms of R's ``Surv`` other than right censoring."""
+    call: Any = ast.parse(code, mode="eval").body
+    named = {each.arg: ast.unparse(each.value) for each in call.keywords}
+    if (
+        len(call.args) <= 2
+        and named.keys() <= {"time", "event"}
+        and len(call.args) + len(named) < 3
+    ):
+        return
+    given = [*map(ast.unparse, call.args)]
+    given += [named[name] for name in ("time", "time2", "event") if name in named]
+    first, second, third = (*given, "1", "1", "1")[:3]
+    kind = named.get("type", "counting" if len(given) > 2 else "right").strip("'")
+    remedy = {
+        "right": f"Surv({first}, {second})",
+        "left": f"Interval(np.where({second}, {first}, np.nan), {first})",
+        "interval2": f"Interval({first}, {second}), where NaN or infinity is an open end",
+        "counting": f"Surv({second}, {third}) with truncate=({first!r}, None) for delayed entry",
+    }.get(kind, "Interval(lower, upper), with equal ends for an event and NaN for an open end")
+    raise DataError(f"In {code}, Surv takes only a time and an event. Write {remedy}.")
 
 
 def _outline(text: str) -> str:
@@ -109,6 +154,12 @@ def _refuse_misreadings(text: str) -> None:
     removed = re.findall(r"-\s*([^\W\d][\w.]*)", right)
     problems = [
         (
+            "#" in _STRING.sub("", text),
+            "# is Stata's. Write C(a) * C(b) for a##b, C(a):C(b) for a#b, C(g) * x for i.g##c.x, "
+            "and x + I(x**2) for c.x##c.x; between numbers, a * b and a:b",
+        ),
+        (re.search(r"\|\s*trials\b", text.partition("~")[0]), f"write {BINOMIAL}"),
+        (
             "^" in _STRING.sub("", text),
             f"^ is not a power in Python. Write {example}, or (a + b)**2 for interactions",
         ),
@@ -127,7 +178,9 @@ def _refuse_misreadings(text: str) -> None:
         ),
         (
             re.search(r"[-+*/:]", left) or left.strip().isdigit(),
-            f"the response must be one expression. Write I({text.partition('~')[0].strip()}) ~ ...",
+            f"the response must be one expression. For arithmetic, write "
+            f"I({text.partition('~')[0].strip()}) ~ ..."
+            + (f"\nFor a binomial outcome, write {BINOMIAL}" if re.search("[+/]", left) else ""),
         ),
         (
             any(

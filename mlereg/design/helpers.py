@@ -9,6 +9,7 @@ import patsy.builtins
 
 from mlereg.derivatives import Array
 from mlereg.design.columns import Coded, code, convert, is_numeric
+from mlereg.design.splines import BSpline, CyclicSpline, NaturalSpline, TensorProduct
 from mlereg.errors import DataError, listing
 
 
@@ -27,9 +28,56 @@ def C(data: Any, contrast: Any = None, levels: Any = None) -> Coded:  # noqa: N8
     return replace(data, intended=True, contrast=data.contrast if contrast is None else contrast)
 
 
-def factor(data: Any, levels: Any = None) -> Coded:
-    """R's name for `C`."""
-    return C(data, levels=levels)
+def factor(data: Any, levels: Any = None, labels: Any = None) -> Coded:
+    """R's name for `C`, with `labels` for the levels. Levels with one label merge."""
+    coded = C(data, levels=levels)
+    if labels is None:
+        return coded
+    if levels is None:
+        return replace(coded, contrast=_Labelled(labels))
+    codes, merged = pd.factorize(pd.Index(_one_label_each(labels, list(levels))))
+    return replace(coded, codes=np.append(codes, -1)[coded.codes], levels=merged.tolist())
+
+
+def _one_label_each(labels: Any, levels: list[Any]) -> list[Any]:
+    labels = [labels] if isinstance(labels, str) else list(labels)
+    if len(labels) == 1 < len(levels):
+        return [f"{labels[0]}{i + 1}" for i in range(len(levels))]
+    if len(labels) != len(levels):
+        raise DataError(
+            f"labels= holds {listing(labels)}, but the levels are {listing(levels)}. "
+            "Give levels=, and one label for each"
+        )
+    return labels
+
+
+@dataclass(frozen=True)
+class _Labelled:
+    """Dummies under other names, for levels that are known only once all rows are read."""
+
+    labels: Any
+
+    def _names(self, levels: list[Any]) -> list[Any]:
+        names = _one_label_each(self.labels, levels)
+        if len(set(names)) < len(names):
+            raise DataError(f"To merge levels under the labels {listing(names)}, give levels= too.")
+        return names
+
+    def code_with_intercept(self, levels: list[Any]) -> Any:
+        return patsy.Treatment().code_with_intercept(self._names(levels))
+
+    def code_without_intercept(self, levels: list[Any]) -> Any:
+        return patsy.Treatment().code_without_intercept(self._names(levels))
+
+
+def log(x: Any, base: Any = None) -> Any:
+    """Return the logarithm, by default the natural one."""
+    if base is None:
+        return np.log(x)
+    # A quotient of logarithms makes log(1000, 10) fall short of 3.
+    if np.ndim(base) == 0 and base in (2, 10):
+        return np.log2(x) if base == 2 else np.log10(x)
+    return np.log(x) / np.log(base)
 
 
 class Bounds(NamedTuple):
@@ -61,7 +109,8 @@ def Surv(time: Any, event: Any = 1) -> Bounds:  # noqa: N802
     if (wrong := (event != 0) & (event != 1)).any():
         raise DataError(
             f"event must be 0 or 1, but holds {listing(np.unique(event[wrong]))}. "
-            "Write the condition out, as in Surv(time, status == 2)"
+            "Write the condition out, as in Surv(time, status == 2), or for the two ends of "
+            "an interval write Interval(lower, upper)"
         )
     if not np.isfinite(time).all():
         raise DataError(f"time is not finite in {(~np.isfinite(time)).sum():,} of the rows")
@@ -102,17 +151,33 @@ class Center:
 
 
 class Standardize(Center):
-    """Subtract the fitted rows' mean, and divide by their standard deviation."""
+    """patsy's ``standardize``, whose standard deviation divides by n."""
 
     def transform(self, x: Any, center: bool = True, rescale: bool = True, ddof: int = 0) -> Any:
         x = super().transform(x) if center else x
         return x / np.sqrt(self.moments.squares / (self.moments.count - ddof)) if rescale else x
 
 
+class Scale(Center):
+    """R's ``scale``: subtract `center`, then divide by the root mean square on n - 1.
+
+    Either argument may be False, to skip its step, or the number to use.
+    """
+
+    def transform(self, x: Any, center: Any = True, scale: Any = True) -> Any:
+        count, mean, squares = self.moments.count, self.moments.mean, self.moments.squares
+        if isinstance(center, bool | np.bool_):
+            center = mean if center else 0.0
+        if isinstance(scale, bool | np.bool_):
+            about_center = squares + count * (mean - center) ** 2
+            scale = np.sqrt(about_center / (count - 1)) if scale else 1.0
+        return (x - center) / scale
+
+
 HELPERS: dict[str, Any] = {name: getattr(patsy.builtins, name) for name in patsy.builtins.__all__}
 HELPERS |= {
     "np": np,
-    "log": np.log,
+    "log": log,
     "exp": np.exp,
     "sqrt": np.sqrt,
     "offset": patsy.builtins.I,
@@ -122,17 +187,27 @@ HELPERS |= {
     "Interval": Interval,
     "center": Center,
     "standardize": Standardize,
-    "scale": Standardize,
+    "scale": Scale,
+    "bs": patsy.stateful_transform(BSpline),
+    "cr": patsy.stateful_transform(NaturalSpline),
+    "cc": patsy.stateful_transform(CyclicSpline),
+    "te": patsy.stateful_transform(TensorProduct),
 }
 
+BINOMIAL = (
+    "rows of 0 and 1 with their counts as freq_weights=, since successes out of several trials "
+    "need trials=, which mlereg does not have yet"
+)
 # What to write for R functions that have no namesake here.
 R_SPELLINGS = {
     "poly": "x + I(x**2), or bs(x, df=4)",
-    "ns": "cr(x, df=4, constraints='center')",
+    "ns": "cr(x, df=4, constraints='center'), whose default knots may differ",
     "s": "cr(x, df=4, constraints='center')",
     "pb": "cr(x, df=4, constraints='center')",
     "ifelse": "np.where(condition, a, b)",
     "relevel": "C(x, Treatment('level'))",
-    "cbind": "Interval(lower, upper) for bounds, or one row per trial",
+    "cbind": f"Interval(lower, upper) for bounds; or {BINOMIAL}",
+    "strata": "scale='~ C(g)' beside the formula, which gives each stratum its own scale",
+    "cluster": "fit(cov_type='cluster', cov_kwds={'groups': 'g'}), and leave the term out",
     "c": "a list, [1, 2]",
 }

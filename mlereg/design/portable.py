@@ -7,22 +7,40 @@ import numpy as np
 import pandas as pd
 import patsy
 
-_KEY = "patsy class"
+_KEY = "patsy contrast"
+# Each contrast's constructor arguments, which it keeps under the same names.
+_ARGUMENTS = {
+    patsy.Treatment: ("reference",),
+    patsy.Sum: ("omit",),
+    patsy.Poly: ("scores",),
+    patsy.Helmert: (),
+    patsy.Diff: (),
+    patsy.ContrastMatrix: ("matrix", "column_suffixes"),
+}
+
+
+def frozen(kind: str, arguments: dict[str, Any]) -> dict[str, Any]:
+    """Return the plain form of the contrast ``patsy.<kind>(**arguments)``."""
+    return {_KEY: kind, "arguments": arguments}
 
 
 def freeze(value: Any) -> Any:
-    """Return one of patsy's objects as a dict, and anything else as it is."""
-    kind = type(value)
-    if getattr(patsy, kind.__name__, None) is not kind:
+    """Return one of patsy's contrasts as a dict, and anything else as it is."""
+    if (kind := type(value)) not in _ARGUMENTS:
         return value
-    return {_KEY: kind.__name__, "state": dict(vars(value))}
+    return frozen(kind.__name__, {name: getattr(value, name) for name in _ARGUMENTS[kind]})
 
 
 def thaw(value: Any) -> Any:
     """Undo `freeze`."""
     if not (isinstance(value, dict) and _KEY in value):
         return value
-    return revive(getattr(patsy, value[_KEY]), value["state"])
+    return getattr(patsy, value[_KEY])(**value["arguments"])
+
+
+def stateful(kind: type) -> Any:
+    """Return the function that a formula calls for a class of stateful transforms."""
+    return patsy.stateful_transform(kind)
 
 
 def revive(kind: Any, state: dict[str, Any]) -> Any:

@@ -19,6 +19,12 @@ class Stored:
         fname : path or binary file
         remove_data : bool, default False
             Whether to leave the rows out of the file. This object keeps them.
+
+        Raises
+        ------
+        DataError
+            If the fit uses a function that cannot be found again, or if with
+            `remove_data` a formula or the family still needs the rows of a table.
         """
         saved = copy.copy(self) if remove_data else self
         if remove_data:

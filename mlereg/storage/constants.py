@@ -1,0 +1,192 @@
+"""Keep the tables of the caller's scope out of a saved fit.
+
+A formula's ``raw.x.mean()`` is saved as the number that it yields, and ``raw`` is left behind.
+"""
+
+import ast
+import io
+import pickle
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, fields, replace
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from mlereg.design.columns import Table
+from mlereg.design.factors import Factor, Teacher, Value
+from mlereg.design.portable import freeze
+from mlereg.design.syntax import parse_expression
+from mlereg.errors import DataError
+from mlereg.storage.values import PROTOCOL, UNPICKLABLE
+
+# A lookup or a list of knots has at most this many values. More are taken for data.
+MOST_VALUES = 100
+# Calls that describe a table. What else is taken from one may be its rows, however few.
+_SUMMARIES = {
+    *("mean", "average", "median", "sum", "std", "var", "min", "max", "cov", "corr", "len"),
+    *("quantile", "percentile", "describe", "agg", "count", "size", "value_counts", "unique"),
+    *("histogram_bin_edges", "polyfit"),
+}
+# Objects whose insides are no data.
+_SINGLE = (np.generic, np.random.RandomState, pd.Timestamp, pd.Timedelta, pd.Period, pd.Interval)
+_UNKNOWN = object()
+
+
+@dataclass
+class Reduced(Factor):
+    """A factor that keeps its `code` as its name, and is computed by `expression`."""
+
+    expression: str = ""
+
+    @property
+    def computed(self) -> Factor:
+        shared = {each.name: getattr(self, each.name) for each in fields(Factor)}
+        return replace(Factor(**shared), code=self.expression)
+
+    def transform_classes(self) -> dict[int, type]:
+        return self.computed.transform_classes()
+
+    def evaluate(self, table: Table, teach: Teacher | None = None) -> Value:
+        return self.computed.evaluate(table, teach)
+
+
+def reduce(factor: Factor, count: int) -> tuple[str, dict[str, Any], dict[str, Any]]:
+    """Return the expression with its constant parts computed, and its constants and functions."""
+    factor = factor.computed if isinstance(factor, Reduced) else factor
+    if not (factor.constants or factor.functions):
+        return factor.code, {}, {}
+    folder = _Folder(factor, count)
+    tree = folder.visit(ast.parse(factor.code, mode="eval").body)
+
+    def used(values: Mapping[str, Any]) -> dict[str, Any]:
+        syntax = parse_expression(ast.unparse(tree))
+        return {k: v for k, v in values.items() if k in (*syntax.variables, *syntax.calls)}
+
+    labels = parse_expression(factor.code).head == "C" and "C" not in factor.functions
+    if labels and tree.args and any(holds_rows(v, count) for v in used(folder.constants).values()):
+        tree.args, tree.keywords = tree.args[:1], []  # the fit keeps its own levels and coding
+    same = ast.dump(tree) == ast.dump(ast.parse(factor.code, mode="eval").body)
+    return (
+        factor.code if same else ast.unparse(tree),
+        used(folder.constants),
+        used(factor.functions),
+    )
+
+
+class _Folder(ast.NodeTransformer):
+    """Replace each largest part that reads no column, and gives no rows, by ``Q('its text')``."""
+
+    def __init__(self, factor: Factor, count: int) -> None:
+        self.factor, self.count, self.constants = factor, count, dict(factor.constants)
+        syntax = parse_expression(factor.code)
+        stateful = {syntax.calls[site] for site in factor.transform_classes()}
+        self.fixed = {*syntax.variables, *syntax.calls} - {*factor.columns, *stateful}
+        own = factor.constants | factor.functions
+        self.own = {name for name, value in own.items() if not isinstance(value, ModuleType)}
+
+    def visit(self, node: Any) -> Any:
+        value = self._value(node)
+        if value is _UNKNOWN or callable(value) or parse_expression(ast.unparse(node)).bare:
+            return self.generic_visit(node)
+        if holds_rows(freeze(value), self.count) or (_length(value) and self._selects_rows(node)):
+            return self.generic_visit(node)
+        text = ast.unparse(node)
+        # An index anywhere in an expression keeps its integer columns whole, so one must stay.
+        indexed = parse_expression(text).keeps_integers and freeze(value) is value
+        self.constants[text] = (value,) if indexed else freeze(value)
+        return ast.parse(f"Q({text!r})" + "[0]" * indexed, mode="eval").body
+
+    def _value(self, node: ast.AST) -> Any:
+        """Compute a part that depends on the caller's objects and nothing else."""
+        if not isinstance(node, ast.expr) or isinstance(node, ast.Starred | ast.FormattedValue):
+            return _UNKNOWN
+        found, code = [], ast.unparse(node)
+
+        def keep(value: Any) -> Any:
+            found.append(value)
+            return np.zeros(0)
+
+        try:
+            syntax = parse_expression(code)
+            names = {*syntax.variables, *syntax.calls}
+            if names <= self.fixed and names & self.own:
+                functions = self.factor.functions | {"_keep": keep}
+                part = Factor(f"_keep(({code}))", (), False, self.factor.constants, functions)
+                part.evaluate(Table({}, pd.RangeIndex(0)))
+        except DataError:
+            pass  # a slice, or a branch that is never taken
+        return found[0] if found else _UNKNOWN
+
+    def _selects_rows(self, node: Any) -> bool:
+        if isinstance(node, ast.Call):
+            called = ast.unparse(node.func).rpartition(".")[2]
+            if called.removeprefix("nan") in _SUMMARIES:
+                return False
+        return _is_table(self._value(node), self.count) or any(
+            map(self._selects_rows, ast.iter_child_nodes(node))
+        )
+
+
+def _length(value: Any) -> int:
+    """Count the values that an object holds directly. A long string may be a file's text."""
+    if isinstance(value, np.ndarray):
+        return value.size
+    if isinstance(value, str | bytes):
+        return len(value) // (64 if isinstance(value, str) else 8)
+    return len(value) if isinstance(value, Collection) else 0
+
+
+def _is_table(value: Any, count: int) -> bool:
+    records = isinstance(value, np.ndarray) and value.dtype.names is not None
+    return (
+        records or hasattr(type(value), "columns") or _length(value) > min(MOST_VALUES, count - 1)
+    )
+
+
+class _Counter(pickle.Pickler):
+    """Count the values in all that pickle would write."""
+
+    def __init__(self, count: int) -> None:
+        super().__init__(io.BytesIO(), PROTOCOL)
+        self.count, self.total = count, 0.0
+
+    def persistent_id(self, value: Any) -> Any:
+        """Return what to look into in place of the value, or None to look into the value."""
+        self.total += np.inf if _is_table(value, self.count) else _length(value)
+        if self.total > MOST_VALUES or isinstance(value, _SINGLE) or _is_scipys(value):
+            return []
+        if isinstance(value, np.ndarray | pd.Series | pd.Index | pd.Categorical):
+            objects = np.ravel(value).tolist() if value.dtype == object else []
+            return [*objects, getattr(value.dtype, "categories", None)]
+        return None
+
+
+def _is_scipys(value: Any) -> bool:
+    """Whether it is a distribution that scipy defines, and not one made from data."""
+    distribution = isinstance(value, stats.rv_continuous | stats.rv_discrete)
+    return distribution and type(value) is type(getattr(stats, value.name, None))
+
+
+def holds_rows(value: Any, count: int) -> bool:
+    """Whether a value holds a table, one value for each of `count` rows, or very many."""
+    counter = _Counter(count)
+    try:
+        counter.dump(value)
+    except UNPICKLABLE:
+        return not callable(value)  # a function is refused by name when it is written
+    return counter.total > MOST_VALUES
+
+
+def refuse_rows(user: str, values: Mapping[str, Any], count: int) -> None:
+    """Refuse to save, without the data, `values` that would bring rows along."""
+    for name, value in values.items():
+        if holds_rows(value, count):
+            raise DataError(
+                f"The fit cannot be saved without its data, because {user} needs {name!r} "
+                f"and that may hold the rows of a table. Make that a "
+                f"column of the data, or keep only a number, or a list or dict of up to "
+                f"{min(MOST_VALUES, count - 1)} values. Otherwise save without remove_data."
+            )

@@ -1,0 +1,86 @@
+"""Fits that were saved in format 1."""
+
+import io
+import json
+import pickle
+import warnings
+import zipfile
+from pathlib import Path
+
+import pytest
+from numpy.testing import assert_allclose
+from reference.make_format_1 import answers, rows
+
+import mlereg
+from mlereg import DataError, DataWarning, NotApplicableError
+
+
+def member(pandas, name):
+    with zipfile.ZipFile(Path(__file__).parent / f"reference/format-1-pandas{pandas}.zip") as files:
+        return files.read(name)
+
+
+def opened(contents):
+    return mlereg.load(io.BytesIO(contents))
+
+
+@pytest.mark.parametrize("pandas", [2, 3])
+@pytest.mark.parametrize("name", json.loads(member(2, "answers.json")))
+def test_the_figures_are_those_of_the_release_that_saved_them(name, pandas):
+    want = json.loads(member(pandas, "answers.json"))[name]
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        fit = opened(member(pandas, name))
+    if caught:  # pandas 2 cannot read the frames of pandas 3
+        assert (name, pandas) == ("table", 3)
+        assert fit.llf == want["llf"]
+        return
+    assert "Intercept" in str(fit.summary()) or name == "maximize"
+    for twin in (fit, pickle.loads(pickle.dumps(fit))):
+        for key, got in answers(twin).items():
+            assert_allclose(got, want[key], rtol=1e-9, err_msg=key)
+        if name != "removed":
+            assert twin.model.loglike(twin.params) == pytest.approx(want["llf"], rel=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("name", "first"), [("tzutc", "+00:00"), ("tzoffset", "-03:30"), ("offset", "+05:30")]
+)
+def test_time_zones(name, first):
+    assert opened(member(3, name)).resid.index[0].isoformat() == f"2020-01-01T00:00:00{first}"
+
+
+def test_a_zone_known_only_by_a_nickname():
+    state = pickle.loads(member(2, "offset"))
+    state["table"]["index"][0]["zone"] = "IST"
+    with pytest.warns(DataWarning, match="'IST'.*UTC"):
+        fit = opened(pickle.dumps(state))
+    assert fit.resid.index[0].isoformat() == "2019-12-31T18:30:00+00:00"
+
+
+def test_a_frame_that_does_not_open_spares_the_summary():
+    contents = member(2, "table").replace(b"BlockManager", b"GoneManager_")
+    with pytest.warns(DataWarning, match="cannot compute I.age - raw"):
+        fit = opened(contents)
+    assert_allclose(fit.params, opened(member(2, "table")).params)
+    assert "raw.age.mean()" in str(fit.summary())
+    with pytest.raises(DataError, match="version that wrote it"):
+        fit.predict(rows())
+    with pytest.raises(NotApplicableError, match="rows"):
+        fit.predict()
+
+
+def test_rows_that_do_not_suit_the_design_are_left_out():
+    state = pickle.loads(member(2, "text"))
+    state["table"]["columns"]["k"] += 100
+    with pytest.warns(DataWarning, match="without its rows"):
+        fit = opened(pickle.dumps(state))
+    assert_allclose(fit.predict(rows()), opened(member(2, "text")).fittedvalues)
+
+
+def test_pickles_name_restore():
+    class Old:
+        def __reduce__(self):
+            return mlereg.loading.restore, (pickle.loads(member(2, "scale")),)
+
+    assert pickle.loads(pickle.dumps(Old())).llf == opened(member(2, "scale")).llf
