@@ -116,6 +116,12 @@ class Regression(GenericLikelihoodModel):
         refuse_unknown(keywords, ("scale", "shape", *_KEYWORDS))
         family = get_family(keywords.pop("family", "normal"))
         links = [keywords.pop(name, None) for name in _LINKS]
+        if family.circular:
+            raise DataError(
+                f"The density {family.name} is circular, so a linear location has a peak for every "
+                "turn, and its slope can come out with either sign. Write the likelihood for "
+                "mlereg.maximize, with a location such as mu + 2 * np.arctan(x @ beta)."
+            )
         if family.latent_scale and links[0] is not None:
             raise DataError(
                 f"family={family.name!r} takes no link={links[0]!r}. A link for a binary outcome "

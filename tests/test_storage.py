@@ -21,6 +21,7 @@ from dateutil import tz
 from numpy.testing import assert_allclose
 from reference.make_saved import FORMULA, OPTIONS
 from scipy import stats
+from statsmodels.iolib.smpickle import load_pickle
 from support import assert_same_fit
 
 import mlereg
@@ -83,6 +84,8 @@ def test_format_one_still_opens(rich, turnout):
 def test_the_state_is_plain_data(turnout):
     class NumpyOnly(pickle.Unpickler):
         def find_class(self, module, name):
+            if (module, name) == ("mlereg.loading", "restore"):
+                return dict
             assert module.startswith("numpy"), (module, name)
             return super().find_class(module, name)
 
@@ -93,6 +96,11 @@ def test_the_state_is_plain_data(turnout):
     assert NumpyOnly(io.BytesIO(file.getvalue())).load()["mlereg_format"] == 2
     assert list(reloaded(fit).resid.index) == list(data.index)
     assert_allclose(reloaded(fit).resid, fit.resid)
+
+
+def test_statsmodels_loads_a_saved_fit(fit, tmp_path):
+    fit.save(tmp_path / "fit.pickle")
+    assert_allclose(load_pickle(tmp_path / "fit.pickle").predict(), fit.predict())
 
 
 def test_removing_the_data(turnout):

@@ -9,6 +9,7 @@ import patsy.builtins
 
 from mlereg.derivatives import Array
 from mlereg.design.columns import Coded, code, convert, is_numeric
+from mlereg.design.levels import positions_in
 from mlereg.design.splines import BSpline, CyclicSpline, NaturalSpline, TensorProduct
 from mlereg.errors import DataError, listing
 
@@ -19,8 +20,8 @@ def C(data: Any, contrast: Any = None, levels: Any = None) -> Coded:  # noqa: N8
         data = code(convert(data if hasattr(data, "dtype") else np.asarray(data), "C()")[0])
     if levels is not None:
         position = {level: i for i, level in enumerate(levels)}
-        recode = np.array([*(position.get(level, -2) for level in data.levels), -1])
-        codes = recode[data.codes]
+        found = positions_in(list(position), data.levels)
+        codes = np.append(np.where(found < 0, -2, found), -1)[data.codes]
         if (unlisted := codes == -2).any():
             values = [data.levels[i] for i in np.unique(data.codes[unlisted])]
             raise DataError(f"the data hold {listing(values)}, which levels= does not list")

@@ -7,17 +7,14 @@ from typing import Any
 import numpy as np
 
 from mlereg.derivatives import Array
-from mlereg.design.helpers import Bounds
+from mlereg.design.helpers import BINOMIAL, Bounds
 from mlereg.errors import DataError, counted, listing
 from mlereg.families.base import REAL, Family
 from mlereg.families.linked import Outcome
 
 CENSOR = ("censor left", "censor right")
 TRUNCATE = ("truncate left", "truncate right")
-TRIALS = (
-    "A proportion or a count of successes needs trials=, which mlereg does not have yet: "
-    "give each group one row of 1 and one of 0, with its successes and failures as freq_weights="
-)
+TRIALS = f"For a proportion or a count of successes, write {BINOMIAL}"
 
 
 def limits_of(values: Mapping[str, Any], family: Family) -> Outcome:

@@ -1,11 +1,12 @@
 """Row mathematics: densities, tails, links and censoring. Nothing here sees a design matrix."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
 from scipy import stats
 
-from mlereg.errors import DataError, nearest
+from mlereg.errors import DataError, listing
 from mlereg.families import counts, location_scale, skewed
 from mlereg.families.base import EQUATIONS, Family
 from mlereg.families.linked import LinkedFamily
@@ -32,6 +33,19 @@ FAMILIES: dict[str, Family] = {
     )
 }
 
+_BINARY = (
+    "For an outcome of 0 and 1, use family='logit' or family='probit'. For successes out of "
+    "several trials, give each group a row of 1 and a row of 0, with their counts as freq_weights=."
+)
+# Other programs' names. A near spelling is never suggested, since it may be another model.
+_ELSEWHERE = {
+    **dict.fromkeys(["binomial", "bernoulli", "binary"], _BINARY),
+    **dict.fromkeys(["negativebinomial", "nbinom", "nbinom2", "nbreg", "nb"], "Write 'negbin'."),
+    **dict.fromkeys(["student", "studentt"], "Write 't'."),
+    "tobit": "Use the normal family, with censor=(0, None).",
+    "quasipoisson": "Use family='poisson', with fit(cov_type='HC1').",
+}
+
 
 def get_family(family: Any) -> Family:
     """Resolve the ``family=`` keyword."""
@@ -46,7 +60,10 @@ def get_family(family: Any) -> Family:
         )
     name = {"gaussian": "normal"}.get(family.lower(), family.lower())
     if name not in FAMILIES:
-        raise DataError(f"Unknown family {family!r}. {nearest(family, FAMILIES)}")
+        hint = _ELSEWHERE.get(
+            re.sub(r"[\W_]", "", name), f"The choices are {listing(FAMILIES, 99)}."
+        )
+        raise DataError(f"Unknown family {family!r}. {hint}")
     return FAMILIES[name]
 
 

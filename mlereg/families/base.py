@@ -16,7 +16,7 @@ import numpy as np
 
 from mlereg.derivatives import Array, Derivatives
 from mlereg.families.differences import differences
-from mlereg.families.links import Link
+from mlereg.families.links import IDENTITY, Link
 
 Predictors: TypeAlias = Sequence[Any]
 Orders: TypeAlias = Iterator[Any]
@@ -134,6 +134,22 @@ class Family:
     def size_biased(self, *parameters: Any) -> Any:
         """Return the frozen distribution with the density y f(y) / mean, if it is a known one."""
         return None
+
+    @property
+    def circular(self) -> bool:
+        """Whether the density repeats itself, as that of an angle does."""
+        if not self.numerical or self.support.discrete or self.parameters[0].link is not IDENTITY:
+            return False
+        y = np.clip([0.3, 0.7, 1.9], self.support.lower, self.support.upper)
+        others = [0.0, self.rough_shapes[0]][: len(self.parameters) - 1]
+        with np.errstate(all="ignore"):
+            here, *turned = (
+                next(self.log_density(y, [np.float64(turn), *map(np.float64, others)]))
+                for turn in (0, 2 * np.pi, 360, 24)
+            )
+        return bool(np.isfinite(here).all() and np.ptp(here)) and any(
+            np.allclose(here, each, 1e-9, 0) for each in turned
+        )
 
     def beneath(self) -> "Family":
         """Return the family of the latent outcome."""

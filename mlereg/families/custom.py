@@ -107,11 +107,22 @@ class LogDensityFamily(Family):
             for each, v in zip(self.parameters, u, strict=True)
         ]
         if self.parameters[0].link is IDENTITY and self.support is REAL:
-            frozen = self.distribution(*self.natural_parameters(u))
+            frozen = self._unchecked(self.natural_parameters(u))
             units[0] = frozen.ppf(0.75) - frozen.ppf(0.25) if self.frozen else frozen.width
         return units
 
+    def log_tail_value(self, y: Array, u: Predictors, upper: bool) -> Array:
+        # To a search, a point at which the mass is not 1 is merely outside the domain.
+        frozen = self._unchecked(self.natural_parameters(u))
+        return frozen.logsf(y) if upper else frozen.logcdf(y)
+
     def distribution(self, *parameters: Any) -> Any:
+        found = self._unchecked(parameters)
+        if self.frozen is None and len(found.wrong_masses):
+            self._require_constants(parameters)
+        return found
+
+    def _unchecked(self, parameters: Sequence[Any]) -> Any:
         if self.frozen is not None:
             return _as_frozen(self.frozen(*parameters))
         if self.support.discrete:
@@ -119,10 +130,7 @@ class LogDensityFamily(Family):
                 f"Tails, moments and quantiles of the discrete family {self.name!r} need "
                 "distribution= in Family.from_logpdf. which='location' works without it."
             )
-        integrated = Integrated(self._log_density, parameters, self.support)
-        if len(integrated.wrong_masses):
-            self._require_constants(parameters)
-        return integrated
+        return Integrated(self._log_density, parameters, self.support)
 
     def _require_constants(self, parameters: Sequence[Any]) -> None:
         """Refuse a density whose mass is wrong at moderate parameters too.
@@ -148,6 +156,11 @@ class LogDensityFamily(Family):
         link = self.parameters[0].link
         guess = y if link is IDENTITY else link.forward(0.9 * y + 0.1 * y.mean())
         return np.where(np.isfinite(guess), guess, 0.0)
+
+    def rough_dispersion(self, y: Array, location: Any) -> Array:
+        if self.start is None:
+            return super().rough_dispersion(y, location)
+        return (y - self.parameters[0].link.inverse(location)) ** 2
 
     def rough_scale(self, dispersion: Any) -> Any:
         if self.start is not None:

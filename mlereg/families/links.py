@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from mlereg.errors import DataError, nearest
+from mlereg.errors import DataError, listing
 
 
 @dataclass(frozen=True)
@@ -60,5 +60,6 @@ LINKS = {link.name: link for link in (IDENTITY, LOG, LOGIT, INVERSE, SQRT, SOFTP
 def get_link(name: str) -> Link:
     """Look up a link by name."""
     if not isinstance(name, str) or name not in LINKS:
-        raise DataError(f"Unknown link {name!r}. {nearest(name, LINKS)}")
+        # A near spelling is another model, as log is beside cloglog, so none is suggested.
+        raise DataError(f"Unknown link {name!r}. The choices are {listing(LINKS, 99)}.")
     return LINKS[name]

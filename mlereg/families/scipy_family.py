@@ -24,7 +24,11 @@ class _ScipyKernel(Kernel):
         def at(z: Any, *shape: Any) -> Any:
             return method(z, *map(self.shape_link.inverse, shape))
 
-        return differences(at, u, [1.0] * len(u))
+        orders = differences(at, u, [1.0] * len(u))
+        yield next(orders)
+        # A row at a threshold of zero has no slope in z, and the scale's derivatives need none.
+        for entries in orders:
+            yield [np.where((u[0] == 0) & ~np.isfinite(each), 0.0, each) for each in entries]
 
     def log_density(self, z: Any, *shape: Any) -> Orders:
         return self._differences(self.scipy.logpdf, [z, *shape])

@@ -64,12 +64,13 @@ class Fitted:
     def distribution(
         self, u: Predictors, limits: Outcome, count: int, latent: bool
     ) -> Distribution:
-        return Distribution(self.family(latent), u, Outcome() if latent else limits, count)
+        limits = Outcome(var_weights=limits.var_weights) if latent else limits
+        return Distribution(self.family(latent), u, limits, count)
 
     def warn_out_of_range(self, block: Block, equations: Any) -> None:
         """Count the rows where a link has put a parameter outside its range."""
         relinked = [i for i in self.linked.relinked if i in equations]
-        u = self.natural(block) if relinked else []
+        u = self.linked.natural(self.predictors(block)) if relinked else []
         for i in relinked:
             if count := np.broadcast_to(np.isnan(u[i]), len(block)).sum():
                 warn(

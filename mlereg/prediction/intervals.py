@@ -123,7 +123,7 @@ def _steepest(covariance: Array, slopes: Array) -> tuple[Array, Array]:
     """Return a quantity's standard error, and the predictors' likeliest move that adds one."""
     pull = (covariance * slopes).sum(axis=1)
     se = np.sqrt(np.maximum((pull * slopes).sum(axis=0), 0.0))
-    return se, np.where(se > 0, pull / se, 0.0)
+    return se, np.where(se == 0, 0.0, pull / se)
 
 
 def _link_sets_the_range(fitted: Fitted) -> bool:

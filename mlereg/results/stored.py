@@ -29,7 +29,7 @@ class Stored:
         saved = copy.copy(self) if remove_data else self
         if remove_data:
             saved.remove_data()
-        storage.write(storage.portable(storage.results_state(saved)), fname)
+        storage.write(saved, fname)
 
     @classmethod
     def load(cls, fname: Any) -> Any:
