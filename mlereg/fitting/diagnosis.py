@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property, partial
+from itertools import islice
 
 import numpy as np
 
@@ -26,6 +27,7 @@ def diagnose(sample: Sample, solution: Solution, request: Request) -> str:
     case = _Case(sample, solution, request)
     causes = (
         case.wholly_censored,
+        case.shared_point,
         case.perfect_fit,
         case.uncentred_scale,
         case.no_start,
@@ -33,11 +35,15 @@ def diagnose(sample: Sample, solution: Solution, request: Request) -> str:
         case.shape_at_its_limit,
         case.irregular_density,
         case.collapsed_scale,
-        case.separation,
         case.edge_of_range,
+        case.separation,
         case.not_identified,
     )
-    return next(filter(None, (cause() for cause in causes)), None) or case.runaway()
+    message = next(filter(None, (cause() for cause in causes)), None) or case.runaway()
+    if request.exhausted_by(solution.optimum):
+        return message
+    links = [link for i in case.linked.relinked if (link := case.default_link(i)) not in message]
+    return message + f" The default {' and '.join(links)} may also have a maximum." * bool(links)
 
 
 class _Case:
@@ -72,6 +78,19 @@ class _Case:
             "from it, and that there are more rows than coefficients."
         )
 
+    def shared_point(self) -> str | None:
+        if not (self.has_spread and any(self.sample.censored)):
+            return None
+        lowest, highest = self.likelihood.total(_tightest_bounds, _both_bounds)
+        if lowest > highest:
+            return None
+        return (
+            f"The likelihood has no maximum: every interval of {self.design.response.code} holds "
+            f"or touches {lowest if np.isfinite(lowest) else highest:g}, so the data do not say "
+            "how wide the spread is. That needs brackets that do not meet, or exact values; for "
+            "two brackets, use family='probit' or family='logit'."
+        )
+
     def uncentred_scale(self, ratio: float = 300) -> str | None:
         if not self.family.latent_scale:
             return None
@@ -88,10 +107,13 @@ class _Case:
     def no_start(self) -> str | None:
         if self.end.stop is not Stop.NOT_FINITE:
             return None
+        for start in islice(Starts(self.likelihood), self.family.numerical):
+            # The tails of a density that lacks its constant are nowhere finite, and it says so.
+            self.likelihood.total(partial(_try_distribution, self.predictor, start))
         causes = [
             f"With the {self.linked.links[i].name} link, the {EQUATIONS[i]} formula may be unable "
             f"to keep the {self.family.parameters[i].meaning} in range on every row: add an "
-            f"intercept, or use {self._default_link(i)}."
+            f"intercept, or use {self.default_link(i)}."
             for i in self.linked.relinked
         ]
         causes += ["The values in fixed= may be impossible."] * bool(self.request.fixed)
@@ -124,17 +146,19 @@ class _Case:
         )
 
     def irregular_density(self) -> str | None:
-        flaw = self.solution.flaw or checks.irregularity(self.likelihood, self.end.point)
+        flaw = self.solution.flaw or checks.irregularity(
+            self.likelihood, self.end.point, self.request.free(self.likelihood)
+        )
         place = {
             checks.KINK: "at a kink, where the density is not smooth (as for the Laplace)",
-            checks.EDGE: "at the edge of the support (as for the uniform)",
+            checks.EDGE: "by the edge of the support (as for the uniform, or a steep threshold)",
         }.get(flaw or "")
         if place is None:
             return None
         return (
-            f"The likelihood of {self.family.name} peaks {place}, so standard errors from its "
-            "curvature would be wrong. Choose a smooth density whose support does not move, "
-            "or use mlereg.maximize, which reports such a maximum without standard errors."
+            f"The likelihood of {self.family.name} peaks {place}. That maximum is not regular, so "
+            "standard errors from its curvature would be wrong. Choose a smooth density whose "
+            "support does not move, or hold the threshold with 'y ~ 0' or fixed=."
         )
 
     def collapsed_scale(self) -> str | None:
@@ -148,8 +172,13 @@ class _Case:
             return None
         rows = self._describe(lambda block: heights(block) >= highest - 4, (1, 0))
         remedy = "Merge or drop that level, or take its term out of the scale formula"
-        if 1 in self.linked.relinked:
-            remedy = f"Try {self._default_link(1)}, a simpler scale formula, or more rows"
+        if not self.design.equations[1].codes:
+            remedy = (
+                "Too many rows are tied, or lie on one line, for this family. Choose one with "
+                "lighter tails, give rounded values as Interval(lower, upper), or drop a term"
+            )
+        elif 1 in self.linked.relinked:
+            remedy = f"Try {self.default_link(1)}, a simpler scale formula, or more rows"
         elif " = " not in rows:
             remedy = "Use a simpler scale formula, or more rows"
         meaning = self.family.parameters[1].meaning
@@ -166,13 +195,15 @@ class _Case:
             return None
         what = "the outcome is predicted perfectly (separation)"
         if not self.family.support.discrete:
-            what = "every response is censored"
+            what = "every response is censored, or in a bracket that the fit is sure of,"
         elif not self.family.latent_scale:
             what = "every count is the lowest possible, such as zero (separation)"
+        remedy = "Drop that term or those rows, or merge the level with another."
+        if not self.design.codes(self.design.every_equation):
+            remedy = "The response must vary more: check how it is coded, and any subset=."
         return (
             f"The likelihood has no maximum: {what} at {self._describe(flag, (0, 1))}, so "
-            f"{self._moving()} would have to be infinite. Drop that term or those rows, or "
-            "merge the level with another."
+            f"{self._moving()} would have to be infinite. {remedy}"
         )
 
     def edge_of_range(self) -> str | None:
@@ -182,7 +213,7 @@ class _Case:
                 return (
                     f"No interior maximum was found: under the {self.linked.links[i].name} link, "
                     f"the {self.family.parameters[i].meaning} reaches the end of its range at "
-                    f"{self._describe(flag, (i,))}. Try {self._default_link(i)}."
+                    f"{self._describe(flag, (i,))}. Try {self.default_link(i)}."
                 )
         return None
 
@@ -201,9 +232,10 @@ class _Case:
         hint = " A scale term needs a location that varies within it." * self.family.latent_scale
         if self.family.numerical:
             hint = " The density may also have a kink or an edge, as the Laplace and uniform do."
+        remedy = "Drop a term" if self.design.codes(self.design.every_equation) else "Fix one"
         return (
             f"The likelihood has no single maximum: {self._moving(vectors[:, 0] / units)} can "
-            f"change without changing it, so the model is not identified. Drop a term.{hint}"
+            f"change without changing it, so the model is not identified. {remedy}.{hint}"
         )
 
     def runaway(self) -> str:
@@ -222,7 +254,7 @@ class _Case:
             f"keeps moving. Try a simpler model or another family.{hint}"
         )
 
-    def _default_link(self, equation: int) -> str:
+    def default_link(self, equation: int) -> str:
         keyword = "link" if equation == 0 else f"{EQUATIONS[equation]}_link"
         return f'{keyword}="{self.family.parameters[equation].link.name}"'
 
@@ -283,6 +315,24 @@ def _column_sums(block: Block) -> list[Array]:
 
 def _response_sums(block: Block) -> Array:
     return np.array([len(block), block.outcome.y.sum(), block.outcome.y @ block.outcome.y])
+
+
+def _tightest_bounds(block: Block) -> tuple[float, float]:
+    outcome = block.outcome
+    lower, upper = (outcome.y,) * 2 if outcome.lower is None else (outcome.lower, outcome.upper)
+    return lower.max(), upper.min()
+
+
+def _both_bounds(one: tuple[float, float], other: tuple[float, float]) -> tuple[float, float]:
+    return max(one[0], other[0]), min(one[1], other[1])
+
+
+def _try_distribution(predictor: Predictor, point: Array, block: Block) -> int:
+    linked = predictor.linked
+    if block.outcome.lower is not None or block.outcome.truncate_left is not None:
+        u = linked.natural(block.take(slice(0, 5)).predictors(predictor.split(point)))
+        linked.family.distribution(*linked.family.natural_parameters(u))
+    return 0
 
 
 def _log_heights(predictor: Predictor, point: Array, block: Block) -> Array:

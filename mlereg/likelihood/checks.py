@@ -1,10 +1,12 @@
 """Row-level signs that a stationary point is no estimate, or lies at a family's limit."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from mlereg.derivatives import Array, Objective
+from mlereg.families.base import Family, Predictors, take
 from mlereg.likelihood.basis import grams, independent_columns, triangular_factor
 from mlereg.likelihood.block import Block, add_each
 from mlereg.likelihood.matrix import Matrix
@@ -24,7 +26,7 @@ def spike_rows(predictor: Predictor, point: Array, block: Block) -> Array:
     return np.sqrt(curvature) * magnitude > 2e13
 
 
-def flaw(likelihood: Likelihood, point: Array, hessian: Array) -> str | None:
+def flaw(likelihood: Likelihood, point: Array, hessian: Array, free: list[int]) -> str | None:
     """Return why a point that passed Newton's test is still no estimate."""
     predictor = likelihood.predictor
     # Any spike makes some coefficient this precise, so that a good fit skips the pass.
@@ -33,7 +35,7 @@ def flaw(likelihood: Likelihood, point: Array, hessian: Array) -> str | None:
         lambda block: spike_rows(predictor, point, block).sum()
     ):
         return SPIKE
-    return irregularity(likelihood, point)
+    return irregularity(likelihood, point, free)
 
 
 def level_direction(likelihood: Likelihood, objective: Objective, end: Optimum) -> Array | None:
@@ -64,34 +66,85 @@ def level_direction(likelihood: Likelihood, objective: Objective, end: Optimum) 
     return None
 
 
-def irregularity(likelihood: Likelihood, point: Array) -> str | None:
-    """For a user's density, return whether rows sit at a kink or at the edge of the support."""
-    if not likelihood.predictor.linked.family.numerical:
+def departs_from_parabola(
+    likelihood: Likelihood, objective: Objective, end: Optimum, equations: list[int]
+) -> bool:
+    """Whether the values a few standard errors from a peak are not what its curvature predicts."""
+    assert end.axes is not None
+    for i in equations:
+        # The axes in which this equation is least certain, with the others following it.
+        own = end.axes[likelihood.predictor.spans[i]]
+        sizes = np.linalg.norm(own, axis=1, keepdims=True)
+        _, lengths, turns = np.linalg.svd(own / np.where(sizes > 0, sizes, 1), full_matrices=False)
+        for axis in (turns[lengths > 1e-9] @ end.axes.T)[:3]:
+            for way in (-4, 4):
+                if not 0.6 < (end.value - objective(end.point + way * axis, 0).value) / 8 < 1.6:
+                    return True
+    return False
+
+
+def irregularity(likelihood: Likelihood, point: Array, free: list[int]) -> str | None:
+    """For a user's density, return whether a kink or an edge moves with a `free` equation."""
+    if not likelihood.predictor.linked.family.numerical or not free:
         return None
-    lost, change, curvature, squares = likelihood.total(
-        partial(_nudge, likelihood.predictor, point)
+    edges, change, curvature, squares = likelihood.total(
+        partial(_nudge, likelihood.predictor, point, free)
     )
-    if lost.any():
+    if edges.any():
         return EDGE
     # A smooth density's curvature is near its squared slope; between kinks there may be none.
     return KINK if ((change > 0.4 * curvature) | (curvature < 1e-4 * squares)).any() else None
 
 
-def _nudge(predictor: Predictor, point: Array, block: Block) -> Array:
+def _nudge(predictor: Predictor, point: Array, free: list[int], block: Block) -> Array:
     """Move each predictor by 3% of a row's own uncertainty, which a smooth density barely feels."""
     predictors = block.predictors(predictor.split(point))
     here = predictor.linked.log_likelihood(block.outcome, predictors, 2)
+
     sums = np.zeros((4, len(predictors)))
-    for i, slopes in enumerate(here.gradient):
-        bend = np.nan_to_num(here.hessian[i, i])
+    for i in free:
+        slopes, bend = here.gradient[i], np.nan_to_num(here.hessian[i, i])
         nudge = np.nan_to_num(0.03 / np.sqrt(np.abs(bend) + np.nanmean(slopes**2)), posinf=0.0)
         for way in (-1, 1):
             moved = [*predictors[:i], predictors[i] + way * nudge, *predictors[i + 1 :]]
             there = predictor.linked.log_likelihood(block.outcome, moved, 2)
             change = np.nansum(np.abs(there.hessian[i, i] - bend))
             lost = np.count_nonzero(~np.isfinite(there.value))
+            u, v = (
+                predictor.linked.natural(at, block.outcome.var_weights)
+                for at in (predictors, moved)
+            )
+            lost += _loses_steep_edge(predictor.linked.family, block.outcome.y, u, v)
             sums[:, i] += lost, change, np.abs(bend).sum(), np.nansum(slopes**2)
-    return sums
+    return sums[:, free]
+
+
+def _loses_steep_edge(family: Family, y: Array, u: Predictors, moved: Predictors) -> bool:
+    """Whether the support has a steep edge near the data, which the `moved` predictors cut off.
+
+    Near an edge, a density goes as a power of the distance. Up to a power of 1 the
+    information about the edge is infinite, and the maximum is not regular (Smith, 1985).
+    """
+
+    def density(at: Array, predictors: Predictors, rows: Any) -> Array:
+        return next(family.log_density(at, [take(each, rows) for each in predictors]))
+
+    for reach in () if family.support.discrete else np.ptp(y) * np.array([-1, 1]):
+        rows = np.flatnonzero(~np.isfinite(density(y + reach, u, slice(None))))
+        rows = rows[:: 1 + len(rows) // 20]
+        inside, outside = y[rows], y[rows] + reach
+        for _ in range(45 if len(rows) else 0):
+            middle = (inside + outside) / 2
+            finite = np.isfinite(density(middle, u, rows))
+            inside, outside = np.where(finite, middle, inside), np.where(finite, outside, middle)
+        near, far = inside - 1e-9 * reach, inside - 1e-7 * reach
+        # Where a density merely underflows, its log is hundreds below zero.
+        height, rise = density(near, u, rows), density(far, u, rows) - density(near, u, rows)
+        if (
+            (rise <= np.log(100)) & (height > -300) & ~np.isfinite(density(near, moved, rows))
+        ).any():
+            return True
+    return False
 
 
 def limit_directions(likelihood: Likelihood, point: Array, step: Array) -> Array:

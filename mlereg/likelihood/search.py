@@ -3,8 +3,9 @@
 import operator
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import islice
+from typing import Any
 
 import numpy as np
 
@@ -26,8 +27,8 @@ from mlereg.optimize.subspace import Subspace
 # Per row; the Hessian's relative error is about its root. The coefficients get one more step.
 _TOLERANCE, _TOLERANCE_AFTER_PILOT = 1e-17, 1e-15
 _ILL_CONDITIONED = 1e8
-# Rows per coefficient, and iterations.
-_VERY_FEW_ROWS, _FEW_ROWS, _HARD_CLIMB = 4, 50, 10
+_HARD_CLIMB = 10
+_RIVAL_STARTS = 8
 
 
 @dataclass(frozen=True)
@@ -44,11 +45,17 @@ class Request:
     maxiter: int | None = None
     reml: bool = False
     refit: bool = False
+    rough: bool = False
     information: Array | None = None
     report: Callable[[int, float, float], None] | None = None
 
     def objective(self, likelihood: Likelihood) -> Objective:
         return Restricted(likelihood) if self.reml else likelihood
+
+    def free(self, likelihood: Likelihood) -> list[int]:
+        """Return the equations that have a coefficient to estimate."""
+        positions = [set(range(span.start, span.stop)) for span in likelihood.predictor.spans]
+        return [i for i, own in enumerate(positions) if own - set(self.fixed)]
 
     def exhausted_by(self, end: Optimum) -> bool:
         """Whether the user's own limit on iterations stopped a climb."""
@@ -78,74 +85,151 @@ class Solution:
         return self.optimum.is_maximum and self.flaw is None
 
     @property
+    def value(self) -> float:
+        return self.optimum.value
+
+    @property
     def params(self) -> Array:
         return self.likelihood.predictor.to_raw(self.optimum.point)
 
 
 def search(likelihood: Likelihood, request: Request) -> Solution:
     """Return the highest checked maximum, or failing any, the highest dead end."""
-    ends: list[Solution] = []
     with np.errstate(all="ignore"):
-        for end in _climbs(likelihood, request):
-            ends.append(end)
-            if end.found and (request.refit or not _may_have_rivals(likelihood, ends)):
-                break
-            if request.refit and len(ends) == 2:
-                break
-            if request.exhausted_by(end.optimum):
-                ends = [each for each in ends if each.found] or [end]
-                break
-    best = ends[0]
-    for end in ends[1:]:
-        higher = (
-            not end.optimum.value <= best.optimum.value + 1e-7 and end.optimum.derivatives.finite
+        explorer = _Explorer(likelihood, request)
+        explorer.run()
+    return explorer.best
+
+
+class _Explorer:
+    """Climbs from one start after another, for as long as there is cause."""
+
+    def __init__(self, likelihood: Likelihood, request: Request) -> None:
+        self.likelihood, self.request = likelihood, request
+        self.predictor, self.family = likelihood.predictor, likelihood.predictor.linked.family
+        self.ends: list[Solution] = []
+        width = self.predictor.spans[-1].stop
+        self.step = sample_step(likelihood.count, width)
+        # Further starts cost a small fit little, and a large one that has no maximum a lot.
+        self.spare = int(np.clip(3e7 // (likelihood.count * (width + 10) ** 2), 2, 48))
+
+    @cached_property
+    def starts(self) -> Starts:
+        return Starts(self.likelihood)
+
+    @property
+    def best(self) -> Solution:
+        best = self.ends[0]
+        for end in self.ends[1:]:
+            higher = end.optimum.derivatives.finite and not end.value <= best.value + 1e-7
+            if end.found > best.found or (end.found == best.found and higher):
+                best = end
+        return best
+
+    @property
+    def found(self) -> bool:
+        return any(end.found for end in self.ends)
+
+    @property
+    def stopped(self) -> bool:
+        return not self.found and any(self.request.exhausted_by(end.optimum) for end in self.ends)
+
+    def climb(self, start: Array, request: Request | None = None, **options: Any) -> bool:
+        """Climb, and return whether the start was in the domain."""
+        to_beat = self.best.value if self.found else -np.inf
+        self.ends.append(
+            climb(self.likelihood, start, request or self.request, to_beat=to_beat, **options)
         )
-        if end.found > best.found or (end.found == best.found and higher):
-            best = end
-    return best
+        return self.ends[-1].optimum.derivatives.finite
 
-
-def _may_have_rivals(likelihood: Likelihood, ends: list[Solution]) -> bool:
-    """Whether a varying scale shows signs of several maxima, so that every start is worth a try."""
-    widths = [basis.width for basis in likelihood.predictor.bases]
-    if max(widths[1:], default=0) <= 1:
-        return False
-    rows, first = likelihood.count / sum(widths), next(end for end in ends if end.found)
-    return rows < _VERY_FEW_ROWS or (rows < _FEW_ROWS and first.optimum.iterations >= _HARD_CLIMB)
-
-
-def _climbs(likelihood: Likelihood, request: Request) -> Iterator[Solution]:
-    predictor = likelihood.predictor
-    width = predictor.spans[-1].stop
-    step = sample_step(likelihood.count, width)
-    if request.start is not None:
-        known = request.information if step > 1 else None
-        yield climb(likelihood, predictor.to_working(request.start), request, known)
-    elif step > 1:
-        pilot = likelihood.rows.on_sample(partial(_pilot, predictor), step)
-        if pilot is not None:
-            yield climb(likelihood, pilot[0], request, information=pilot[1] * likelihood.size)
-    starts, centre, climbed = Starts(likelihood), None, 0
-    # Further starts cost a small fit little, and a large one that has no maximum a lot.
-    spare = int(np.clip(3e7 // (likelihood.count * (width + 10) ** 2), 0, 48))
-    for start in starts:
-        end = climb(likelihood, start, request)
-        yield end
-        if end.optimum.derivatives.finite:
-            centre, climbed = start if climbed < 2 else centre, climbed + 1
-        if climbed > spare + 1:
+    def run(self) -> None:
+        request, likelihood = self.request, self.likelihood
+        if request.start is not None:
+            known = request.information if self.step > 1 else None
+            self.climb(self.predictor.to_working(request.start), information=known)
+        if request.refit:
+            for start in () if self.found else islice(self.starts, 1):
+                self.climb(start)
             return
-    limit = predictor.linked.family.limit
-    if limit and centre is not None and predictor.bases[limit.equation].width > 1:
-        yield from _whole_limit(likelihood, starts, centre, limit, request)
-    if centre is None:
-        yield climb(likelihood, np.zeros(width), request)
-    elif len(predictor.bases) > 1 and spare:
-        # Short steps follow the slope, and so cannot leap a low ridge into a spike.
-        yield climb(likelihood, centre, request, longest=0.5)
-        brief = replace(request, method=None, maxiter=min(request.maxiter or 30, 30))
-        for start in starts.scattered(centre, spare):
-            yield climb(likelihood, start, brief, longest=np.sqrt(likelihood.size) / 4)
+        if self.step > 1 and not self.stopped and (not self.found or self._has_peaks()):
+            pilot = partial(_pilot, self.predictor, request.fixed)
+            for start, information in likelihood.rows.on_sample(pilot, self.step) or ():
+                self.climb(start, information=information * likelihood.size)
+            if self.found and self.best.at_limit is None:
+                return
+        centre, climbed = None, 0
+        for start in () if self.found or self.stopped else self.starts:
+            if self.climb(start):
+                centre, climbed = start if climbed < 2 else centre, climbed + 1
+            if self.found or self.stopped or climbed > self.spare:
+                break
+        if not self.ends or not self.best.optimum.derivatives.finite:
+            self.climb(np.zeros(self.predictor.spans[-1].stop))
+        if self.stopped:
+            self.ends = [end for end in self.ends if request.exhausted_by(end.optimum)]
+        else:
+            self._seek_rivals(centre)
+
+    def _seek_rivals(self, centre: Array | None) -> None:
+        """Try the starts that the family calls for, and scattered ones on any sign of trouble."""
+        request, limit = replace(self.request, method=None), self.family.limit
+        if self.family.resists_outliers:
+            for start in self.starts.resistant(
+                [self.point(end) for end in self.ends if end.found and end.at_limit is None]
+            ):
+                self.climb(start, request)
+        if limit and centre is not None and not self.found:
+            self.ends += _whole_limit(self.likelihood, self.starts, centre, limit, request)
+        if self.found and self.best.at_limit is not None:
+            for start in self.starts.off_limit(self.point(self.best)):
+                self.climb(start, request)
+        if not self._has_peaks() or (self.found and not self._in_doubt(self.best)):
+            return
+        centre = next(iter(self.starts), None) if centre is None else centre
+        if centre is None or not self.likelihood(centre, 0).finite:
+            return
+        if not self.found:
+            # Short steps follow the slope, and so cannot leap a low ridge into a spike.
+            self.climb(centre, request, longest=0.5)
+        brief = replace(request, maxiter=min(request.maxiter or 30, 30))
+        count = min(self.spare, _RIVAL_STARTS) if self.found else self.spare
+        for start in self.starts.other_scales() if self.family.latent_scale else ():
+            self.climb(start, brief)
+        for start in islice(
+            self.starts.scattered(centre), 0 if self.family.latent_scale and self.found else count
+        ):
+            self.climb(start, brief, longest=np.sqrt(self.likelihood.size) / 4)
+
+    def point(self, end: Solution) -> Array:
+        return self.predictor.to_working(end.params)
+
+    def _rough_equations(self) -> list[int]:
+        """Return the equations in whose coefficients the likelihood need not be concave."""
+        relinked, bases = self.predictor.linked.relinked, self.predictor.bases
+        bent = self.family.resists_outliers or 0 in relinked
+        slopes = [
+            basis.width - 1 + (i == 1 and self.family.latent_scale) for i, basis in enumerate(bases)
+        ]
+        return [i for i, count in enumerate(slopes) if (i > 0 or bent) and (count > 0 or i == 2)]
+
+    def _has_peaks(self) -> bool:
+        return bool(self._rough_equations()) or self.family.resists_outliers or not self.found
+
+    def _in_doubt(self, end: Solution) -> bool:
+        """Whether the way to a peak, or the ground around it, is far from a parabola."""
+        if end.at_limit is not None:
+            return (
+                len(self._rough_equations()) > 0
+                and max(b.width for b in self.predictor.bases[1:]) > 1
+            )
+        if end.optimum.iterations >= _HARD_CLIMB or (len(self.ends) > 1 and not self.ends[0].found):
+            return True
+        return checks.departs_from_parabola(
+            end.likelihood,
+            self.request.objective(end.likelihood),
+            end.optimum,
+            self._rough_equations(),
+        )
 
 
 def _whole_limit(
@@ -161,22 +245,37 @@ def _whole_limit(
         yield Solution(likelihood, end, at_limit=held)
 
 
-def _pilot(predictor: Predictor, sample: Block) -> tuple[Array, Array] | None:
-    """Fit a sample; return its maximum and its information per row."""
+def _pilot(
+    predictor: Predictor, fixed: Mapping[int, float], sample: Block
+) -> list[tuple[Array, Array]]:
+    """Fit a sample; return the peaks that all rows may prefer, with their information per row."""
     likelihood = Likelihood(sample, predictor, len(sample), float(sample.row_weights.sum()))
-    starts = Starts(likelihood)
+    explorer = _Explorer(likelihood, Request(fixed=fixed, maxiter=20, rough=True))
+    explorer.step = 1
     # A sample that holds only the outlier of a rare level would lead to a maximum at that outlier.
-    if predictor.linked.family.resists_outliers and not starts.greatest_leverage() < 0.1:
-        return None
-    for start in islice(starts, 3):
-        end = newton(
-            likelihood, start, Settings(20, 1e-3, metric=partial(_metric, likelihood, None))
+    if explorer.family.resists_outliers and not explorer.starts.greatest_leverage() < 0.1:
+        return []
+    explorer.run()
+    if not explorer.found or explorer.best.at_limit is not None:
+        return []
+    peaks: list[Solution] = []
+    for end in sorted((end for end in explorer.ends if end.found), key=lambda end: -end.value):
+        distinct = all(peak.value - end.value > 0.01 for peak in peaks)
+        close = explorer.best.value - end.value < 3 * np.sqrt(likelihood.size)
+        peaks += [end] * bool(distinct and close and end.at_limit is None)
+    points = list(map(explorer.point, peaks))
+    return [
+        (
+            point,
+            -(
+                peak.optimum.derivatives
+                if peak.likelihood is likelihood and not fixed
+                else likelihood(point, 2)
+            ).hessian
+            / likelihood.size,
         )
-        if end.stop is Stop.CRITICAL:
-            return end.point, -end.derivatives.hessian / likelihood.size
-        if end.stop is not Stop.NOT_FINITE:
-            break
-    return None
+        for peak, point in zip(peaks, points, strict=True)
+    ]
 
 
 def climb(
@@ -185,15 +284,19 @@ def climb(
     request: Request,
     information: Array | None = None,
     longest: float = np.inf,
+    to_beat: float = -np.inf,
 ) -> Solution:
     """Climb from one working point, and check the end."""
     in_memory = isinstance(likelihood.rows, Block)
     settings = Settings(
         maxiter=200 if request.maxiter is None else request.maxiter,
-        tolerance=(_TOLERANCE if information is None else _TOLERANCE_AFTER_PILOT) * likelihood.size,
+        tolerance=1e-3
+        if request.rough
+        else (_TOLERANCE if information is None else _TOLERANCE_AFTER_PILOT) * likelihood.size,
         # Where a pass is dominated by reading the data, each may as well bring a Hessian.
         trial_order=1 if information is not None and in_memory and not request.reml else 2,
         longest=longest,
+        to_beat=to_beat,
         report=request.report,
     )
     end = _ascend(likelihood, start, request, settings, information)
@@ -210,7 +313,12 @@ def climb(
     hessian = end.derivatives.hessian
     if len(hessian) < len(end.point):
         hessian = likelihood(end.point, 2).hessian
-    return Solution(likelihood, end, checks.flaw(likelihood, end.point, hessian), at_limit)
+    return Solution(
+        likelihood,
+        end,
+        checks.flaw(likelihood, end.point, hessian, request.free(likelihood)),
+        at_limit,
+    )
 
 
 def _confirmed(

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,13 @@ from mlereg.derivatives import Array
 from mlereg.likelihood.basis import grams
 from mlereg.likelihood.block import Block, add_each
 from mlereg.likelihood.objective import Likelihood, Predictor
+from mlereg.likelihood.resistant import resistant_fits, rows_needed
 from mlereg.optimize.quadratic import inverse_root
 
 # The mean log of a squared standard normal, once a thousandth is added to guard the log.
 _MEAN_LOG_SQUARE = -1.19
+# Locations less than half a residual apart, on average, lead to the same peak.
+_SAME_LOCATION = 0.5**2
 
 
 class Starts:
@@ -26,6 +30,7 @@ class Starts:
         target, mean, self.squares, *sums = likelihood.total(
             partial(_location_sums, self.predictor), add_each
         )
+        self.grams = [gram / likelihood.size for gram in sums[:count]]
         roots = [inverse_root(gram) for gram in sums[:count]]
         self.roots = [
             np.full_like(gram, np.nan) if root is None else root
@@ -64,17 +69,53 @@ class Starts:
         """Yield the most promising point first."""
         locations = [self.regressed, self.constant(0, self.mean)]
         # Another link can make the rows' own guesses wild, as the inverse does near zero.
-        for location in reversed(locations) if 0 in self.linked.relinked else locations:
+        if 0 in self.linked.relinked:
+            # Every link takes a predictor of 1, whatever the response's range.
+            locations = [*reversed(locations), self.ones[0] - self.offsets[0]]
+        for location in locations:
             yield from self._completed(location, vary_scale=location is self.regressed)
 
-    def _completed(self, location: Array, vary_scale: bool) -> Iterator[Array]:
+    def resistant(self, known: list[Array]) -> Iterator[Array]:
+        """Yield points that outliers have not moved, if their locations differ from those known."""
+        likelihood, span = self.likelihood, self.predictor.spans[0]
+        anchor = np.nan_to_num(self.regressed)
+        step = max(1, likelihood.count // rows_needed(len(anchor)))
+        fits = partial(resistant_fits, self.predictor, self.grams[0], anchor)
+        seen = [point[span] for point in known]
+        for location, dispersion in likelihood.rows.on_sample(fits, step) or ():
+            gaps = [(location - other) @ self.grams[0] @ (location - other) for other in seen]
+            if 0 in self.linked.relinked or min(gaps, default=np.inf) > _SAME_LOCATION * dispersion:
+                seen.append(location)
+                points = list(self._completed(location, False, dispersion))
+                values = np.nan_to_num([likelihood(each, 0).value for each in points], nan=-np.inf)
+                yield from points[values.argmax() :][:1] if points else ()
+
+    def off_limit(self, point: Array) -> Iterator[Array]:
+        """Yield a point at the family's limit, moved far from that and then less far."""
+        limit = self.linked.family.limit
+        for distance in (-0.5, 1.5) if limit else ():
+            assert limit is not None
+            moved = point.copy()
+            moved[self.predictor.spans[limit.equation]] = self.constant(
+                limit.equation, limit.sign * distance
+            )
+            if self.linked.family.resists_outliers and distance < 0:
+                # Very heavy tails go with a narrow core.
+                scale = self.predictor.spans[1]
+                level = self.linked.natural_one(1, self.grams[1] @ self.ones[1] @ point[scale])
+                moved[scale] = self.constant(1, level - 3)
+            yield moved
+
+    def _completed(
+        self, location: Array, vary_scale: bool, dispersion: float | None = None
+    ) -> Iterator[Array]:
         family, count = self.linked.family, len(self.ones)
         if not np.isfinite(location).all():
             return
         if count == 1:
             yield location
             return
-        dispersion = self._dispersion(location) / self.likelihood.size
+        dispersion = dispersion or self._dispersion(location) / self.likelihood.size
         scale = family.rough_scale(dispersion)
         scales = [(scale, self.constant(1, scale))]
         if vary_scale and family.scale_is_spread and len(self.ones[1]) > 1:
@@ -89,8 +130,11 @@ class Starts:
                 shift = 0.0 if 0 in self.linked.relinked else family.rough_centre(natural)
                 yield np.concatenate([location - shift * self.ones[0], coefficients, *shape])
 
-    def scattered(self, centre: Array, count: int) -> Iterator[Array]:
-        """Yield seeded points at which each predictor is off by about one row's uncertainty."""
+    def scattered(self, centre: Array) -> Iterator[Array]:
+        """Yield seeded points at which each predictor is off by about one row's uncertainty.
+
+        They come in opposite pairs, so that each slope is tried with either sign.
+        """
 
         def squared_slopes(block: Block) -> Array:
             slopes = self.predictor.row_derivatives(centre, 1, block).gradient
@@ -98,17 +142,36 @@ class Starts:
 
         size, generator = self.likelihood.size, np.random.default_rng(0)
         spreads = size / np.sqrt(self.likelihood.total(squared_slopes))
-        for _ in range(count):
+        for i in range(1, len(spreads)):
+            # A scale or shape of which the rows say little is still not worth moving far.
+            slope = self.linked.slopes(
+                i, self.grams[i] @ self.ones[i] @ centre[self.predictor.spans[i]]
+            )[0]
+            spreads[i] = np.fmin(spreads[i], 1.5 * np.sqrt(size) / abs(slope))
+        for _ in range(50):
             moves = [
                 root @ generator.normal(size=len(root)) * spread / np.sqrt(max(len(root), 1))
                 for root, spread in zip(self.roots, spreads, strict=True)
             ]
             move = np.concatenate(moves) * generator.uniform(0.3, 1.5)
-            for _ in range(8):
-                if self.likelihood(centre + move, 0).finite:
-                    yield centre + move
-                    break
-                move /= 1.5
+            for way in (1, -1):
+                points = (centre + way * move / 1.5**shrinks for shrinks in range(8))
+                yield from islice((p for p in points if self.likelihood(p, 0).finite), 1)
+
+    def other_scales(self) -> Iterator[Array]:
+        """Yield a latent scale's slopes with either sign, each with the location that suits it."""
+        location, scale = self.predictor.spans
+        root, generator = self.roots[1], np.random.default_rng(0)
+        for _ in range(min(len(root), 2)):
+            direction = generator.normal(size=len(root))
+            direction = root @ direction * np.sqrt(self.likelihood.size / (direction @ direction))
+            for size in (1, -1, 2.5, -2.5):
+                point = np.zeros(scale.stop)
+                point[scale] = size * direction
+                here = self.likelihood(point, 2)
+                if (axes := inverse_root(-here.hessian[location, location])) is not None:
+                    point[location] = axes @ (here.gradient[location] @ axes)
+                    yield point
 
 
 def _location_sums(predictor: Predictor, block: Block) -> list[Any]:

@@ -12,6 +12,7 @@ from mlereg.optimize.quadratic import Quadratic, inverse_root
 
 # Decrements, in squared standard errors.
 _LOCAL = 0.1  # below this, judge a step by the gradient: the value may be all rounding
+_SETTLED = 0.01  # below this, the height of the top is known
 _ROUNDING = 1e-4  # below this, a decrement that has stopped falling is rounding
 _FLAT = 1e-7  # below this, a curvature that keeps changing marks an asymptote
 
@@ -29,6 +30,8 @@ class Settings:
         count as dear, and each one is reused for as long as it works well.
     longest
         The longest step, in standard errors.
+    to_beat
+        The height of a known maximum. A climb that settles no higher is given up.
     curved
         Whether to correct poor steps for a curved valley, at the cost of more gradients.
     metric
@@ -41,6 +44,7 @@ class Settings:
     tolerance: float = 1e-14
     trial_order: int = 2
     longest: float = np.inf
+    to_beat: float = -np.inf
     curved: bool = False
     metric: Callable[[Array], Array | None] | None = None
     report: Callable[[int, float, float], None] | None = None
@@ -59,19 +63,20 @@ def newton(
     data, scaled up to the whole. It stands in for the first Hessian.
     """
     with np.errstate(all="ignore"):
+        steps = 0
         if information is not None and settings.trial_order < 2:
-            start = _coast(objective, start, objective(start, 1), information, settings)
-        return _iterate(objective, start, settings, information)
+            here, most = objective(start, 1), settings.maxiter
+            start, steps = _coast(objective, start, here, information, settings.tolerance, most)
+        return _iterate(objective, start, settings, information, steps)
 
 
 def _iterate(
-    objective: Objective, point: Array, settings: Settings, earlier: Array | None
+    objective: Objective, point: Array, settings: Settings, earlier: Array | None, iteration: int
 ) -> Optimum:
     here, step = objective(point, 2), np.zeros_like(point)
     if not here.finite:
         return Optimum(point, here, 0, Stop.NOT_FINITE, step)
     radius, units, last_decrement, unsteady, idle = settings.longest, None, np.inf, 0, 0
-    iteration = 0
     while True:
         model = Quadratic(here, units, settings.metric and partial(settings.metric, point))
         decrement, units = model.decrement, model.units
@@ -93,15 +98,17 @@ def _iterate(
             return Optimum(point, here, iteration, Stop.FLAT, step, None, decrement)
         if iteration >= settings.maxiter:
             return Optimum(point, here, iteration, Stop.ITERATIONS, step, None, decrement)
-        found = _search(objective, point, here, model, radius, settings) if idle < 8 else None
+        beaten = decrement < _SETTLED and here.value + decrement / 4 < settings.to_beat
+        going, left = idle < 8 and not beaten, settings.maxiter - iteration - 1
+        found = _search(objective, point, here, model, radius, settings, left) if going else None
         if found is None:
             return Optimum(point, here, iteration, Stop.STALLED, step, None, decrement)
-        step, there, radius = found
+        step, there, radius, steps = found
         # Only a whole Newton step tests whether the curvature is steady.
         earlier = model.information if step is model.newton_step else None
         last_decrement = decrement
         idle = idle + 1 if there.value - here.value <= 1e-14 * abs(here.value) else 0
-        point, here, iteration = point + step, there, iteration + 1
+        point, here, iteration = point + step, there, iteration + steps
 
 
 def _search(
@@ -111,8 +118,9 @@ def _search(
     model: Quadratic,
     radius: float,
     settings: Settings,
-) -> tuple[Array, Derivatives, float] | None:
-    """Find a step that rises; return it, the objective there and the next radius."""
+    left: int,
+) -> tuple[Array, Derivatives, float, int] | None:
+    """Find a move that rises; return it, the objective there, the next radius and its steps."""
     local = model.decrement < _LOCAL
     if model.newton_step is None and np.isinf(radius):
         radius = model.natural_radius()
@@ -136,12 +144,14 @@ def _search(
                 whole and step is planned,
             )
         if np.isfinite(rise) and ratio > 0.01:
+            more = 0
             if there.hessian is None:
                 if whole and settings.trial_order < 2 and 0.9 < ratio < 1.1:
                     there = objective(point + step, 1) if there.gradient is None else there
-                    step += _coast(objective, point + step, there, model.information, settings) - (
-                        point + step
+                    end, more = _coast(
+                        objective, point + step, there, model.information, settings.tolerance, left
                     )
+                    step += end - (point + step)
                 there = objective(point + step, 2)
             if there.finite:
                 if ratio < 0.25:
@@ -150,7 +160,7 @@ def _search(
                     radius = settings.longest
                 elif ratio > 0.7 and np.isfinite(radius):
                     radius = min(max(radius, 3 * model.length(step)), settings.longest)
-                return step, there, radius
+                return step, there, radius, 1 + more
         radius, order = model.length(planned) / 3, 0
         if not radius > 1e-12:
             break
@@ -175,9 +185,14 @@ def _bend_back(
 
 
 def _coast(
-    objective: Objective, point: Array, here: Derivatives, information: Array, settings: Settings
-) -> Array:
-    """Step with an old Hessian for as long as each step cuts the decrement sharply."""
+    objective: Objective,
+    point: Array,
+    here: Derivatives,
+    information: Array,
+    tolerance: float,
+    most: int,
+) -> tuple[Array, int]:
+    """Step with an old Hessian while each step cuts the decrement sharply; count the steps."""
     axes = inverse_root(information)
     best, last = point, np.inf
     slopes: list[Array] = []
@@ -187,8 +202,8 @@ def _coast(
         decrement = float(slope @ slope)
         if not decrement < last:
             break
-        if decrement > last / 30:
-            return point
+        if decrement > last / 30 or len(slopes) == most:
+            return point, len(slopes)
         # Anderson's acceleration: mix the earlier steps so as to cancel the old Hessian's error.
         slopes.append(slope)
         targets.append(point + axes @ slope)
@@ -198,9 +213,9 @@ def _coast(
             point = point + mix @ (targets[:-1] - point)
         # Stop as soon as the next decrement is expected to pass.
         expected, last = decrement * decrement / last if np.isfinite(last) else decrement, decrement
-        if expected < settings.tolerance / 2:
-            return point
+        if expected < tolerance / 2:
+            return point, len(slopes)
         value, here = here.value, objective(point, 1)
         if here.value < value - _LOCAL:
             break
-    return best
+    return best, max(len(slopes) - 1, 0)
