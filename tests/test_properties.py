@@ -1,19 +1,21 @@
 """Seeded properties of the whole path from frame to maximum."""
 
+import inspect
 import warnings
 from unittest import mock
 
 import numpy as np
 import pandas as pd
+import patsy
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from scipy import stats
+from scipy import optimize, stats
+from scipy.special import expit
 from support import assert_same_fit
 
 import mlereg
-from mlereg.families import FAMILIES
 from mlereg.likelihood import block
 
 seeds, links = st.integers(0, 10**6), st.sampled_from(["log", "identity"])
@@ -71,7 +73,7 @@ terms = st.lists(
 
 
 @st.composite
-def frames(draw):
+def awkward_frames(draw):
     n = draw(st.integers(1, 25))
     columns = {name: draw(st.lists(values, min_size=n, max_size=n)) for name in "xyz"}
     return pd.DataFrame(
@@ -79,53 +81,137 @@ def frames(draw):
     )
 
 
+def ordinary_frame(seed):
+    generator = np.random.default_rng(seed)
+    n = generator.integers(15, 80)
+    x, z = generator.uniform(-3, 3, (2, n))
+    y = 0.3 * x + 3 * generator.standard_t(5, n)
+    return pd.DataFrame({"x": x, "y": y, "z": z, "g": generator.choice(list("aabbc"), n)})
+
+
+frames = st.one_of(awkward_frames(), seeds.map(ordinary_frame))
+POSITIVE, COUNT = "I(abs(y) + 0.5)", "np.floor(y**2)"
+# For each family: a response in its support, and the log density by scipy under the default links.
+FAMILIES = {
+    "normal": ("y", lambda y, m, s: stats.norm.logpdf(y, m, np.exp(s))),
+    "logistic": ("y", lambda y, m, s: stats.logistic.logpdf(y, m, np.exp(s))),
+    "t": ("y", lambda y, m, s, df: stats.t.logpdf(y, np.exp(df), m, np.exp(s))),
+    "lognormal": (POSITIVE, lambda y, m, s: stats.lognorm.logpdf(y, np.exp(s), 0, np.exp(m))),
+    "loglogistic": (POSITIVE, lambda y, m, s: stats.fisk.logpdf(y, np.exp(-s), 0, np.exp(m))),
+    "weibull": (POSITIVE, lambda y, m, s: stats.weibull_min.logpdf(y, np.exp(-s), 0, np.exp(m))),
+    "gamma": (
+        POSITIVE,
+        lambda y, m, s: stats.gamma.logpdf(y, np.exp(-2 * s), 0, np.exp(m + 2 * s)),
+    ),
+    "beta": (
+        "I(1 / (2 + y**2))",
+        lambda y, m, s: stats.beta.logpdf(y, expit(m) * np.exp(s), expit(-m) * np.exp(s)),
+    ),
+    "negbin": (COUNT, lambda y, m, s: stats.nbinom.logpmf(y, np.exp(-s), expit(-m - s))),
+    "probit": ("I(1 * (y > 0))", lambda y, m, s: stats.norm.logcdf((2 * y - 1) * m / np.exp(s))),
+    "logit": ("I(1 * (y > 0))", lambda y, m, s: stats.logistic.logcdf((2 * y - 1) * m / np.exp(s))),
+    "exponential": (POSITIVE, lambda y, m: stats.expon.logpdf(y, 0, np.exp(m))),
+    "poisson": (COUNT, lambda y, m: stats.poisson.logpmf(y, np.exp(m))),
+    "geometric": (f"I({COUNT} + 1)", lambda y, m: stats.geom.logpmf(y, expit(-m))),
+}
+
+
+def right_side(terms):
+    return " + ".join(["1", *terms])
+
+
 def attempt(data, response, location, scale, **keywords):
     """Return a fit, or None for one of the two errors. Any NumPy warning fails the test."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", mlereg.DataWarning)
         try:
-            formula, scale = (" + ".join(["1", *each]) for each in (location, scale))
-            return mlereg.regression(f"{response} ~ {formula}", data, scale=scale, **keywords).fit()
+            formula = f"{response} ~ {right_side(location)}"
+            return mlereg.regression(formula, data, scale=right_side(scale), **keywords).fit()
         except (mlereg.DataError, mlereg.FitError):
             return None
 
 
-def assert_peak(loglike, fit):
+def plainly_has_a_maximum(data, response, equations, logpdf, binary=False):
+    """Whether patsy builds a sound design on which scipy climbs to a sharp interior peak."""
+    if len(data) < 15 or data.isna().any(axis=None) or data.z.min() <= -4 or data.g.nunique() < 2:
+        return False
+    names = patsy.EvalEnvironment([{"np": np, "log": np.log}])
+    y = np.asarray(patsy.dmatrix(f"0 + {response}", data, names))[:, 0]
+    designs = [np.asarray(patsy.dmatrix(right_side(each), data, names)) for each in equations]
+    if any("0" in each for each in equations) or len(y) < 5 * sum(x.shape[1] for x in designs):
+        return False
+    if any(np.linalg.cond(x) > 1e4 for x in designs):
+        return False
+    # Orthogonal columns of unit size, of which the first is the constant 1.
+    bases = [q * np.sign(q[0, 0]) * np.sqrt(len(y)) for q, _ in map(np.linalg.qr, designs)]
+    if binary:
+        bases[1] = designs[1][:, 1:]
+    cuts = np.cumsum([basis.shape[1] for basis in bases])
+
+    def predictors(point):
+        return [basis @ part for basis, part in zip(bases, np.split(point, cuts), strict=False)]
+
+    def loss(point):
+        return -logpdf(y, *predictors(point)).mean()
+
+    start = np.zeros(cuts[-1])
+    start[cuts[:-1]] = 0 if binary else 1
+    with warnings.catch_warnings(action="ignore"):
+        end = optimize.minimize(loss, start, method="BFGS", options={"gtol": 1e-4, "maxiter": 60})
+        if not end.success or np.abs(predictors(end.x)).max() > 8:
+            return False
+        hessian = optimize.approx_fprime(
+            end.x, lambda p: optimize.approx_fprime(p, loss, 1e-5), 1e-5
+        )
+    curvatures = np.linalg.eigvalsh(np.atleast_2d(np.nan_to_num(hessian)))
+    return curvatures.min() > 0.01 and curvatures.max() < 100
+
+
+def assert_peak(logpdf, fit):
     """The likelihood, written anew, falls as a quadratic does along every axis."""
-    top = loglike(fit.params.to_numpy())
+    model, params = fit.model, fit.params.to_numpy()
+    count = len(inspect.signature(logpdf).parameters) - 1
+    designs = [model.exog, model.exog_scale, np.ones((len(model.endog), 1))][:count]
+    cuts = np.cumsum([x.shape[1] for x in designs])
+
+    def loglike(point):
+        parts = zip(designs, np.split(point, cuts), strict=False)
+        return logpdf(model.endog, *(x @ part for x, part in parts)).sum()
+
+    top = loglike(params)
     assert top == pytest.approx(fit.llf, abs=1e-6)
     for axis in fit._estimate.axes.T:
         for way in (-1e-3, 1e-3):
-            assert (top - loglike(fit.params.to_numpy() + way * axis)) / 5e-7 == pytest.approx(
-                1, abs=0.3
-            )
+            assert (top - loglike(params + way * axis)) / 5e-7 == pytest.approx(1, abs=0.3)
 
 
-@settings(max_examples=200)
-@given(frames(), terms, terms, links)
-def test_a_confirmed_maximum_or_a_named_error(data, location, scale, link):
-    fit = attempt(data, "y", location, scale, scale_link=link)
-    if fit is not None:
-        model, p = fit.model, fit.model.exog.shape[1]
+def check_small_frames(family, logpdf, examples, **keywords):
+    """Every fit is a peak, no plain peak is refused, and a good share of the frames is fitted."""
+    response, fitted = FAMILIES[family][0], []
+    count = len(inspect.signature(logpdf).parameters) - 1
 
-        def loglike(params):
-            linear = model.exog_scale @ params[p:]
-            sigma = np.exp(linear) if link == "log" else linear
-            return stats.norm.logpdf(model.endog, model.exog @ params[:p], sigma).sum()
+    @settings(max_examples=examples)
+    @given(frames, terms, terms if count > 1 else st.just([]))
+    def check(data, location, scale):
+        fit = attempt(data, response, location, scale, family=family, **keywords)
+        fitted.append(fit is not None)
+        if fit is None:
+            equations, binary = [location, scale, []][:count], family in ("probit", "logit")
+            assert not plainly_has_a_maximum(data, response, equations, logpdf, binary)
+        elif fit.convergence.kind == "critical" or family == "normal":
+            assert_peak(logpdf, fit)
 
-        assert_peak(loglike, fit)
+    check()
+    assert np.mean(fitted) > 0.25
 
 
-@settings(max_examples=150)
-@given(frames(), terms, terms, st.sampled_from(sorted(FAMILIES)))
-def test_every_family_on_any_small_frame(data, location, scale, family):
-    support = FAMILIES[family].support
-    response = "np.ceil(abs(y))" if support.discrete else "I(abs(y) + 0.5)"
-    response = {1.0: "I(y > 0)" if support.discrete else "I(1 / (2 + y**2))"}.get(
-        support.upper, response
+@pytest.mark.parametrize(("link", "inverse"), [("log", np.exp), ("identity", np.positive)])
+def test_a_confirmed_maximum_or_a_named_error(link, inverse):
+    check_small_frames(
+        "normal", lambda y, m, s: stats.norm.logpdf(y, m, inverse(s)), 100, scale_link=link
     )
-    fit = attempt(
-        data, response, location, scale * (len(FAMILIES[family].parameters) > 1), family=family
-    )
-    if fit is not None and fit.convergence.kind == "critical":
-        assert_peak(fit.model.loglike, fit)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_every_family_on_any_small_frame(family):
+    check_small_frames(family, FAMILIES[family][1], 30)
