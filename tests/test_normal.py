@@ -14,7 +14,7 @@ from support import assert_same_fit, slopes
 
 import mlereg
 
-PEERS = json.loads((Path(__file__).parent / "reference" / "peers.json").read_text())
+PEERS = json.loads((Path(__file__).parent / "reference" / "peers.json").read_text())["cases"]
 
 
 @pytest.mark.parametrize("case", PEERS, ids=lambda case: case["id"])
