@@ -1,6 +1,7 @@
 """One suite over every family, link and kind of censoring."""
 
 import itertools
+from collections import namedtuple
 
 import numpy as np
 import pandas as pd
@@ -9,12 +10,12 @@ import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
 from scipy import integrate, special, stats
 from statsmodels.othermod.betareg import BetaModel
+from stored import hard_case
 from support import assert_same_fit, slopes
 
 import mlereg
 from mlereg import DataError, Family, FitError, NotApplicableError, regression
 from mlereg.families import FAMILIES
-from mlereg.families.links import LINKS
 
 # For each family: typical parameters, and the same distribution in scipy's own terms.
 SCIPY = {
@@ -34,7 +35,8 @@ SCIPY = {
     "geometric": ((4,), lambda m: stats.geom(1 / m)),
 }
 BINARY = ("probit", "logit")
-CONTINUOUS = [name for name in SCIPY if not FAMILIES[name].support.discrete]
+DISCRETE = (*BINARY, "negbin", "poisson", "geometric")
+CONTINUOUS = [name for name in SCIPY if name not in DISCRETE]
 KINDS = [
     *[(name, "plain") for name in SCIPY],
     *[(name, "truncate") for name in SCIPY if name not in BINARY],
@@ -42,15 +44,37 @@ KINDS = [
 ]
 EQUATIONS = ("link", "scale_link", "shape_link")
 
+Link = namedtuple("Link", ["forward", "inverse"])
+LINKS = {
+    "identity": Link(lambda value: value, lambda eta: eta),
+    "log": Link(np.log, np.exp),
+    "logit": Link(lambda p: np.log(p / (1 - p)), lambda eta: 1 / (1 + np.exp(-eta))),
+    "inverse": Link(lambda value: 1 / value, lambda eta: 1 / eta),
+    "sqrt": Link(np.sqrt, np.square),
+    "softplus": Link(lambda value: np.log(np.exp(value) - 1), lambda eta: np.log(1 + np.exp(eta))),
+}
+# The location's default link, from the table in docs/families.md. Scales and shapes take the log.
+LOCATION_LINKS = {
+    **dict.fromkeys(["normal", "logistic", "t", *BINARY], LINKS["identity"]),
+    **dict.fromkeys(["lognormal", "loglogistic", "weibull"], LINKS["identity"]),
+    **dict.fromkeys(["gamma", "negbin", "exponential", "poisson"], LINKS["log"]),
+    "beta": LINKS["logit"],
+    "geometric": Link(lambda mean: np.log(mean - 1), lambda eta: 1 + np.exp(eta)),
+}
+
+
+def default_links(name):
+    return [LOCATION_LINKS[name], LINKS["log"], LINKS["log"]][: len(SCIPY[name][0])]
+
 
 class Case:
     """Simulated data, the model, its true coefficients, and its likelihood by scipy."""
 
     def __init__(self, name, kind="plain", n=300, **links):
         generator, (typical, self.scipy) = np.random.default_rng(7), SCIPY[name]
-        defaults = [each.link for each in FAMILIES[name].parameters]
         self.links = [
-            LINKS.get(links.get(key), link) for key, link in zip(EQUATIONS, defaults, strict=False)
+            LINKS[links[key]] if key in links else default
+            for key, default in zip(EQUATIONS, default_links(name), strict=False)
         ]
         ends = [
             link.forward(np.array([1.0, 1.3]) * value)
@@ -66,7 +90,7 @@ class Case:
         if kind in ("truncate", "both"):
             inside = (y > low) & (y < high)
             self.x, y, options["truncate"] = self.x[inside], y[inside], (low, high)
-            self.window = low, np.ceil(high) - 1 if FAMILIES[name].support.discrete else high
+            self.window = low, np.ceil(high) - 1 if name in DISCRETE else high
         self.lower, self.upper, response = y.astype(float), y.astype(float), "y"
         if kind in ("censor", "both"):
             options["censor"] = left, "right"
@@ -241,10 +265,7 @@ def test_extreme_tails(name, params, bounds):
         "Interval(a, b) ~ 1", {"a": [bounds[0]] * 3, "b": [bounds[1]] * 3}, family=name
     )
     frozen = SCIPY[name][1](
-        *(
-            each.link.inverse(float(p))
-            for each, p in zip(FAMILIES[name].parameters, params, strict=True)
-        )
+        *(link.inverse(float(p)) for link, p in zip(default_links(name), params, strict=True))
     )
     low, high = (bounds[0], bounds[1])
     edge = low if low > frozen.median() else high
@@ -445,14 +466,14 @@ def test_irregular_densities_are_refused(scipy, message, n):
 
 @pytest.mark.parametrize("seed", range(2))
 def test_own_family_with_its_shape_at_infinity_is_refused(seed):
-    y = np.random.default_rng(seed).uniform(size=60)
+    y = hard_case(f"uniform-{seed}").y
     with pytest.raises(FitError, match="shape df runs to infinity"):
         regression("y ~ 1", {"y": y}, family=stats.t).fit()
 
 
 @pytest.mark.parametrize("seed", [1, 11, 20])
 def test_the_level_stretch_between_two_kinks_is_refused(seed):
-    y = stats.laplace.rvs(size=6, random_state=seed)
+    y = hard_case(f"laplace-{seed}").y
     with pytest.raises(FitError, match="kink"):
         regression("y ~ 1", {"y": y}, family=stats.laplace).fit()
 

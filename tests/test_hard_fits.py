@@ -8,6 +8,8 @@ import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
+from scipy import stats
+from stored import hard_case
 from support import assert_same_fit
 
 import mlereg
@@ -50,13 +52,12 @@ def test_a_shift_of_a_billion(right, column, turnout):
 
 
 def test_an_ill_conditioned_polynomial_is_not_collinear():
-    x = np.linspace(-9, -3, 82)
-    y = np.sin(x) + 0.01 * np.random.default_rng(0).normal(size=82)
+    data = hard_case("polynomial")
     powers = " + ".join(f"I(x**{k})" for k in range(1, 11))
-    fit = mlereg.location_model(f"y ~ {powers}", {"x": x, "y": y}).fit()
+    fit = mlereg.location_model(f"y ~ {powers}", data).fit()
     # The exact least-squares solution, by elimination in rational numbers.
     design = np.array([[Fraction(value) for value in row] for row in fit.model.exog])
-    system = design.T @ np.column_stack([design, [Fraction(value) for value in y]])
+    system = design.T @ np.column_stack([design, [Fraction(value) for value in data.y]])
     for i in range(11):
         system[i] /= system[i, i]
         system -= np.outer(system[:, i] * (np.arange(11) != i), system[i])
@@ -66,10 +67,8 @@ def test_an_ill_conditioned_polynomial_is_not_collinear():
 @pytest.mark.parametrize("link", ["log", "identity"])
 @pytest.mark.parametrize("sigmas", [(1e3, 1e-3, 1), (1e-3, 1e3, 1), (1e4, 1e-4, 1e-4)])
 def test_sigma_over_many_orders_of_magnitude(link, sigmas):
-    g = np.repeat([0, 1, 2], 50)
-    data = pd.DataFrame(
-        {"g": g, "y": 5 + np.take(sigmas, g) * np.random.default_rng(1).normal(size=150)}
-    )
+    data = hard_case("three-groups")
+    data["y"] = 5 + np.take(sigmas, data.g.to_numpy()) * data.error
     fit = regression("y ~ C(g)", data, scale="C(g)", scale_link=link).fit()
     sd = data.groupby("g").y.std(ddof=0).to_numpy()
     table = fit.get_prediction({"g": [0, 1, 2]}).summary_frame()
@@ -78,11 +77,7 @@ def test_sigma_over_many_orders_of_magnitude(link, sigmas):
 
 
 def test_a_smooth_scale_over_six_orders_and_an_outlier(turnout):
-    generator = np.random.default_rng(2)
-    x = generator.uniform(-1, 1, 500)
-    fit = regression(
-        "y ~ x", {"x": x, "y": 1 + x + np.exp(7 * x) * generator.normal(size=500)}, scale="x"
-    ).fit()
+    fit = regression("y ~ x", hard_case("six-orders"), scale="x").fit()
     assert_allclose((fit.params - [1, 1, 0, 7]) / fit.bse, 0, atol=3.5)
     data = turnout.assign(income=turnout.income.where(turnout.index != 9, 1e7))
     fit = regression("income ~ educate", data, scale="educate").fit()
@@ -128,8 +123,8 @@ def test_a_rare_level(turnout):
 
 def test_identity_links_give_a_maximum_or_name_the_row(turnout):
     failures = []
-    for seed in range(30):
-        model = mlereg.scale_model("income ~ educate + age", turnout.sample(30, random_state=seed))
+    for _, rows in hard_case("turnout-rows").items():
+        model = mlereg.scale_model("income ~ educate + age", turnout.loc[rows.to_numpy()])
         try:
             fit = model.fit()
         except FitError as error:
@@ -202,9 +197,7 @@ def test_negbin_at_the_poisson_boundary(link):
 
 @pytest.mark.parametrize("keywords", [{}, {"censor": (-0.9, None)}, {"shape": "x"}])
 def test_t_at_the_normal_boundary(keywords):
-    generator = np.random.default_rng(0)
-    x = generator.normal(size=300)
-    data = {"x": x, "y": x + generator.uniform(-1, 1, 300)}
+    data = hard_case("light-tails")
     fit = regression("y ~ x", data, scale="x", family="t", **keywords).fit()
     want = regression("y ~ x", data, scale="x", censor=keywords.get("censor")).fit()
     assert_allclose(fit.params[:4], want.params, atol=1e-6)
@@ -214,7 +207,7 @@ def test_t_at_the_normal_boundary(keywords):
 
 @pytest.mark.parametrize("levels", [["over", "under"], ["under", "over"]])
 def test_one_group_at_the_boundary(levels):
-    over = np.random.default_rng(0).negative_binomial(2, 0.3, 100)
+    over = hard_case("overdispersed").c
     data = pd.DataFrame(
         {"c": [*over, *[2, 3] * 50], "g": pd.Categorical(np.repeat(["over", "under"], 100), levels)}
     )
@@ -232,7 +225,7 @@ def test_one_group_at_the_boundary(levels):
 def test_extreme_but_regular_fits(small):
     got, want = (regression(f"c ~ {x}", small, family="negbin").fit() for x in ("I(x * 1e6)", "x"))
     assert_allclose(got.tvalues, want.tvalues, rtol=1e-7)
-    far = pd.DataFrame({"y": [*np.random.default_rng(0).normal(size=20_000), 45.0]})
+    far = pd.DataFrame({"y": [*stats.norm.ppf(np.arange(0.5, 20_000) / 20_000), 45.0]})
     fit = regression("y ~ 1", far, censor=(None, 45)).fit()
     assert (45 - fit.params.Intercept) / np.exp(fit.params.scale_Intercept) > 40
     assert_same_fit(fit, regression("I(-y) ~ 0 + I(0 * y - 1)", far, censor=(-45, None)).fit())
@@ -247,22 +240,23 @@ def test_too_few_iterations_raise(method, turnout):
 
 @pytest.mark.parametrize("seed", [*range(1, 8), 17, 25])
 def test_a_truncated_negbin_on_its_way_to_the_log_series(seed):
-    counts = np.random.default_rng(seed).zipf(2.5, 300)
+    counts = hard_case("zipf")[f"c{seed}"]
     with pytest.raises(FitError, match="log-series"):
         regression("c ~ 1", {"c": counts}, family="negbin", truncate=(0, None)).fit()
 
 
 def test_a_rare_level_does_not_settle_on_its_outlier():
-    generator = np.random.default_rng(5)
-    data = pd.DataFrame({"x": generator.normal(size=40_000), "g": "a"})
-    rare = generator.choice(len(data), 5, replace=False)
-    data.loc[rare, "g"] = "r"
-    data["y"] = data.x + generator.standard_t(4, len(data)) + 100 * (data.index == rare[0])
+    # What makes it hard is where the level's five rows stand; the other rows only fill the frame.
+    order, rare = np.arange(40_000), hard_case("rare-level")
+    x = stats.norm.ppf((order + 0.5) * np.sqrt(2) % 1)
+    data = pd.DataFrame({"x": x, "y": x + stats.t.ppf((order + 0.5) * np.sqrt(3) % 1, 4), "g": "a"})
+    data.loc[rare.row, ["x", "y"]] = rare[["x", "y"]].to_numpy()
+    data.loc[rare.row, "g"] = "r"
     assert abs(regression("y ~ x + g", data, family="t").fit().params["g[T.r]"]) < 2
 
 
 def test_a_beta_level_of_one_row():
-    data = pd.DataFrame({"y": np.random.default_rng(1).beta(5, 5, 50), "g": ["r"] + 49 * ["a"]})
+    data = hard_case("beta-single-row")
     with pytest.raises(FitError, match=r"precision grows without bound at g = 'r' \(row 0\)"):
         regression("y ~ g", data, scale="g", family="beta").fit()
 
@@ -277,22 +271,14 @@ def test_rounding_far_out_on_an_asymptote_is_no_peak(fives):
 
 @pytest.mark.parametrize("seed", [37, 121])
 def test_a_boundary_fit_that_a_constant_scale_beats_is_refused(seed):
-    generator = np.random.default_rng(seed)
-    n = int(generator.choice([40, 100, 300]))
-    x, z = generator.normal(size=(2, n))
-    data = {
-        "x": x,
-        "z": z,
-        "y": generator.poisson(np.exp(1 + 0.3 * x) * generator.gamma(20, 0.05, n)),
-    }
+    data = hard_case(f"nearly-poisson-{seed}")
     with pytest.raises(FitError, match="scale_z"):
         regression("y ~ x", data, family="negbin", scale="z").fit()
 
 
 @pytest.mark.parametrize("link", ["log", "identity", "sqrt"])
 def test_underdispersion_with_a_scale_formula_is_poisson(link):
-    generator = np.random.default_rng(0)
-    data = pd.DataFrame({"c": generator.binomial(6, 0.4, 300), "z": generator.uniform(size=300)})
+    data = hard_case("underdispersed")
     fit = regression("c ~ 1", data, family="negbin", scale="z", scale_link=link).fit()
     assert fit.llf == pytest.approx(smf.poisson("c ~ 1", data).fit(disp=0).llf, abs=1e-6)
     assert fit.bse[1:].isna().all()
