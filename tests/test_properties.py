@@ -155,7 +155,8 @@ def plainly_has_a_maximum(data, response, equations, logpdf, binary=False):
         return -logpdf(y, *predictors(point)).mean()
 
     start = np.zeros(cuts[-1])
-    start[cuts[:-1]] = 0 if binary else 1
+    if not binary:
+        start[cuts[:-1]] = 1
     with warnings.catch_warnings(action="ignore"):
         end = optimize.minimize(loss, start, method="BFGS", options={"gtol": 1e-4, "maxiter": 60})
         if not end.success or np.abs(predictors(end.x)).max() > 8:
