@@ -4,11 +4,11 @@ from mlereg.api import compare, location_model, regression, scale_model
 from mlereg.datasets import load_turnout
 from mlereg.errors import DataError, DataWarning, FitError, NotApplicableError
 from mlereg.families.base import Family
-from mlereg.handwritten import maximize
+from mlereg.handwritten.api import maximize
+from mlereg.handwritten.results import HandwrittenResults
 from mlereg.loading import load
 from mlereg.models import Regression
 from mlereg.presets import LocationModel, ScaleModel
-from mlereg.results.handwritten import HandwrittenResults
 from mlereg.results.regression import RegressionResults
 
 __version__ = "0.1.0"

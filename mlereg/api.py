@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mlereg.design.scope import scope_of
 from mlereg.errors import DataError, NotApplicableError
+from mlereg.formula.scope import scope_of
 from mlereg.models import Regression
 from mlereg.presets import LocationModel, ScaleModel
 from mlereg.results.base import Results

@@ -1,20 +1,23 @@
 """Rebuild models and results from their saved form."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 from mlereg import storage
-from mlereg.handwritten import HandwrittenModel
-from mlereg.models import Regression
-from mlereg.presets import LocationModel, ScaleModel
-from mlereg.results.base import Results
 from mlereg.storage.values import finding_functions
 
-_MODELS: dict[str, Any] = {
-    "Regression": Regression,
-    "LocationModel": LocationModel,
-    "ScaleModel": ScaleModel,
-    "HandwrittenModel": HandwrittenModel,
-}
+_Model = TypeVar("_Model", bound=type)
+_MODELS: dict[str, Any] = {}
+
+
+def saved_as(name: str) -> Callable[[_Model], _Model]:
+    """Give a class of models the name by which files know it, and any subclass of it."""
+
+    def register(kind: Any) -> Any:
+        _MODELS[name], kind._saved_name = kind, name
+        return kind
+
+    return register
 
 
 def load(fname: Any) -> Any:
@@ -37,7 +40,7 @@ def load(fname: Any) -> Any:
         If the file is not a saved fit, or has a newer format.
     """
     saved = storage.read(fname)
-    return saved if isinstance(saved, Results) else restore(saved)
+    return saved if hasattr(saved, "llf") else restore(saved)
 
 
 def restore(saved: Any) -> Any:

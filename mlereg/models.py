@@ -11,29 +11,31 @@ import numpy as np
 from statsmodels.base.model import GenericLikelihoodModel
 
 from mlereg import storage
+from mlereg.coefficients import by_position, in_order
 from mlereg.derivatives import Array, Derivatives
 from mlereg.design.arrays import plan_arrays
-from mlereg.design.formula import parse_formula
-from mlereg.design.frames import as_frame, is_dask
-from mlereg.design.groups import labels_of, ways_of
-from mlereg.design.keywords import refuse_unknown
 from mlereg.design.plan import Options, Plan
 from mlereg.design.sample import Sample, prepare
-from mlereg.design.scope import scope_of
 from mlereg.errors import DataError, NotApplicableError
+from mlereg.estimation.search import Request
 from mlereg.families import FAMILIES, get_family, link_family
 from mlereg.families.base import Family
 from mlereg.families.linked import LinkedFamily
-from mlereg.fitting.regression import fit
+from mlereg.formula.parsing import parse_formula
+from mlereg.formula.scope import scope_of
+from mlereg.frames.groups import labels_of, ways_of
+from mlereg.frames.reading import as_frame, is_dask
 from mlereg.inference.covariance import Choice, Covariance, covariance
 from mlereg.inference.expected import expected_information
+from mlereg.inference.problem import fit
 from mlereg.inference.sandwich import Clustering, Clusters, dense_scores
-from mlereg.likelihood.basis import Basis, spans_constant
+from mlereg.keywords import refuse_unknown
 from mlereg.likelihood.block import Block
-from mlereg.likelihood.objective import Likelihood, Predictor
-from mlereg.likelihood.search import Request
-from mlereg.names import by_position, in_order
-from mlereg.optimize.methods import checked_maxiter, method_name, print_iteration
+from mlereg.likelihood.objective import Layout, Likelihood
+from mlereg.likelihood.rank import spans_constant
+from mlereg.linalg.basis import Basis
+from mlereg.loading import restore, saved_as
+from mlereg.newton.methods import checked_maxiter, method_name, print_iteration
 from mlereg.prediction.fitted import Fitted
 from mlereg.results.labels import Labels
 from mlereg.results.regression import RegressionResults
@@ -43,6 +45,7 @@ _LINKS = ("link", "scale_link", "shape_link")
 _KEYWORDS = ("family", *_LINKS, *(field.name for field in fields(Options)))
 
 
+@saved_as("Regression")
 class Regression(GenericLikelihoodModel):
     """A regression with an equation for each of the family's parameters.
 
@@ -61,6 +64,7 @@ class Regression(GenericLikelihoodModel):
     # The scale link of the normal family, where it is not the family's own.
     _normal_scale_link: str | None = None
     _exog_is_scale = False
+    _saved_name: str
     _results_class = RegressionResults
 
     def __init__(
@@ -211,7 +215,7 @@ class Regression(GenericLikelihoodModel):
         if sample.rows is None:
             raise NotApplicableError("This needs the fitted rows, which were removed or not saved.")
         return Likelihood(
-            sample.rows, Predictor(self._linked, sample.bases), sample.count, sample.size
+            sample.rows, Layout(self._linked, sample.bases), sample.count, sample.size
         )
 
     @property
@@ -242,7 +246,7 @@ class Regression(GenericLikelihoodModel):
         """Return the likelihood in the design's own coefficients, and the point asked for."""
         likelihood, bases = self._likelihood, tuple(Basis(b.width) for b in self._sample.bases)
         raw = Likelihood(
-            likelihood.rows, Predictor(self._linked, bases), likelihood.count, likelihood.size
+            likelihood.rows, Layout(self._linked, bases), likelihood.count, likelihood.size
         )
         return raw, in_order(params, self._design.names, "params")
 
@@ -253,7 +257,7 @@ class Regression(GenericLikelihoodModel):
     def _rows(self, params: Any, order: int) -> Derivatives:
         (likelihood, point), block = self._raw(params), self._block
         with np.errstate(all="ignore"):
-            return block.weigh(likelihood.predictor.row_derivatives(point, order, block))
+            return block.weigh(likelihood.layout.row_derivatives(point, order, block))
 
     def loglike(self, params: Any) -> float:
         """Return the log-likelihood; -inf where a parameter is out of its range."""
@@ -392,9 +396,7 @@ class Regression(GenericLikelihoodModel):
         return model
 
     def _state(self) -> dict[str, Any]:
-        # A user's subclass is saved as the class of ours that it extends.
-        kind = next(each for each in type(self).__mro__ if each.__module__.startswith("mlereg."))
-        head = {"model": kind.__name__, "k_constant": self.k_constant}
+        head = {"model": self._saved_name, "k_constant": self.k_constant}
         return head | storage.sample_state(self._sample, self._linked)
 
     @classmethod
@@ -405,8 +407,6 @@ class Regression(GenericLikelihoodModel):
         return model
 
     def __reduce__(self) -> tuple[Any, ...]:
-        from mlereg.loading import restore
-
         return restore, (storage.portable(self._state()),)
 
     def __copy__(self) -> Self:

@@ -2,10 +2,12 @@
 
 from typing import Any
 
-from mlereg.design.formula import parse_formula
+from mlereg.formula.parsing import parse_formula
+from mlereg.loading import saved_as
 from mlereg.models import Regression
 
 
+@saved_as("LocationModel")
 class LocationModel(Regression):
     """A regression whose scale is constant; for the normal family, sigma itself.
 
@@ -27,6 +29,7 @@ class LocationModel(Regression):
         return [formula, "~ 1", keywords.pop("shape", "~ 1")]
 
 
+@saved_as("ScaleModel")
 class ScaleModel(Regression):
     """A regression whose location is constant; for the normal family, sigma is linear.
 

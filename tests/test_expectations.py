@@ -11,8 +11,8 @@ from support import assert_same_fit, slopes
 
 from mlereg import DataError, DataWarning, Family, NotApplicableError, regression
 from mlereg.families import FAMILIES
-from mlereg.families.distribution import Distribution
 from mlereg.families.linked import Outcome
+from mlereg.families.predictive.distribution import Distribution
 
 
 def inverse_gaussian(y, mean, shape):

@@ -1,1 +1,1 @@
-"""From a frame and formulas to blocks. Input is cleaned here, once; lower layers trust it."""
+"""From clean rows and formulas to blocks. Lower layers trust what this one gives them."""

@@ -8,16 +8,16 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from mlereg.design.columns import convert, is_numeric
 from mlereg.design.design import PREFIXES, Design
-from mlereg.design.factors import Factor
-from mlereg.design.foreign import is_foreign_table, native
-from mlereg.design.formula import Formula
-from mlereg.design.frames import Frame, align, as_array, as_frame
 from mlereg.design.plan import Options, Plan
 from mlereg.design.response import TRIALS
 from mlereg.errors import DataError, counted, listing, warn
 from mlereg.families.base import Family
+from mlereg.formula.factors import Factor
+from mlereg.formula.parsing import Formula
+from mlereg.frames.columns import convert, is_numeric
+from mlereg.frames.foreign import is_foreign_table, native
+from mlereg.frames.reading import Frame, align, as_array, as_frame
 
 ARGUMENTS = ("exog", "exog_scale", "exog_shape")
 _RESPONSE = "endog="

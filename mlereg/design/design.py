@@ -8,19 +8,19 @@ from typing import Any
 import numpy as np
 
 from mlereg.derivatives import Array
-from mlereg.design.columns import Coded, Table, code
 from mlereg.design.equations import Equation, build_matrices
-from mlereg.design.factors import Factor, Value
-from mlereg.design.helpers import Bounds
-from mlereg.design.levels import recode
 from mlereg.design.plan import table_arguments
 from mlereg.design.response import CENSOR, TRUNCATE, limits_of, observe
 from mlereg.design.rounding import snapped
 from mlereg.errors import DataError, listing
 from mlereg.families.base import Family
 from mlereg.families.linked import Outcome
+from mlereg.formula.factors import Factor, Value
+from mlereg.formula.functions import Bounds
+from mlereg.formula.levels import recode
+from mlereg.frames.columns import Coded, Table, code
 from mlereg.likelihood.block import Block
-from mlereg.likelihood.matrix import Matrix
+from mlereg.linalg.matrix import Matrix
 
 PREFIXES = ("", "scale_", "shape_")
 

@@ -10,11 +10,11 @@ import numpy as np
 import patsy
 
 from mlereg.derivatives import Array
-from mlereg.design.factors import Factor
-from mlereg.design.formula import Formula
-from mlereg.design.levels import MOST_COLUMNS, too_wide
 from mlereg.errors import DataError, listing
-from mlereg.likelihood.matrix import Indicators, Matrix
+from mlereg.formula.factors import Factor
+from mlereg.formula.levels import MOST_COLUMNS, too_wide
+from mlereg.formula.parsing import Formula
+from mlereg.linalg.matrix import Indicators, Matrix
 
 # From this many dummies up, summing by codes beats a dense product.
 _SPARSE_FROM = 6
@@ -138,7 +138,7 @@ class Equation:
         return [piece for piece in self.pieces if not piece.sparse]
 
     @property
-    def layout(self) -> tuple[int, Array]:
+    def dense_positions(self) -> tuple[int, Array]:
         """The number of columns, and the positions of the ordinary ones."""
         sparse = [piece.sparse for piece in self.pieces for _ in range(piece.width)]
         return len(sparse), np.flatnonzero(np.logical_not(sparse))

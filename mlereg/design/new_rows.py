@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 
 from mlereg.derivatives import Array
-from mlereg.design.columns import Table
 from mlereg.design.design import Design
-from mlereg.design.factors import Factor
-from mlereg.design.frames import read
 from mlereg.design.plan import WEIGHTS, argument_key, read_observed
 from mlereg.errors import DataError, counted, warn
 from mlereg.families.linked import Outcome
+from mlereg.formula.factors import Factor
+from mlereg.frames.columns import Table
+from mlereg.frames.reading import read
 from mlereg.likelihood.block import Block
 
 

@@ -8,17 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from mlereg.design.binding import bind
-from mlereg.design.columns import Table, is_numeric, number_type
-from mlereg.design.factors import Factor
-from mlereg.design.formula import Formula
-from mlereg.design.frames import Frame, Reading, aligned, read, select_rows
-from mlereg.design.portable import snapshot
 from mlereg.design.response import CENSOR, TRUNCATE
-from mlereg.design.syntax import parse_expression
 from mlereg.errors import DataError, counted, listing
 from mlereg.families import EQUATIONS
 from mlereg.families.base import Family
+from mlereg.formula.binding import bind
+from mlereg.formula.factors import Factor
+from mlereg.formula.parsing import Formula
+from mlereg.formula.portable import snapshot
+from mlereg.formula.syntax import parse_expression
+from mlereg.frames.columns import Table, is_numeric, number_type
+from mlereg.frames.reading import Frame, Reading, aligned, read, select_rows
 
 WEIGHTS = ("freq_weights", "var_weights", "prob_weights")
 ARGUMENTS = (*WEIGHTS, *CENSOR, *TRUNCATE)

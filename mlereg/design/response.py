@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from mlereg.derivatives import Array
-from mlereg.design.helpers import BINOMIAL, Bounds
 from mlereg.errors import DataError, counted, listing
 from mlereg.families.base import REAL, Family
 from mlereg.families.linked import Outcome
+from mlereg.formula.functions import BINOMIAL, Bounds
 
 CENSOR = ("censor left", "censor right")
 TRUNCATE = ("truncate left", "truncate right")

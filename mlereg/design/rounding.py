@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from mlereg.derivatives import Array
-from mlereg.design.columns import Table
-from mlereg.design.factors import Factor
-from mlereg.design.helpers import Bounds
 from mlereg.errors import DataError
 from mlereg.families.linked import Outcome
+from mlereg.formula.factors import Factor
+from mlereg.formula.functions import Bounds
+from mlereg.frames.columns import Table
 
 
 def snapped(response: Factor, table: Table, value: Any, limits: Outcome) -> Any:

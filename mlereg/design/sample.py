@@ -9,22 +9,23 @@ from typing import Any
 import numpy as np
 
 from mlereg.derivatives import Array
-from mlereg.design.columns import Coded, Table
 from mlereg.design.design import Design
 from mlereg.design.equations import Equation, code_equations, refuse_wide
-from mlereg.design.factors import Value
-from mlereg.design.frames import Frame, Reading
-from mlereg.design.helpers import Bounds
-from mlereg.design.levels import Tally, refuse_disguised_numbers
 from mlereg.design.plan import ARGUMENTS, Plan, argument_key, describe_missing, table_arguments
 from mlereg.design.response import TRIALS
 from mlereg.design.review import review_response
-from mlereg.design.syntax import CATEGORICAL, parse_expression
-from mlereg.design.transforms import foreseen_width, teach_at_once
 from mlereg.errors import DataError, counted, listing, warn
-from mlereg.likelihood.basis import Basis, analyse
+from mlereg.formula.factors import Value
+from mlereg.formula.functions import Bounds
+from mlereg.formula.levels import Tally, refuse_disguised_numbers
+from mlereg.formula.syntax import CATEGORICAL, parse_expression
+from mlereg.formula.transforms import foreseen_width, teach_at_once
+from mlereg.frames.columns import Coded, Table
+from mlereg.frames.reading import Frame, Reading
 from mlereg.likelihood.block import Block, Rows
-from mlereg.likelihood.matrix import Matrix
+from mlereg.likelihood.rank import analyse
+from mlereg.linalg.basis import Basis
+from mlereg.linalg.matrix import Matrix
 
 RESPONSE = "~"  # the response's key beside the factors' codes
 
@@ -231,7 +232,7 @@ def finish(design: Design, found: Survey, wide: Rows) -> Sample:
             "Use fewer terms, or merge levels."
         )
     censored = review_response(design, wide)
-    ranks = analyse(wide, found.count, [equation.layout for equation in design.equations])
+    ranks = analyse(wide, found.count, [equation.dense_positions for equation in design.equations])
     equations, bases = [], []
     for equation, rank in zip(design.equations, ranks, strict=True):
         kept, basis = (

@@ -7,11 +7,11 @@ from typing import Any
 from scipy import stats
 
 from mlereg.errors import DataError, listing
-from mlereg.families import counts, location_scale, skewed
 from mlereg.families.base import EQUATIONS, Family
+from mlereg.families.catalogue import counts, location_scale, skewed
+from mlereg.families.catalogue.from_scipy import ScipyFamily
 from mlereg.families.linked import LinkedFamily
 from mlereg.families.links import get_link
-from mlereg.families.scipy_family import ScipyFamily
 
 FAMILIES: dict[str, Family] = {
     family.name: family

@@ -9,14 +9,14 @@ Densities and tails are generators. They yield the value, then the gradient in
 written once, and a caller that wants only the value pays for no more.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
 
 from mlereg.derivatives import Array, Derivatives
-from mlereg.families.differences import differences
 from mlereg.families.links import IDENTITY, Link
+from mlereg.families.numerics.differences import differences
 
 Predictors: TypeAlias = Sequence[Any]
 Orders: TypeAlias = Iterator[Any]
@@ -81,6 +81,9 @@ class Family:
     rough_shapes
         First values to try for the third natural predictor.
     """
+
+    # Set where that family is defined, since it extends this class.
+    from_logpdf: ClassVar[Callable[..., "Family"]]
 
     name: str
     parameters: tuple[Parameter, ...]
@@ -185,37 +188,6 @@ class Family:
     def rough_centre(self, scale: float) -> float:
         """Return how far `rough_location` lies above the first natural predictor, on average."""
         return 0.0
-
-    @staticmethod
-    def from_logpdf(
-        function: Callable[..., Array], links: Sequence[str] | Mapping[str, str], **options: Any
-    ) -> "Family":
-        """Make a family from a log density.
-
-        Parameters
-        ----------
-        function : callable
-            ``function(y, location, [scale, [shape]])`` returns one log density per row.
-        links : sequence of str, or dict
-            One link for each parameter; a dict's keys name the parameters in summaries.
-        support : (float, float), optional
-            The range of the response; by default, all numbers.
-        discrete : bool, default False
-            Whether `function` is the log probability of whole numbers.
-        start : sequence of float, optional
-            A plausible value of each parameter.
-        distribution : callable, optional
-            From the parameters to a frozen scipy distribution. Without it, tails,
-            moments and quantiles come from integrating `function`.
-        name : str, optional
-
-        Returns
-        -------
-        Family
-        """
-        from mlereg.families.custom import LogDensityFamily
-
-        return LogDensityFamily(function, links, **options)
 
 
 def collect(orders: Orders, order: int, rows: int) -> Derivatives:

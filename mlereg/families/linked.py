@@ -9,8 +9,8 @@ import numpy as np
 
 from mlereg.derivatives import Array, Derivatives
 from mlereg.families.base import Family, Predictors, collect, take
-from mlereg.families.intervals import by_cases, log_interval
 from mlereg.families.links import Link
+from mlereg.families.probability import by_cases, log_interval
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from mlereg.inference.collapse import ROUNDING, blind_directions, loads, marked_
 from mlereg.inference.estimate import Estimate, Problem, Scores
 from mlereg.inference.sandwich import Clustering, autocorrelated, outer_product
 from mlereg.likelihood.block import add_each
-from mlereg.optimize.quadratic import inverse_root
+from mlereg.linalg.roots import inverse_root
 
 DESCRIPTIONS = {
     "nonrobust": "observed information",

@@ -5,22 +5,22 @@ from functools import partial
 import numpy as np
 
 from mlereg.derivatives import Array
-from mlereg.families.distribution import Distribution
+from mlereg.families.predictive.distribution import Distribution
 from mlereg.likelihood.block import Block
-from mlereg.likelihood.objective import Likelihood, Predictor, sum_hessian
+from mlereg.likelihood.objective import Layout, Likelihood, sum_hessian
 
 
 def expected_information(likelihood: Likelihood, point: Array) -> Array:
     """Return the Fisher information at working coefficients."""
-    return likelihood.total(partial(_block_information, likelihood.predictor, point))
+    return likelihood.total(partial(_block_information, likelihood.layout, point))
 
 
-def _block_information(predictor: Predictor, point: Array, block: Block) -> Array:
-    linked, limits, count = predictor.linked, block.outcome, len(block)
-    family, predictors = linked.family, block.predictors(predictor.split(point))
+def _block_information(layout: Layout, point: Array, block: Block) -> Array:
+    linked, limits, count = layout.linked, block.outcome, len(block)
+    family, predictors = linked.family, block.predictors(layout.split(point))
     u = linked.natural(predictors, limits.var_weights)
     if family.has_information and limits.censor_left is None and limits.truncate_left is None:
-        return predictor.plain_information(point, block)
+        return layout.plain_information(point, block)
     total = np.zeros((len(u), len(u), count))
     for nodes in Distribution(family, u, limits, count).nodes():
         # Nodes that round onto the edge of the support carry no weight to speak of.

@@ -16,10 +16,10 @@ from scipy import linalg
 from mlereg.derivatives import Array
 from mlereg.families import FAMILIES
 from mlereg.families.linked import LinkedFamily
-from mlereg.likelihood.basis import Basis
 from mlereg.likelihood.block import Block, add_each
-from mlereg.likelihood.matrix import Matrix
 from mlereg.likelihood.objective import Likelihood
+from mlereg.linalg.basis import Basis
+from mlereg.linalg.matrix import Matrix
 
 # Families that become the exponential when their scale is 1, in the interior of its range.
 _CONTAIN_EXPONENTIAL = (FAMILIES["weibull"], FAMILIES["gamma"])
@@ -39,18 +39,18 @@ class Sketch:
     @classmethod
     def of(cls, likelihood: Likelihood, width: int) -> "Sketch":
         """Sketch a model, for comparison with one of at most `width` coefficients."""
-        predictor, count = likelihood.predictor, len(likelihood.predictor.bases)
+        layout, count = likelihood.layout, len(likelihood.layout.bases)
         rows: Any = likelihood.rows
         total = rows.total if isinstance(rows, Block) else rows.numbered_total
-        sums = partial(predictor.within, partial(_sketch, 2 * width + 16))
+        sums = partial(layout.within, partial(_sketch, 2 * width + 16))
         outcome, var_weights, constant, *rest = total(sums, add_each)
-        return cls(predictor.linked, outcome, var_weights, constant, rest[:count], rest[count:])
+        return cls(layout.linked, outcome, var_weights, constant, rest[:count], rest[count:])
 
     def same_outcome(self, other: "Sketch") -> bool:
         sizes = np.abs(self.outcome).max(axis=1, keepdims=True)
         return bool((np.abs(self.outcome - other.outcome) <= 1e-10 * sizes).all())
 
-    def predictor(self, equation: int, working: Array) -> Array:
+    def linear_predictor(self, equation: int, working: Array) -> Array:
         return self.designs[equation] @ working + self.offsets[equation]
 
 
@@ -116,7 +116,7 @@ def embed(small: Span, large: Span) -> tuple[Array, Array] | None:
     points, blocks, one = [], [], large.sketch.constant[:, None]
     for i, (point, free) in enumerate(zip(large.point, large.free, strict=True)):
         if i < len(small.point):
-            level = small.sketch.predictor(i, small.point[i])[:, None]
+            level = small.sketch.linear_predictor(i, small.point[i])[:, None]
             moves = small.sketch.designs[i] @ small.free[i]
         else:
             level, moves = other.linear(i, 0.0) * one, one[:, :0]
@@ -127,7 +127,7 @@ def embed(small: Span, large: Span) -> tuple[Array, Array] | None:
             if value is None:
                 return None
             level = other.linear(i, own.natural_one(i, value[0, 0])) * one
-        here = large.sketch.predictor(i, point)[:, None]
+        here = large.sketch.linear_predictor(i, point)[:, None]
         rounding = 1e-13 * np.linalg.norm(np.abs(large.sketch.designs[i]) @ np.abs(point))
         weights = solve_in_span(
             large.sketch.designs[i] @ free, np.hstack([level - here, moves]), rounding

@@ -11,9 +11,9 @@ from mlereg.errors import DataError
 from mlereg.inference.collapse import loads, null_directions, squares
 from mlereg.inference.estimate import Estimate, Problem
 from mlereg.inference.sandwich import Clusters, in_memory, whole_frequencies
-from mlereg.likelihood.basis import grams
 from mlereg.likelihood.block import Block
-from mlereg.optimize.quadratic import inverse_root
+from mlereg.likelihood.rank import grams
+from mlereg.linalg.roots import inverse_root
 
 Replicator = Callable[[np.random.Generator], Estimate | None]
 Refit = Callable[[Array, Mapping[int, float], Array], Estimate | None]

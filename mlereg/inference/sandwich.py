@@ -13,8 +13,8 @@ from mlereg.errors import DataError, NotApplicableError, counted
 from mlereg.inference.collapse import marked_products
 from mlereg.inference.estimate import Scores
 from mlereg.likelihood.block import BLOCK_ROWS, Block
-from mlereg.likelihood.matrix import Matrix
 from mlereg.likelihood.objective import sum_hessian
+from mlereg.linalg.matrix import Matrix
 
 # The most cluster-by-coefficient sums that are held at once.
 _MOST_SUMS = 2**21

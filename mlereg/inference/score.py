@@ -10,8 +10,8 @@ from mlereg.derivatives import Array
 from mlereg.errors import NotApplicableError
 from mlereg.inference.wald import quadratic_form
 from mlereg.likelihood.block import Block, add_each
-from mlereg.likelihood.objective import Likelihood, Predictor
-from mlereg.optimize.quadratic import inverse_root
+from mlereg.likelihood.objective import Layout, Likelihood
+from mlereg.linalg.roots import inverse_root
 
 
 class ChiSquared(NamedTuple):
@@ -50,15 +50,15 @@ def score_statistic(
 
 def studentized_statistic(likelihood: Likelihood, point: Array, df: int) -> ChiSquared:
     """Return Koenker's test: n R^2 of the rows' scale scores on the scale's regressors."""
-    sums = partial(_scale_score_sums, likelihood.predictor, point)
+    sums = partial(_scale_score_sums, likelihood.layout, point)
     gram, products, total, squares = likelihood.total(sums, add_each)
     size = likelihood.size
     explained = np.sum((products @ inverse_root(gram)) ** 2)
     return ChiSquared.of(size * (explained - total**2 / size) / (squares - total**2 / size), df)
 
 
-def _scale_score_sums(predictor: Predictor, point: Array, block: Block) -> list[Any]:
-    slopes, design = predictor.row_derivatives(point, 1, block).gradient[1], block.matrices[1]
+def _scale_score_sums(layout: Layout, point: Array, block: Block) -> list[Any]:
+    slopes, design = layout.row_derivatives(point, 1, block).gradient[1], block.matrices[1]
     weighted = block.weigh(slopes)
     return [
         design.cross(design, block.weights),

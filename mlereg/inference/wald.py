@@ -11,7 +11,7 @@ from mlereg.derivatives import Array
 from mlereg.errors import DataError, NotApplicableError
 from mlereg.inference.covariance import Covariance
 from mlereg.inference.estimate import Estimate
-from mlereg.likelihood.basis import independent_columns, upper_triangle
+from mlereg.linalg.basis import independent_columns, upper_triangle
 
 
 class SingularError(NotApplicableError):

@@ -1,1 +1,1 @@
-"""Sum row derivatives over blocks, and find the maximum of the sum."""
+"""Sum row derivatives over blocks of rows."""

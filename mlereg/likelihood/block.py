@@ -11,7 +11,7 @@ import numpy as np
 from mlereg.derivatives import Array
 from mlereg.families.base import take
 from mlereg.families.linked import Outcome
-from mlereg.likelihood.matrix import Matrix
+from mlereg.linalg.matrix import Matrix
 
 T = TypeVar("T")
 

@@ -12,9 +12,9 @@ import numpy as np
 from mlereg.derivatives import Array, Derivatives
 from mlereg.families.base import symmetric
 from mlereg.families.linked import LinkedFamily
-from mlereg.likelihood.basis import Basis
 from mlereg.likelihood.block import Block, Rows
-from mlereg.likelihood.matrix import Matrix
+from mlereg.linalg.basis import Basis
+from mlereg.linalg.matrix import Matrix
 
 T = TypeVar("T")
 
@@ -42,7 +42,7 @@ def sum_hessian(matrices: Sequence[Matrix], hessian: Array) -> Array:
 
 
 @dataclass(frozen=True)
-class Predictor:
+class Layout:
     """Everything but the rows: what travels to wherever a block is."""
 
     linked: LinkedFamily
@@ -113,18 +113,18 @@ class Likelihood:
     """
 
     rows: Rows
-    predictor: Predictor
+    layout: Layout
     count: int
     size: float
 
     def __call__(self, point: Array, order: int) -> Derivatives:
-        return self.total(partial(self.predictor.sums, point, order))
+        return self.total(partial(self.layout.sums, point, order))
 
     def total(
         self, function: Callable[[Block], T], combine: Callable[[T, T], T] = operator.add
     ) -> T:
         """Sum `function` over the blocks, which it sees in the working basis."""
-        return self.rows.total(partial(self.predictor.within, function), combine)
+        return self.rows.total(partial(self.layout.within, function), combine)
 
     def on(self, block: Block) -> "Likelihood":
         """Return the same model's likelihood on other rows."""

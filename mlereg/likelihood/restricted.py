@@ -13,10 +13,10 @@ import numpy as np
 from scipy import linalg
 
 from mlereg.derivatives import Array, Derivatives
-from mlereg.families.special import LOG_ROOT_2PI
+from mlereg.families.numerics.special import LOG_ROOT_2PI
 from mlereg.likelihood.block import Block, add_each
-from mlereg.likelihood.objective import Likelihood, Predictor
-from mlereg.optimize.quadratic import inverse_root
+from mlereg.likelihood.objective import Layout, Likelihood
+from mlereg.linalg.roots import inverse_root
 
 
 @dataclass(frozen=True)
@@ -26,16 +26,16 @@ class Restricted:
     likelihood: Likelihood
 
     def __call__(self, point: Array, order: int) -> Derivatives:
-        predictor = self.likelihood.predictor
-        whole, (location, scale) = self.likelihood(point, 2), predictor.spans
+        layout = self.likelihood.layout
+        whole, (location, scale) = self.likelihood(point, 2), layout.spans
         root = inverse_root(-whole.hessian[location, location]) if whole.finite else None
         if root is None:
             return whole * np.nan
-        half_log_det = predictor.bases[0].log_volume - np.log(root.diagonal()).sum()
+        half_log_det = layout.bases[0].log_volume - np.log(root.diagonal()).sum()
         value = whole.value + len(root) * LOG_ROOT_2PI - half_log_det
         if order == 0:
             return Derivatives(value)
-        sums = partial(_leverage_sums, predictor, point, root)
+        sums = partial(_leverage_sums, layout, point, root)
         slope, bend, changes = self.likelihood.total(sums, add_each)
         changes = (root.T @ changes @ root).reshape(len(slope), -1)
         whole.gradient[scale] += slope
@@ -43,12 +43,12 @@ class Restricted:
         return Derivatives(value, whole.gradient, whole.hessian)
 
 
-def _leverage_sums(predictor: Predictor, point: Array, root: Array, block: Block) -> list[Any]:
+def _leverage_sums(layout: Layout, point: Array, root: Array, block: Block) -> list[Any]:
     """With s = log sigma and leverage h, the added term's slope in a row's s is h."""
     design, scale_design = block.matrices
-    predictors = block.predictors(predictor.split(point))
-    log_sigma = predictor.linked.natural(predictors, block.outcome.var_weights)[1]
-    slope, bend = predictor.linked.slopes(1, predictors[1])
+    predictors = block.predictors(layout.split(point))
+    log_sigma = layout.linked.natural(predictors, block.outcome.var_weights)[1]
+    slope, bend = layout.linked.slopes(1, predictors[1])
     precision = block.row_weights * np.exp(-2 * log_sigma)
     leverage = precision * (design.dot(root.T) ** 2).sum(axis=0)
     changes = [design.cross(design, precision * slope * z) for z in scale_design.to_array()]

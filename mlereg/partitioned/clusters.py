@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from mlereg.derivatives import Array
-from mlereg.design.frames import Reading, column_of
 from mlereg.errors import DataError
+from mlereg.frames.reading import Reading, column_of
 from mlereg.inference.collapse import marked_products
 from mlereg.inference.estimate import Scores
 from mlereg.inference.sandwich import group_sums, missing_labels

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mlereg.design.frames import column_of
 from mlereg.design.new_rows import NewRows, read_new
 from mlereg.errors import DataError
+from mlereg.frames.reading import column_of
 from mlereg.prediction.fitted import Fitted
 from mlereg.prediction.quantities import Quantity
 

@@ -10,11 +10,11 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
-from mlereg.design.columns import Coded, Table
 from mlereg.design.design import Design
-from mlereg.design.frames import Reading
 from mlereg.design.plan import Plan
 from mlereg.errors import DataError
+from mlereg.frames.columns import Coded, Table
+from mlereg.frames.reading import Reading
 from mlereg.likelihood.block import Block, sample_rows
 from mlereg.partitioned.tasks import fold, lazily, run
 

@@ -10,14 +10,14 @@ import numpy as np
 import pandas as pd
 from dask.dataframe.utils import make_meta
 
-from mlereg.design.factors import Factor
-from mlereg.design.frames import column_of, columns_in
-from mlereg.design.helpers import Center, Moments
 from mlereg.design.plan import Plan, table_arguments
 from mlereg.design.sample import RESPONSE, Sample, Survey, finish, learn, refuse_wide_terms, survey
-from mlereg.design.syntax import parse_expression
-from mlereg.design.transforms import BS, CC, CR
 from mlereg.errors import DataError
+from mlereg.formula.factors import Factor
+from mlereg.formula.functions import Center, Moments
+from mlereg.formula.syntax import parse_expression
+from mlereg.formula.transforms import BS, CC, CR
+from mlereg.frames.reading import column_of, columns_in
 from mlereg.partitioned.query import require_rowwise_query
 from mlereg.partitioned.rows import Builder, Partitions, checksum, stack
 from mlereg.partitioned.tasks import fold, lazily, run

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from mlereg.derivatives import Array, Derivatives
-from mlereg.design.columns import Column, Table
 from mlereg.design.equations import build_matrices
-from mlereg.design.factors import Factor
 from mlereg.design.new_rows import Needs, NewRows, build, require_rowwise
 from mlereg.design.plan import argument_key
 from mlereg.errors import DataError
+from mlereg.formula.factors import Factor
+from mlereg.frames.columns import Column, Table
 from mlereg.likelihood.block import Block
-from mlereg.likelihood.matrix import Matrix
+from mlereg.linalg.matrix import Matrix
 from mlereg.prediction.fitted import Fitted
 from mlereg.prediction.quantities import Quantity
 

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from mlereg.derivatives import Array
-from mlereg.design.columns import Column, Table, is_numeric
 from mlereg.design.new_rows import Needs, NewRows, build
 from mlereg.design.plan import WEIGHTS
+from mlereg.frames.columns import Column, Table, is_numeric
 from mlereg.inference.wald import estimate_table
 from mlereg.prediction.averaging import Chunk, Summand, Terms, average, users_of
 from mlereg.prediction.fitted import Fitted

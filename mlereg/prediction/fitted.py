@@ -11,10 +11,10 @@ from mlereg.derivatives import Array, Derivatives
 from mlereg.design.design import Design
 from mlereg.errors import counted, warn
 from mlereg.families.base import Family, Predictors, collect
-from mlereg.families.differences import STEP, differences
-from mlereg.families.distribution import Distribution
 from mlereg.families.linked import LinkedFamily, Outcome
 from mlereg.families.links import LOG
+from mlereg.families.numerics.differences import STEP, differences
+from mlereg.families.predictive.distribution import Distribution
 from mlereg.inference.covariance import Covariance
 from mlereg.inference.wald import root
 from mlereg.likelihood.block import Block

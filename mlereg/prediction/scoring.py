@@ -8,12 +8,12 @@ from scipy import special
 
 from mlereg.derivatives import Array
 from mlereg.families.base import Family, Predictors
-from mlereg.families.distribution import Distribution, Once, as_generator
+from mlereg.families.catalogue.location_scale import Logistic, Normal, StudentT
 from mlereg.families.linked import Outcome
-from mlereg.families.location_scale import Logistic, Normal, StudentT
+from mlereg.families.predictive.distribution import Distribution, Once, as_generator
 from mlereg.likelihood.block import Block
 from mlereg.prediction.fitted import Fitted
-from mlereg.prediction.intervals import observation_interval, predictor_covariance
+from mlereg.prediction.uncertainty import observation_interval, predictor_covariance
 
 
 def observed(outcome: Outcome) -> Array:

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from mlereg.derivatives import Array
-from mlereg.design.columns import Table, is_numeric
 from mlereg.design.design import Design
 from mlereg.design.new_rows import Needs, NewRows, build
 from mlereg.design.plan import WEIGHTS, argument_key
+from mlereg.frames.columns import Table, is_numeric
 from mlereg.prediction.variables import Variable, find_variable, typical_row, variables_of
 
 

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from mlereg.derivatives import Array
-from mlereg.design.columns import Table
-from mlereg.design.factors import Factor
 from mlereg.errors import DataError
+from mlereg.formula.factors import Factor
+from mlereg.frames.columns import Table
 from mlereg.prediction.averaging import Chunk, Terms, users_of
 from mlereg.prediction.fitted import Fitted
 from mlereg.prediction.variables import Variable

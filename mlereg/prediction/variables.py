@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 
 from mlereg.derivatives import Array
-from mlereg.design.columns import Coded, Column, Table, code, convert, is_numeric
 from mlereg.design.design import Design
-from mlereg.design.foreign import native
-from mlereg.design.levels import positions_in
-from mlereg.design.syntax import parse_expression
 from mlereg.errors import DataError, counted, nearest
+from mlereg.formula.levels import positions_in
+from mlereg.formula.syntax import parse_expression
+from mlereg.frames.columns import Coded, Column, Table, code, convert, is_numeric
+from mlereg.frames.foreign import native
 
 
 @dataclass(frozen=True)

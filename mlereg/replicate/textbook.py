@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from mlereg.handwritten import maximize
+from mlereg.handwritten.api import maximize
 from mlereg.replicate.verdicts import Check, Section
 
 _SIZE = 500

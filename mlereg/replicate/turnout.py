@@ -8,7 +8,7 @@ import pandas as pd
 
 from mlereg.api import location_model, scale_model
 from mlereg.derivatives import Array
-from mlereg.handwritten import maximize
+from mlereg.handwritten.api import maximize
 from mlereg.replicate.printed import LM, MAXLIK, TRUE_FOURTH, Lm, MaxLik
 from mlereg.replicate.verdicts import Check, Section
 

@@ -9,12 +9,12 @@ import pandas as pd
 from statsmodels.base.model import GenericLikelihoodModelResults
 from statsmodels.base.wrapper import ResultsWrapper
 
+from mlereg.coefficients import position_of
 from mlereg.derivatives import Array
 from mlereg.errors import DataError, NotApplicableError, warn
 from mlereg.inference import wald
 from mlereg.inference.covariance import SANDWICHES, Choice, Covariance, covariance, why_blind
 from mlereg.inference.estimate import Convergence, Estimate, Problem
-from mlereg.names import position_of
 from mlereg.results.hypotheses import Hypotheses
 from mlereg.results.intervals import Intervals
 from mlereg.results.labels import NO_ANOVA

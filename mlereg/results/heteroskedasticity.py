@@ -76,5 +76,5 @@ def _scale_slopes(fit: Any, constant: Array) -> Array:
         return identity[free[span]]
     if fit.params.index[span.start] == "scale_Intercept":
         return identity[1:][free[span][1:]]
-    level = fit._problem.likelihood.predictor.to_raw(constant)[span]
+    level = fit._problem.likelihood.layout.to_raw(constant)[span]
     return linalg.null_space(level.T, rcond=1e-8).T @ identity

@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 from statsmodels.stats.contrast import ContrastResults, WaldTestResults
 
+from mlereg.coefficients import by_position
 from mlereg.derivatives import Array
-from mlereg.design.formula import parse_hypothesis
 from mlereg.errors import DataError, FitError, NotApplicableError, listing, warn
+from mlereg.formula.parsing import parse_hypothesis
 from mlereg.inference import wald
 from mlereg.inference.covariance import SANDWICHES, Choice, Covariance
 from mlereg.inference.estimate import Estimate, Problem
 from mlereg.inference.score import ChiSquared
-from mlereg.names import by_position
 
 
 class Hypotheses:

@@ -8,9 +8,9 @@ import pandas as pd
 
 from mlereg.design.new_rows import Needs
 from mlereg.errors import DataError, counted
-from mlereg.prediction.intervals import Prediction
 from mlereg.prediction.quantities import Quantity
 from mlereg.prediction.section import Section, section_along
+from mlereg.prediction.uncertainty import Prediction
 
 
 class Pictures:

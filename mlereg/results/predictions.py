@@ -8,19 +8,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mlereg.design.groups import labels_of
 from mlereg.design.new_rows import Needs, NewRows
 from mlereg.errors import DataError, counted
-from mlereg.families.distribution import Distribution
 from mlereg.families.linked import Outcome
+from mlereg.families.predictive.distribution import Distribution
+from mlereg.frames.groups import labels_of
 from mlereg.inference.covariance import Covariance
 from mlereg.inference.estimate import Estimate
 from mlereg.inference.wald import critical_value, estimate_table
 from mlereg.likelihood.objective import slices_of
 from mlereg.prediction import effects, scoring, spread
 from mlereg.prediction.fitted import Fitted
-from mlereg.prediction.intervals import Prediction
 from mlereg.prediction.quantities import Quantity
+from mlereg.prediction.uncertainty import Prediction
 from mlereg.prediction.variables import Variable, find_variable, variables_of
 from mlereg.results.requests import on_rows, per_row, predict, rows_for
 

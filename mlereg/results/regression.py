@@ -12,11 +12,11 @@ from scipy import linalg
 from mlereg.derivatives import Array
 from mlereg.errors import NotApplicableError
 from mlereg.families import EQUATIONS, FAMILIES
-from mlereg.fitting.regression import RegressionProblem
-from mlereg.fitting.resampled_reml import refit_restricted
 from mlereg.inference.covariance import Choice, sandwich
 from mlereg.inference.estimate import FIXED
 from mlereg.inference.nesting import embed, same_restricted_likelihood
+from mlereg.inference.problem import RegressionProblem
+from mlereg.inference.resampled_reml import refit_restricted
 from mlereg.inference.resampling import Refit, Replicator, resampler
 from mlereg.inference.sandwich import Clusters, in_memory
 from mlereg.inference.score import ChiSquared
@@ -50,7 +50,7 @@ class RegressionResults(Pictures, Predictions, Results):
             codes = clusters.codes[0][0] if clusters and nested else None
             refit = partial(refit_restricted, problem, codes, cov.blind_moves)
         working = linalg.block_diag(*problem.free_directions(estimate.fixed))
-        free = problem.likelihood.predictor.to_raw(working)
+        free = problem.likelihood.layout.to_raw(working)
         free[list(estimate.fixed)] = 0.0
         return resampler(problem, estimate, clusters, free, refit), cov.lacking
 
@@ -224,7 +224,7 @@ class RegressionResults(Pictures, Predictions, Results):
                 "differ in their order, weights or limits. Drop rows with missing "
                 "values beforehand, and fit both to the same frame."
             )
-        bases = [fit._problem.likelihood.predictor.bases[0] for fit in (small, large)]
+        bases = [fit._problem.likelihood.layout.bases[0] for fit in (small, large)]
         if self.reml and not same_restricted_likelihood(inner.sketch, outer.sketch, bases):
             raise NotApplicableError(
                 "REML fits with different location designs cannot be compared. Use reml=False."

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from mlereg.design.arrays import ARGUMENTS, new_frame
-from mlereg.design.frames import aligned, as_frame, is_dask
-from mlereg.design.groups import labels_of
 from mlereg.design.new_rows import Needs, NewRows, read_new
 from mlereg.errors import DataError, NotApplicableError, nearest
+from mlereg.frames.groups import labels_of
+from mlereg.frames.reading import aligned, as_frame, is_dask
 from mlereg.prediction.fitted import Fitted
 from mlereg.prediction.quantities import LISTS, Quantity
 

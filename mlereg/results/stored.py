@@ -4,6 +4,7 @@ import copy
 from typing import Any, Self
 
 from mlereg import storage
+from mlereg.loading import load, restore
 
 
 class Stored:
@@ -34,8 +35,6 @@ class Stored:
     @classmethod
     def load(cls, fname: Any) -> Any:
         """Read a saved fit; see `mlereg.load`."""
-        from mlereg.loading import load
-
         return load(fname)
 
     def remove_data(self) -> None:
@@ -49,8 +48,6 @@ class Stored:
         return self._estimate, self._covariance, self.use_t  # type: ignore[attr-defined]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        from mlereg.loading import restore
-
         return restore, (storage.portable(storage.results_state(self)),)
 
     def __copy__(self) -> Self:

@@ -15,11 +15,11 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from mlereg.design.columns import Table
-from mlereg.design.factors import Factor, Teacher, Value
-from mlereg.design.portable import freeze
-from mlereg.design.syntax import parse_expression
 from mlereg.errors import DataError
+from mlereg.formula.factors import Factor, Teacher, Value
+from mlereg.formula.portable import freeze
+from mlereg.formula.syntax import parse_expression
+from mlereg.frames.columns import Table
 from mlereg.storage.values import PROTOCOL, UNPICKLABLE
 
 # A lookup or a list of knots has at most this many values. More are taken for data.

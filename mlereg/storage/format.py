@@ -10,25 +10,24 @@ from typing import Any
 
 from scipy import stats
 
-from mlereg.design.columns import Coded, Table
 from mlereg.design.design import Design
 from mlereg.design.equations import Equation, Piece
-from mlereg.design.factors import Factor
-from mlereg.design.helpers import HELPERS, Center, Moments
-from mlereg.design.portable import revive, stateful
 from mlereg.design.sample import Sample
-from mlereg.design.splines import BSpline, CyclicSpline, NaturalSpline, TensorProduct
 from mlereg.errors import DataError, listing, warn
 from mlereg.families import EQUATIONS, FAMILIES, get_family
 from mlereg.families.base import Family
-from mlereg.families.custom import LogDensityFamily
+from mlereg.families.catalogue.from_logpdf import LogDensityFamily
+from mlereg.families.catalogue.from_scipy import ScipyFamily
 from mlereg.families.linked import LinkedFamily
 from mlereg.families.links import get_link
-from mlereg.families.scipy_family import ScipyFamily
+from mlereg.formula.factors import Factor
+from mlereg.formula.functions import HELPERS, Center, Moments
+from mlereg.formula.portable import revive, stateful
+from mlereg.formula.splines import BSpline, CyclicSpline, NaturalSpline, TensorProduct
+from mlereg.frames.columns import Coded, Table
 from mlereg.inference.covariance import Covariance
 from mlereg.inference.estimate import Convergence, Estimate
-from mlereg.likelihood.basis import Basis
-from mlereg.optimize.constrained import Region
+from mlereg.linalg.basis import Basis
 from mlereg.storage.constants import Reduced, reduce, refuse_rows
 
 State = dict[str, Any]
@@ -92,14 +91,6 @@ KEYS: dict[type, dict[str, str]] = {
     Moments: {"count": "count", "mean": "mean", "squares": "squares"},
     NaturalSpline: _SPLINE | {"constraints": "constraints"},
     Piece: {"term": "term", "factors": "factors", "codings": "codings", "widths": "widths"},
-    Region: {
-        "lower": "lower",
-        "upper": "upper",
-        "rows": "rows",
-        "limits": "limits",
-        "equal_rows": "equal_rows",
-        "equal_to": "equal_to",
-    },
     Sample: {"count": "count", "size": "size", "dropped": "dropped", "censored": "censored"},
     Table: {"index": "index"},
     TensorProduct: {"constraints": "constraints"},

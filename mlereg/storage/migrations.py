@@ -9,9 +9,9 @@ from zoneinfo import ZoneInfo
 
 import pandas as pd
 
-from mlereg.design.portable import frozen
-from mlereg.design.syntax import parse_expression
 from mlereg.errors import DataError, warn
+from mlereg.formula.portable import frozen
+from mlereg.formula.syntax import parse_expression
 from mlereg.storage.values import read_zone_file, zone_file
 
 State = dict[str, Any]

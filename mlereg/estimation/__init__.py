@@ -1,0 +1,1 @@
+"""Find a regression's maximum: starts, climb, classify."""

@@ -1,0 +1,117 @@
+"""Families for counts."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy import special, stats
+
+from mlereg.derivatives import Array
+from mlereg.families.base import Family, Limit, Orders, Parameter, Predictors, Support
+from mlereg.families.links import LOG, LOG_ABOVE_ONE, softplus
+from mlereg.families.numerics.special import (
+    log1mexp,
+    log1p_and_excess,
+    log_beta_tail,
+    log_factorial,
+    log_gamma_tail,
+    stirling_error,
+)
+
+
+class Counts(Family):
+    support = Support("whole numbers from 0 up", 0.0, discrete=True)
+
+    def rough_location(self, y: Array) -> Array:
+        counts = y - self.support.lower
+        # Adding the mean's share keeps rare counts from being read as a half each.
+        return np.log(counts + min(0.5, max(counts.mean(), 1e-6)))
+
+
+class Poisson(Counts):
+    name = "poisson"
+    parameters = (Parameter("mean", LOG),)
+
+    def log_density(self, y: Array, u: Predictors) -> Orders:
+        mean = np.exp(u[0])
+        yield y * u[0] - mean - log_factorial(y)
+        yield (y - mean,)
+        yield (-mean,)
+
+    def information(self, u: Predictors) -> Sequence[Any]:
+        return (np.exp(u[0]),)
+
+    def log_tail_value(self, y: Array, u: Predictors, upper: bool) -> Array:
+        return log_gamma_tail(y + 1, np.exp(u[0]), not upper)
+
+    def distribution(self, *parameters: Any) -> Any:
+        return stats.poisson(parameters[0])
+
+
+class NegativeBinomial(Counts):
+    name = "negbin"
+    parameters = (Parameter("mean", LOG), Parameter("overdispersion alpha", LOG))
+    limit = Limit("Poisson", 1, -1)
+
+    def log_density(self, y: Array, u: Predictors) -> Orders:
+        # Written so that nothing cancels as size = 1 / alpha grows towards the Poisson limit.
+        mean, size = np.exp(u[0]), np.exp(-u[1])
+        total, inverse = y + size, 1 / (size + mean)
+        residual = (y - mean) * inverse
+        log, excess = log1p_and_excess(residual, total * inverse)
+        above, at = stirling_error(total), stirling_error(size)
+        poisson_part = y * u[0] - y - log_factorial(y)
+        yield total * log - np.log1p(y / size) / 2 + poisson_part + next(above) - next(at)
+        by_size = size * (excess + next(above) - next(at)) + y / (2 * total)
+        slope = size * residual
+        yield slope, -by_size
+        share = mean * inverse
+        in_size = residual**2 / total + next(above) - next(at)
+        yield (
+            -share * size * total * inverse,
+            -share * slope,
+            by_size + size**2 * in_size - y * (total + size) / (2 * total**2),
+        )
+
+    def log_tail_value(self, y: Array, u: Predictors, upper: bool) -> Array:
+        size, logit = np.exp(-u[1]), u[0] + u[1]
+        return log_beta_tail(y + 1, size, logit) if upper else log_beta_tail(size, y + 1, -logit)
+
+    def distribution(self, *parameters: Any) -> Any:
+        mean, alpha = parameters
+        # This near the limit, scipy's negative binomial is too noisy to differentiate.
+        if not np.any(alpha * np.maximum(mean, 100) > 1e-5):
+            return stats.poisson(mean + 0 * alpha)
+        # scipy takes a probability, which rounds to 1 in the Poisson limit.
+        size = 1 / np.maximum(alpha, 1e-8 / mean)
+        probability = size / (size + mean)
+        return stats.nbinom(mean * probability / (1 - probability), probability)
+
+    def rough_dispersion(self, y: Array, location: Any) -> Array:
+        mean = np.exp(location)
+        return ((y - mean) ** 2 - y) / (mean + 0.5) ** 2
+
+    def rough_scale(self, dispersion: Any) -> Any:
+        return np.log(np.clip(dispersion, 0.05, 3.0))
+
+
+class Geometric(Counts):
+    name = "geometric"
+    support = Support("whole numbers from 1 up", 1.0, discrete=True)
+    parameters = (Parameter("mean", LOG_ABOVE_ONE),)
+
+    def log_density(self, y: Array, u: Predictors) -> Orders:
+        yield -(y - 1) * softplus(-u[0]) - softplus(u[0])
+        success, failure = special.expit(-u[0]), special.expit(u[0])
+        yield ((y - 1) * success - failure,)
+        yield (-y * success * failure,)
+
+    def information(self, u: Predictors) -> Sequence[Any]:
+        return (special.expit(u[0]),)
+
+    def log_tail_value(self, y: Array, u: Predictors, upper: bool) -> Array:
+        all_fail = -y * softplus(-u[0])
+        return all_fail if upper else log1mexp(all_fail)
+
+    def distribution(self, *parameters: Any) -> Any:
+        return stats.geom(1 / parameters[0])

@@ -1,0 +1,210 @@
+"""The user's own family, from any log density."""
+
+from collections.abc import Callable, Mapping, Sequence
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from mlereg.derivatives import Array
+from mlereg.errors import DataError, NotApplicableError
+from mlereg.families.base import EQUATIONS, REAL, Family, Orders, Parameter, Predictors, Support
+from mlereg.families.links import IDENTITY, LOG, LOGIT, get_link
+from mlereg.families.numerics.differences import differences
+from mlereg.families.numerics.integrated import Integrated
+
+# The methods of a frozen scipy distribution, and their names on a random variable such as
+# scipy.stats.Normal(mu=0, sigma=1).
+_RENAMED = {"sf": "ccdf", "logsf": "logccdf", "ppf": "icdf", "isf": "iccdf", "var": "variance"}
+_KEPT = ("logpdf", "logpmf", "cdf", "logcdf", "mean", "support")
+_SPELLING = (
+    "distribution= must be a function from the parameters to a scipy distribution, such as "
+    "lambda mean, sd: scipy.stats.Normal(mu=mean, sigma=sd)"
+)
+
+
+class LogDensityFamily(Family):
+    """See `Family.from_logpdf`."""
+
+    numerical = resists_outliers = True
+    location_is_mean = False
+
+    def __init__(
+        self,
+        function: Callable[..., Array],
+        links: Sequence[str] | Mapping[str, str],
+        *,
+        support: tuple[float | None, float | None] = (None, None),
+        discrete: bool = False,
+        start: Sequence[float] | None = None,
+        distribution: Callable[..., Any] | None = None,
+        name: str | None = None,
+    ) -> None:
+        links = [links] if isinstance(links, str) else links
+        if not 1 <= len(links) <= len(EQUATIONS):
+            raise DataError(f"A family has 1 to 3 parameters, but {len(links)} links were given.")
+        if start is not None and len(start) != len(links):
+            raise DataError(f"start needs {len(links)} values, one per link; got {start!r}.")
+        if distribution is not None and (
+            not callable(distribution) or hasattr(distribution, "icdf")
+        ):
+            raise DataError(f"{_SPELLING}; got {distribution!r}.")
+        named = links if isinstance(links, Mapping) else dict(zip(EQUATIONS, links, strict=False))
+        self.function, self.frozen, self.start = function, distribution, start
+        self.name = name or str(getattr(function, "__name__", "custom"))
+        self.parameters = tuple(Parameter(word, get_link(link)) for word, link in named.items())
+        lower = -np.inf if support[0] is None else float(support[0])
+        upper = np.inf if support[1] is None else float(support[1])
+        words = f"{'whole ' if discrete else ''}numbers between {lower:g} and {upper:g}"
+        self.support = Support(words, lower, upper, discrete)
+        if self.support[1:] == REAL[1:]:
+            self.support = REAL
+        if len(links) == len(EQUATIONS):
+            self.rough_shapes = (self._given(2),) if start is not None else (1.0, 0.1, 2.0, -1.0)
+        self.arguments = {
+            "function": function,
+            "links": dict(named),
+            "support": tuple(support),
+            "discrete": discrete,
+            "start": start,
+            "distribution": distribution,
+            "name": self.name,
+        }
+
+    @property
+    def identity(self) -> Any:
+        return self.function, self.parameters
+
+    def _given(self, equation: int) -> float:
+        return float(
+            self.parameters[equation].link.forward(np.asarray(self.start, float)[equation])
+        )
+
+    def _log_density(self, y: Array, *parameters: Any) -> Array:
+        value = np.asarray(self.function(y, *parameters), float)
+        if value.shape != np.broadcast(y, *parameters).shape:
+            raise DataError(
+                f"The log density {self.name!r} must return one value per row, "
+                f"but returned shape {value.shape}. Do not sum it."
+            )
+        return value
+
+    def log_density(self, y: Array, u: Predictors) -> Orders:
+        def at(*v: Any) -> Array:
+            return self._log_density(y, *self.natural_parameters(v))
+
+        # A parameter in unknown units starts from a long step, which then shrinks.
+        size = np.abs(y).max(initial=0.0) or 1.0
+        units = [
+            1.0 if each.link in (LOG, LOGIT) else np.abs(v) + size
+            for each, v in zip(self.parameters, u, strict=True)
+        ]
+        return differences(at, u, units)
+
+    def units(self, u: Predictors) -> Predictors:
+        units: list[Any] = [
+            1.0 if each.link in (LOG, LOGIT) else np.where(v == 0, 1.0, np.abs(v))
+            for each, v in zip(self.parameters, u, strict=True)
+        ]
+        if self.parameters[0].link is IDENTITY and self.support is REAL:
+            frozen = self._unchecked(self.natural_parameters(u))
+            units[0] = frozen.ppf(0.75) - frozen.ppf(0.25) if self.frozen else frozen.width
+        return units
+
+    def log_tail_value(self, y: Array, u: Predictors, upper: bool) -> Array:
+        # To a search, a point at which the mass is not 1 is merely outside the domain.
+        frozen = self._unchecked(self.natural_parameters(u))
+        return frozen.logsf(y) if upper else frozen.logcdf(y)
+
+    def distribution(self, *parameters: Any) -> Any:
+        found = self._unchecked(parameters)
+        if self.frozen is None and len(found.wrong_masses):
+            self._require_constants(parameters)
+        return found
+
+    def _unchecked(self, parameters: Sequence[Any]) -> Any:
+        if self.frozen is not None:
+            return _as_frozen(self.frozen(*parameters))
+        if self.support.discrete:
+            raise NotApplicableError(
+                f"Tails, moments and quantiles of the discrete family {self.name!r} need "
+                "distribution= in Family.from_logpdf. which='location' works without it."
+            )
+        return Integrated(self._log_density, parameters, self.support[1:3])
+
+    def _require_constants(self, parameters: Sequence[Any]) -> None:
+        """Refuse a density whose mass is wrong at moderate parameters too.
+
+        At the extreme ones that a search tries, rounding spoils a correct formula.
+        """
+        moderate = [
+            np.clip(value, *each.link.inverse(np.array([-3.0, 3.0])))
+            if each.link in (LOG, LOGIT)
+            else value
+            for each, value in zip(self.parameters, parameters, strict=True)
+        ]
+        for mass in Integrated(self._log_density, moderate, self.support[1:3]).wrong_masses:
+            raise NotApplicableError(
+                f"The density {self.name!r} integrates to {mass:.8g}, not 1, so its tails, "
+                "moments and quantiles are unknown. Include every constant, and give support=, "
+                "discrete= or distribution= to Family.from_logpdf."
+            )
+
+    def rough_location(self, y: Array) -> Array:
+        if self.start is not None:
+            return np.full(len(y), self._given(0))
+        link = self.parameters[0].link
+        guess = y if link is IDENTITY else link.forward(0.9 * y + 0.1 * y.mean())
+        return np.where(np.isfinite(guess), guess, 0.0)
+
+    def rough_dispersion(self, y: Array, location: Any) -> Array:
+        if self.start is None:
+            return super().rough_dispersion(y, location)
+        return (y - self.parameters[0].link.inverse(location)) ** 2
+
+    def rough_scale(self, dispersion: Any) -> Any:
+        if self.start is not None:
+            return self._given(1)
+        guess = self.parameters[1].link.forward(np.sqrt(dispersion))
+        return np.where(np.isfinite(guess), guess, 0.0)[()]
+
+
+def _as_frozen(given: Any) -> Any:
+    if hasattr(given, "ppf"):
+        return given
+    if not hasattr(given, "icdf"):
+        raise DataError(f"{_SPELLING}; it returned a {type(given).__name__}.")
+    names = _RENAMED | {name: name for name in _KEPT}
+    return SimpleNamespace(**{old: getattr(given, new, None) for old, new in names.items()})
+
+
+def from_logpdf(
+    function: Callable[..., Array], links: Sequence[str] | Mapping[str, str], **options: Any
+) -> Family:
+    """Make a family from a log density.
+
+    Parameters
+    ----------
+    function : callable
+        ``function(y, location, [scale, [shape]])`` returns one log density per row.
+    links : sequence of str, or dict
+        One link for each parameter; a dict's keys name the parameters in summaries.
+    support : (float, float), optional
+        The range of the response; by default, all numbers.
+    discrete : bool, default False
+        Whether `function` is the log probability of whole numbers.
+    start : sequence of float, optional
+        A plausible value of each parameter.
+    distribution : callable, optional
+        From the parameters to a frozen scipy distribution. Without it, tails,
+        moments and quantiles come from integrating `function`.
+    name : str, optional
+
+    Returns
+    -------
+    Family
+    """
+    return LogDensityFamily(function, links, **options)
+
+
+Family.from_logpdf = staticmethod(from_logpdf)

@@ -1,0 +1,78 @@
+"""A continuous scipy distribution as a family."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from mlereg.errors import DataError
+from mlereg.families.base import Orders, Parameter, Predictors
+from mlereg.families.catalogue.kernels import Kernel
+from mlereg.families.catalogue.location_scale import LocationScale
+from mlereg.families.links import IDENTITY, LOG, LOGIT, Link
+from mlereg.families.numerics.differences import differences
+
+
+class _ScipyKernel(Kernel):
+    def __init__(self, scipy: Any, shape_link: Link, shape: float) -> None:
+        self.scipy, self.shape_link = scipy, shape_link
+        shapes = [shape_link.inverse(shape)] * scipy.numargs
+        low, self.mean, high = scipy.ppf([0.25, 0.5, 0.75], *shapes)
+        self.sd = (high - low) / 1.349
+
+    def _differences(self, method: Callable[..., Any], u: Predictors) -> Orders:
+        def at(z: Any, *shape: Any) -> Any:
+            return method(z, *map(self.shape_link.inverse, shape))
+
+        orders = differences(at, u, [1.0] * len(u))
+        yield next(orders)
+        # A row at a threshold of zero has no slope in z, and the scale's derivatives need none.
+        for entries in orders:
+            yield [np.where((u[0] == 0) & ~np.isfinite(each), 0.0, each) for each in entries]
+
+    def log_density(self, z: Any, *shape: Any) -> Orders:
+        return self._differences(self.scipy.logpdf, [z, *shape])
+
+    def log_cdf(self, z: Any, *shape: Any) -> Orders:
+        return self._differences(self.scipy.logcdf, [z, *shape])
+
+    def log_sf(self, z: Any, *shape: Any) -> Orders:
+        return self._differences(self.scipy.logsf, [z, *shape])
+
+
+class ScipyFamily(LocationScale):
+    """A continuous scipy distribution, with equations for ``loc``, ``scale`` and its shape."""
+
+    numerical = resists_outliers = True
+    location_is_mean = False
+
+    def __init__(self, scipy: Any) -> None:
+        if scipy.numargs > 1:
+            raise DataError(
+                f"scipy.stats.{scipy.name} has {scipy.numargs} shape parameters "
+                f"({scipy.shapes}), and at most one is supported. Fix the others in a "
+                "function, and pass it to mlereg.Family.from_logpdf."
+            )
+        self.name = f"scipy.stats.{scipy.name}"
+        self.parameters = (Parameter("location", IDENTITY), Parameter("scale", LOG))
+        link = _shape_link(scipy) if scipy.numargs else IDENTITY
+        if scipy.numargs:
+            self.parameters += (Parameter(f"shape {scipy.shapes}", link),)
+            self.rough_shapes = (0.1, -0.1, 2.0, -2.0) if link is IDENTITY else (1.2, 0.0, 2.5)
+        self.kernel = _ScipyKernel(scipy, link, self.rough_shapes[0])
+
+
+def _shape_link(scipy: Any) -> Link:
+    """Choose the link from the shapes for which scipy reports a support."""
+    valid = tuple(not np.isnan(scipy.support(shape)[0]) for shape in (-7.5, -0.01, 0.01, 0.99, 7.5))
+    domains = {
+        (True, True, True, True, True): IDENTITY,
+        (False, False, True, True, True): LOG,
+        (False, False, True, True, False): LOGIT,
+    }
+    if valid not in domains:
+        raise DataError(
+            f"The shape of scipy.stats.{scipy.name} ranges over neither all numbers, the "
+            "positive ones nor (0, 1). Rescale it in a function for mlereg.Family.from_logpdf."
+        )
+    return domains[valid]

@@ -1,0 +1,252 @@
+"""Families made from a kernel: for the response, for its log, or for a latent variable."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy import stats
+
+from mlereg.derivatives import Array
+from mlereg.families.base import (
+    POSITIVE,
+    Family,
+    Limit,
+    Orders,
+    Parameter,
+    Predictors,
+    Support,
+    probability_between,
+)
+from mlereg.families.catalogue import kernels
+from mlereg.families.links import IDENTITY, LOG
+from mlereg.families.numerics.shifted import Shifted
+
+
+def _unstandardize(orders: Orders, z: Any, rate: Any, log_jacobian: Any = None) -> Orders:
+    """Apply the chain rule through z = (y - location) * rate, with rate = exp(-log scale).
+
+    A density passes its `log_jacobian`, which falls one for one with the log scale.
+    """
+    value = next(orders)
+    yield value if log_jacobian is None else value + log_jacobian
+    slope, *in_shape = next(orders)
+    fall, stretch = -rate, slope * z
+    yield slope * fall, (0.0 if log_jacobian is None else -1.0) - stretch, *in_shape
+    bend, *in_shape = next(orders)
+    mixed = bend * z + slope
+    with_shape = (in_shape[0] * fall, -in_shape[0] * z, in_shape[1]) if in_shape else ()
+    yield bend * (rate * rate), mixed * rate, mixed * z, *with_shape
+
+
+class LocationScale(Family):
+    """y = location + scale * z."""
+
+    kernel: kernels.Kernel
+    scale_is_spread = True
+
+    def log_density(self, y: Array, u: Predictors) -> Orders:
+        log_rate = -u[1]
+        rate = np.exp(log_rate)
+        z = (y - u[0]) * rate
+        return _unstandardize(self.kernel.log_density(z, *u[2:]), z, rate, log_rate)
+
+    def log_tail(self, y: Array, u: Predictors, upper: bool) -> Orders:
+        rate = np.exp(-u[1])
+        z = (y - u[0]) * rate
+        tail = self.kernel.log_sf if upper else self.kernel.log_cdf
+        return _unstandardize(tail(z, *u[2:]), z, rate)
+
+    def distribution(self, *parameters: Any) -> Any:
+        location, scale, *shape = parameters
+        return Shifted(self.kernel.scipy, shape, location, scale)
+
+    def partial_mean(self, parameters: Sequence[Any], lower: Any, upper: Any) -> Array | None:
+        (location, scale, *shape), moments = parameters, []
+        for end in (lower, upper):
+            moment = self.kernel.tail_moment((end - location) / scale, *shape)
+            if moment is None:
+                return None
+            moments.append(np.where(np.isinf(end), 0.0, moment))
+        share = probability_between(self.distribution(*parameters), lower, upper)
+        return location * share + scale * (moments[0] - moments[1])
+
+    def information(self, u: Predictors) -> Sequence[Any] | None:
+        standard = self.kernel.information(*u[2:])
+        if standard is None:
+            return None
+        rate = np.exp(-u[1])
+        factors = (rate * rate, rate, 1.0, rate, 1.0, 1.0)
+        return [entry * factor for entry, factor in zip(standard, factors, strict=False)]
+
+    def units(self, u: Predictors) -> Predictors:
+        return [np.exp(u[1]), 1.0, 1.0][: len(u)]
+
+    def rough_location(self, y: Array) -> Array:
+        return y
+
+    def rough_scale(self, dispersion: Any) -> Any:
+        return np.log(dispersion / self.kernel.sd**2) / 2
+
+    def rough_centre(self, scale: float) -> float:
+        return self.kernel.mean * np.exp(scale)
+
+
+class Normal(LocationScale):
+    name = "normal"
+    kernel = kernels.Normal()
+    parameters = (Parameter("mean", IDENTITY), Parameter("standard deviation", LOG))
+
+
+class Logistic(LocationScale):
+    name = "logistic"
+    kernel = kernels.Logistic()
+    parameters = (Parameter("mean", IDENTITY), Parameter("logistic scale", LOG))
+
+
+class StudentT(LocationScale):
+    name = "t"
+    kernel = kernels.StudentT()
+    parameters = (
+        Parameter("location", IDENTITY),
+        Parameter("scale", LOG),
+        Parameter("degrees of freedom", LOG),
+    )
+    limit = Limit("normal", 2, +1)
+    resists_outliers = True
+    location_is_mean = False
+    rough_shapes = (np.log(6.0), np.log(2.0), np.log(30.0))
+
+
+class LogLocationScale(LocationScale):
+    """log y = location + scale * z."""
+
+    support = POSITIVE
+    parameters = (Parameter("log-scale location", IDENTITY), Parameter("log-scale spread", LOG))
+    location_is_mean = False
+    scale_is_spread = False
+    partial_mean = Family.partial_mean
+
+    def log_density(self, y: Array, u: Predictors) -> Orders:
+        log = np.log(y)
+        orders = super().log_density(log, u)
+        yield next(orders) - log
+        yield from orders
+
+    def log_tail(self, y: Array, u: Predictors, upper: bool) -> Orders:
+        return super().log_tail(np.log(y), u, upper)
+
+    def units(self, u: Predictors) -> Predictors:
+        return [np.minimum(np.exp(u[1]), 1.0), 1.0]
+
+    def rough_location(self, y: Array) -> Array:
+        return np.log(y)
+
+
+class LogNormal(LogLocationScale):
+    name = "lognormal"
+    kernel = kernels.Normal()
+
+    def distribution(self, *parameters: Any) -> Any:
+        return Shifted(stats.lognorm, [parameters[1]], 0.0, np.exp(parameters[0]))
+
+    def size_biased(self, *parameters: Any) -> Any:
+        return self.distribution(parameters[0] + parameters[1] ** 2, parameters[1])
+
+
+class LogLogistic(LogLocationScale):
+    name = "loglogistic"
+    kernel = kernels.Logistic()
+
+    def distribution(self, *parameters: Any) -> Any:
+        return Shifted(stats.fisk, [1 / parameters[1]], 0.0, np.exp(parameters[0]))
+
+
+class Weibull(LogLocationScale):
+    name = "weibull"
+    kernel = kernels.ExtremeValue()
+
+    def distribution(self, *parameters: Any) -> Any:
+        return Shifted(stats.weibull_min, [1 / parameters[1]], 0.0, np.exp(parameters[0]))
+
+    def size_biased(self, *parameters: Any) -> Any:
+        shapes = [1 + parameters[1], 1 / parameters[1]]
+        return Shifted(stats.gengamma, shapes, 0.0, np.exp(parameters[0]))
+
+
+class Exponential(Family):
+    """The Weibull with a scale of 1."""
+
+    name = "exponential"
+    support = Support("numbers from 0 up", 0.0, holds_lower=True)
+    parameters = (Parameter("mean", LOG),)
+
+    def log_density(self, y: Array, u: Predictors) -> Orders:
+        ratio = y * np.exp(-u[0])
+        yield -u[0] - ratio
+        yield (ratio - 1,)
+        yield (-ratio,)
+
+    def log_tail(self, y: Array, u: Predictors, upper: bool) -> Orders:
+        orders = Weibull().log_tail(y, [u[0], 0.0], upper)
+        yield next(orders)
+        yield from (derivatives[:1] for derivatives in orders)
+
+    def information(self, u: Predictors) -> Sequence[Any]:
+        return (1.0,)
+
+    def distribution(self, *parameters: Any) -> Any:
+        return Shifted(stats.expon, [], 0.0, parameters[0])
+
+    def size_biased(self, *parameters: Any) -> Any:
+        return Shifted(stats.gamma, [2.0], 0.0, parameters[0])
+
+    def rough_location(self, y: Array) -> Array:
+        return np.log(y + 0.1 * y.mean()) + 0.3
+
+
+class Binary(Family):
+    """y = 1 where location + scale * z is positive, for a symmetric kernel."""
+
+    latent: LocationScale
+    support = Support("0 and 1", 0.0, 1.0, discrete=True)
+    parameters = (Parameter("latent mean", IDENTITY), Parameter("latent scale", LOG))
+    location_is_mean = False
+    latent_scale = True
+
+    def log_density(self, y: Array, u: Predictors) -> Orders:
+        # Either outcome is a lower tail at 0, with the axis reversed for y = 1.
+        rate = (1 - 2 * y) * np.exp(-u[1])
+        z = -u[0] * rate
+        return _unstandardize(self.latent.kernel.log_cdf(z), z, rate)
+
+    def distribution(self, *parameters: Any) -> Any:
+        return stats.bernoulli(self.latent.kernel.scipy.cdf(parameters[0] / parameters[1]))
+
+    def information(self, u: Predictors) -> Sequence[Any]:
+        rate, kernel = np.exp(-u[1]), self.latent.kernel
+        z = np.atleast_1d(u[0] * rate)
+        tails = next(kernel.log_cdf(z)) + next(kernel.log_cdf(-z))
+        weight = np.exp(2 * next(kernel.log_density(z)) - tails)
+        return weight * rate * rate, -weight * rate * z, weight * z * z
+
+    def beneath(self) -> Family:
+        return self.latent
+
+    def units(self, u: Predictors) -> Predictors:
+        return [np.exp(u[1]), 1.0]
+
+    def rough_location(self, y: Array) -> Array:
+        return (y - 0.5) * 2.5 * self.latent.kernel.sd
+
+    def rough_scale(self, dispersion: Any) -> Any:
+        return 0.0
+
+
+class Probit(Binary):
+    name = "probit"
+    latent = Normal()
+
+
+class Logit(Binary):
+    name = "logit"
+    latent = Logistic()

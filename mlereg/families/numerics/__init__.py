@@ -1,0 +1,1 @@
+"""Special functions, differences and quadrature."""

@@ -1,0 +1,155 @@
+"""Tails, densities and quantiles of a family's distribution, truncated and then censored."""
+
+from collections.abc import Callable
+from functools import cached_property, wraps
+from typing import Any
+
+import numpy as np
+
+from mlereg.derivatives import Array
+from mlereg.errors import warn
+from mlereg.families.base import Family, Predictors, probability_between
+from mlereg.families.linked import Outcome
+from mlereg.families.numerics.integrated import Integrated
+
+
+def quietly(method: Callable[..., Any]) -> Callable[..., Any]:
+    """Silence NumPy: rows with missing or invalid parameters are meant to give NaN."""
+
+    @wraps(method)
+    def quiet(*args: Any, **kwargs: Any) -> Any:
+        with np.errstate(all="ignore"):
+            return method(*args, **kwargs)
+
+    return quiet
+
+
+class Limited:
+    """A part of `mlereg.families.predictive.distribution.Distribution`."""
+
+    @quietly
+    def __init__(self, family: Family, u: Predictors, limits: Outcome, rows: int) -> None:
+        # Parameters that all rows share stay scalars, which spares scipy most of its work.
+        location, *others = family.natural_parameters(u)
+        self._u, self._limits = u, limits
+        self.warn: Callable[[str], None] = warn
+        self._given = [np.broadcast_to(location, rows), *others]
+        self._family, self._rows, self.discrete = family, rows, family.support.discrete
+        self._truncated = limits.truncate_left is not None
+        self._censored = limits.censor_left is not None
+        whole = (-np.inf, np.inf)
+        self._window = (limits.truncate_left, limits.truncate_right) if self._truncated else whole
+        self._clip = (limits.censor_left, limits.censor_right) if self._censored else whole
+
+    @property
+    def parameters(self) -> list[Array]:
+        return [np.broadcast_to(each, self._rows) for each in self._given]
+
+    @cached_property
+    def _base(self) -> Any:
+        base = self._family.distribution(*self._given)
+        if isinstance(base, Integrated) and base.failed.any():
+            self.warn(
+                f"The density {self._family.name!r} cannot be integrated to 6 digits on some "
+                "rows, which are NaN. Give distribution= to Family.from_logpdf."
+            )
+        return base
+
+    @cached_property
+    def _outside(self) -> tuple[Any, Any, Any]:
+        """The probabilities below, above and inside the truncation window."""
+        if not self._truncated:
+            return 0.0, 0.0, 1.0
+        left, right = self._window
+        return self._base.cdf(left), self._base.sf(right), self._between(left, right)
+
+    def _between(self, lower: Any, upper: Any) -> Array:
+        return probability_between(self._base, lower, upper)
+
+    def _uncensored_tail(self, y: Any, upper: bool) -> Array:
+        if not self._truncated:
+            return self._base.sf(y) if upper else self._base.cdf(y)
+        left, right = self._window
+        y = np.clip(y, left, right)
+        return (self._between(y, right) if upper else self._between(left, y)) / self._outside[2]
+
+    def _tail(self, y: Any, upper: bool) -> Array:
+        if self._censored:
+            y = np.where(y < self._clip[0], -np.inf, np.where(y >= self._clip[1], np.inf, y))
+        return self._uncensored_tail(y, upper)
+
+    def _quantile(self, below: Any, above: Any) -> Array:
+        """Invert from whichever tail is smaller, since that one has its digits."""
+        cut_below, cut_above, inside = self._outside
+        below, above = cut_below + below * inside, cut_above + above * inside
+        low = below <= above
+        if np.all(low) or not np.any(low):
+            y = self._base.ppf(below) if np.all(low) else self._base.isf(above)
+        else:
+            # scipy skips a NaN, so each row is inverted once.
+            below, above = np.where(low, below, np.nan), np.where(low, np.nan, above)
+            y = np.where(low, self._base.ppf(below), self._base.isf(above))
+        return np.clip(y, *self.support()) if self._truncated or self._censored else y
+
+    @quietly
+    def support(self) -> tuple[Array, ...]:
+        """Return the least and the greatest possible outcome."""
+        lower, upper = self._base.support()
+        lower = np.maximum(lower, self._window[0] + self.discrete)
+        upper = np.minimum(upper, self._window[1])
+        return tuple(
+            np.broadcast_to(np.clip(end, *self._clip), self._rows) for end in (lower, upper)
+        )
+
+    @quietly
+    def cdf(self, y: Any) -> Array:
+        """Return P(Y <= y)."""
+        return self._tail(np.asarray(y), upper=False)
+
+    @quietly
+    def sf(self, y: Any) -> Array:
+        """Return P(Y > y)."""
+        return self._tail(np.asarray(y), upper=True)
+
+    @quietly
+    def logcdf(self, y: Any) -> Array:
+        """Return log P(Y <= y)."""
+        return np.log(self.cdf(y)) if self._truncated or self._censored else self._base.logcdf(y)
+
+    @quietly
+    def logsf(self, y: Any) -> Array:
+        """Return log P(Y > y)."""
+        return np.log(self.sf(y)) if self._truncated or self._censored else self._base.logsf(y)
+
+    @quietly
+    def logpdf(self, y: Any) -> Array:
+        """Return the log density, or for counts the log probability."""
+        y = np.asarray(y)
+        log = self._base.logpmf(y) if self.discrete else self._base.logpdf(y)
+        if not (self._truncated or self._censored):
+            return log
+        log = log - np.log(self._outside[2])
+        for limit, upper in zip(self._clip, (False, True), strict=True):
+            log = np.where(y == limit, np.log(self._uncensored_tail(limit, upper)), log)
+        lower, upper = self.support()
+        return np.where((y < lower) | (y > upper), -np.inf, log)
+
+    def pdf(self, y: Any) -> Array:
+        """Return the density, or for counts the probability."""
+        return np.exp(self.logpdf(y))
+
+    logpmf, pmf = logpdf, pdf
+
+    @quietly
+    def ppf(self, q: Any) -> Array:
+        """Return the quantile with probability `q` at or below it."""
+        return self._quantile(np.asarray(q), 1 - np.asarray(q))
+
+    @quietly
+    def isf(self, q: Any) -> Array:
+        """Return the quantile with probability `q` above it."""
+        return self._quantile(1 - np.asarray(q), np.asarray(q))
+
+    def interval(self, confidence: float) -> tuple[Array, Array]:
+        """Return the ends of the central interval, with the coefficients taken as known."""
+        return self.ppf((1 - confidence) / 2), self.isf((1 - confidence) / 2)

@@ -1,0 +1,1 @@
+"""Parse formulas and evaluate their expressions."""

@@ -1,0 +1,261 @@
+"""Evaluate one expression of a formula, on fitted rows or new ones."""
+
+import builtins
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from mlereg.derivatives import Array
+from mlereg.errors import DataError, counted, listing
+from mlereg.formula.arithmetic import call, operate, widened
+from mlereg.formula.functions import HELPERS, Bounds, Center
+from mlereg.formula.levels import refuse_disguised_numbers
+from mlereg.formula.portable import revive, thaw
+from mlereg.formula.syntax import STORED, WIDE, parse_expression
+from mlereg.frames.columns import LARGEST, Coded, Table, code, convert, is_numeric, is_tame
+from mlereg.frames.foreign import native
+
+# Numbers as (rows,) or (rows, columns); labels; or a response's bounds.
+Value: TypeAlias = Any
+# Teaches a stateful transform, given the call's arguments.
+Teacher: TypeAlias = Callable[..., None]
+
+
+@dataclass
+class Factor:
+    """An expression, with all that it needs to be evaluated again.
+
+    Attributes
+    ----------
+    columns
+        The data's variables that it reads.
+    constants, functions
+        What it takes from the caller's scope, as of the fit.
+    transforms
+        By call site, the stateful transforms that have learnt from the fitted rows.
+    levels
+        Its categories; None if it is numeric, with `width` columns.
+    rowwise
+        Whether each row's value depends on that row alone.
+    dtypes
+        The `number_type` that its numeric columns had in the fit.
+    """
+
+    code: str
+    columns: tuple[str, ...]
+    bare: bool = True
+    constants: dict[str, Any] = field(default_factory=dict)
+    functions: dict[str, Any] = field(default_factory=dict)
+    transforms: dict[int, Any] = field(default_factory=dict)
+    levels: list[Any] | None = None
+    width: int = 1
+    rowwise: bool = True
+    dtypes: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def gives_bounds(self) -> bool:
+        return not self.bare and parse_expression(self.code).head in ("Surv", "Interval")
+
+    def function(self, name: str) -> Any:
+        return self.functions.get(name) or HELPERS.get(name) or getattr(builtins, name)
+
+    def transform_classes(self) -> dict[int, type]:
+        """Return the stateful transforms by call site."""
+        calls = () if self.bare else parse_expression(self.code).calls
+        found = {site: _transform_class(self.function(name)) for site, name in enumerate(calls)}
+        return {site: kind for site, kind in found.items() if kind}
+
+    def learnt(self) -> dict[int, dict[str, Any]]:
+        """Return the transforms' attributes, since patsy's transforms refuse to be pickled."""
+        return {site: dict(vars(transform)) for site, transform in self.transforms.items()}
+
+    def relearn(self, learnt: Mapping[int, dict[str, Any]]) -> None:
+        classes = self.transform_classes()
+        self.transforms = {site: revive(classes[site], state) for site, state in learnt.items()}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"transforms": self.learnt()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self.relearn(state["transforms"])
+
+    def evaluate(self, table: Table, teach: Teacher | None = None) -> Value:
+        """Return the checked value. `teach` is called for transforms that have not learnt yet."""
+        if self.bare:
+            name = self.columns[0]
+            return self._checked(table.columns[name], table, name in table.finite)
+        try:
+            with np.errstate(all="ignore"):
+                result = eval(parse_expression(self.code).program, self._namespace(table, teach))
+        except Exception as error:
+            self._refuse_text(table)
+            raise DataError(f"{self.code} cannot be computed: {_explain(error)}") from error
+        value = self._as_value(result, table)
+        if isinstance(value, Coded) and not value.intended:
+            self._refuse_text(table)  # arithmetic on text can succeed: "1" * 2
+            # Numbers that the formula itself turns into text are meant as categories.
+            made = not any(isinstance(table.columns[name], Coded) for name in self.columns)
+            value = replace(value, intended=made)
+        return self._checked(value, table, False)
+
+    def _refuse_text(self, table: Table) -> None:
+        for name in self.columns:
+            if isinstance(column := table.columns[name], Coded):
+                counts = np.bincount(column.codes[column.codes >= 0], minlength=len(column.levels))
+                refuse_disguised_numbers(name, column, counts)
+
+    def _namespace(self, table: Table, teach: Teacher | None) -> dict[str, Any]:
+        syntax = parse_expression(self.code)
+        namespace: dict[str, Any] = {"_operate": operate, "_call": call}
+        for i, name in enumerate(syntax.variables):
+            for form in syntax.forms[name]:
+                if name in self.constants:
+                    value = thaw(self.constants[name])
+                elif name not in self.columns:
+                    value = self.function(name)
+                elif i == 0 and syntax.labelled:
+                    value = table.columns[name]
+                else:
+                    value = self._column(table, name, form)
+                namespace[f"{form}{i}"] = value
+        namespace |= {f"_f{site}": self.function(name) for site, name in enumerate(syntax.calls)}
+        for site, kind in self.transform_classes().items():
+            namespace[f"_f{site}"] = partial(self._transform, site, kind, teach)
+        return namespace
+
+    def _column(self, table: Table, name: str, form: str) -> pd.Series:
+        """Return a column in one of `Syntax.forms`, alike for fitted rows and new ones."""
+        value, fitted = table.series(name), self.dtypes.get(name)
+        if fitted and value.dtype.kind in "fiu":
+            if fitted in ("float16", "float32") and (form == STORED or self.levels is not None):
+                return value.astype(fitted).astype(fitted if form == STORED else float)
+            if form == STORED and name in table.single:
+                return value.astype("float32")
+            if form != WIDE and fitted != "int64":
+                return value.astype(float)
+            if form != WIDE:
+                whole = value.dtype != fitted and ((value % 1 == 0) & (abs(value) < 2**63)).all()
+                return value.astype(fitted) if whole else value
+        return value if parse_expression(self.code).keeps_integers else widened(value)
+
+    def _transform(self, site: int, kind: type, teach: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if site not in self.transforms:
+            teach(self, site, kind(), args, kwargs)
+        return self.transforms[site].transform(*args, **kwargs)
+
+    def _as_value(self, result: Any, table: Table) -> Value:
+        if isinstance(result, Bounds):
+            return Bounds(*(np.broadcast_to(end, len(table)) for end in result))
+        result = native(result)
+        if not isinstance(result, Coded | pd.Series | pd.api.extensions.ExtensionArray):
+            result = np.asarray(result)
+        if getattr(result, "ndim", 1) not in (1, 2) or len(result) != len(table):
+            raise DataError(
+                f"{self.code} must give one value for each of the {counted(len(table))}, "
+                f"but has shape {getattr(result, 'shape', len(result))}."
+            )
+        if isinstance(result, Coded):
+            return result
+        # patsy's transforms and users' functions may return a fresh RangeIndex.
+        index = result.index if isinstance(result, pd.Series) else table.index
+        if not (index.equals(table.index) or isinstance(index, pd.RangeIndex)):
+            raise DataError(f"{self.code} reorders the rows. Make it a column of the data.")
+        if result.ndim == 2:
+            return result[:, 0].astype(float) if result.shape[1] == 1 else result.astype(float)
+        column, missing = convert(result, self.code)
+        if missing is not None and missing.any() and is_numeric(column):
+            return np.where(missing, np.nan, column)
+        return column
+
+    def _checked(self, value: Value, table: Table, known_finite: bool) -> Value:
+        if isinstance(value, Bounds):
+            return value
+        if isinstance(value, Coded):
+            if not self.bare and (lost := value.codes < 0).any():
+                raise self._undefined("is missing", lost, table)
+            return value
+        if not is_numeric(value):
+            raise DataError(
+                f"{self.code} holds dates or durations, such as {listing(value[:1])}. Make it a "
+                "number, as in (date - date.min()).dt.days, or write C(date) for one level each."
+            )
+        if value.dtype == bool:
+            return code(value)
+        if value.dtype.kind == "f" and not (known_finite or is_tame(value)):
+            for problem, bad in (
+                ("is infinite or undefined", ~np.isfinite(value)),
+                (f"is beyond {LARGEST:g}", np.abs(value) > LARGEST),
+            ):
+                if bad.any():
+                    raise self._undefined(problem, bad.reshape(len(value), -1).any(axis=1), table)
+        return value
+
+    def _undefined(self, problem: str, rows: Array, table: Table) -> DataError:
+        first = table.take(np.flatnonzero(rows)[:1])
+        where = ", ".join(f"{name} = {listing(first.series(name))}" for name in self.columns)
+        return DataError(
+            f"{self.code} {problem} in {counted(rows.sum())}, first in row {listing(first.index)} "
+            f"({where}). Correct those rows, leave them out with subset=, or change the term."
+        )
+
+    def looks_across_rows(self, table: Table, value: Value) -> bool:
+        """Whether some rows get other values when taken apart from the rest."""
+        if not (self.calls_unknown_code and len(table)):
+            return False
+        seen = _comparable(value)
+        ranked = value.codes if isinstance(value, Coded) else seen[:, 0]
+        # A code for missing values, which a term may impute, is usually an input's extreme.
+        inputs = [table.columns[name] for name in self.columns if is_numeric(table.columns[name])]
+        ends = {end for each in (ranked, *inputs) for end in (each.argmin(), each.argmax())}
+        halves = np.array_split(np.arange(len(table)), 2) if len(table) > 3 else []
+        for rows in (*(np.array([end, end]) for end in ends), *halves):
+            try:
+                alone = _comparable(self.evaluate(table.take(rows)))
+            except DataError:
+                return True
+            if isinstance(value, Coded) or alone.dtype == object:
+                if (alone != seen[rows]).any():
+                    return True
+            elif alone.shape[1:] != seen.shape[1:] or not _close(alone, seen[rows]):
+                return True
+        return False
+
+    @property
+    def calls_unknown_code(self) -> bool:
+        """Whether it uses more than arithmetic, NumPy's elementwise functions and the helpers."""
+        if self.bare:
+            return False
+        syntax = parse_expression(self.code)
+        return bool(self.functions or syntax.opaque or set(syntax.calls) - set(HELPERS))
+
+
+def _close(one: Array, other: Array) -> bool:
+    """Allow for rounding, which BLAS varies with the number of rows."""
+    size = np.abs(other, where=np.isfinite(other), out=np.zeros(other.shape)).max()
+    return np.allclose(one, other, 1e-9, 1e-13 * size, equal_nan=True)
+
+
+def _comparable(value: Value) -> Array:
+    if isinstance(value, Coded):
+        return pd.Series(value.levels, dtype=object).to_numpy()[value.codes]
+    return np.column_stack(value) if isinstance(value, Bounds) else value.reshape(len(value), -1)
+
+
+def _explain(error: Exception) -> str:
+    if "outside the outermost knots" in str(error):
+        return (
+            "some values lie outside the range that the spline was fitted on. Give bs() a wider "
+            "lower_bound and upper_bound, or use cr(), which extrapolates."
+        )
+    return f"{error}." if isinstance(error, DataError) else f"{type(error).__name__}: {error}"
+
+
+def _transform_class(function: Any) -> type | None:
+    if isinstance(function, type) and issubclass(function, Center):
+        return function
+    return getattr(function, "__patsy_stateful_transform__", None)

@@ -1,0 +1,214 @@
+"""The functions that formulas can call."""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import patsy.builtins
+
+from mlereg.derivatives import Array
+from mlereg.errors import DataError, listing
+from mlereg.formula.levels import positions_in
+from mlereg.formula.splines import BSpline, CyclicSpline, NaturalSpline, TensorProduct
+from mlereg.frames.columns import Coded, code, convert, is_numeric
+
+
+def C(data: Any, contrast: Any = None, levels: Any = None) -> Coded:  # noqa: N802
+    """Mark values as categorical, like patsy's ``C`` but without a Python loop over rows."""
+    if not isinstance(data, Coded):
+        data = code(convert(data if hasattr(data, "dtype") else np.asarray(data), "C()")[0])
+    if levels is not None:
+        position = {level: i for i, level in enumerate(levels)}
+        found = positions_in(list(position), data.levels)
+        codes = np.append(np.where(found < 0, -2, found), -1)[data.codes]
+        if (unlisted := codes == -2).any():
+            values = [data.levels[i] for i in np.unique(data.codes[unlisted])]
+            raise DataError(f"the data hold {listing(values)}, which levels= does not list")
+        data = Coded(codes, list(position), declared=True, contrast=data.contrast)
+    return replace(data, intended=True, contrast=data.contrast if contrast is None else contrast)
+
+
+def factor(data: Any, levels: Any = None, labels: Any = None) -> Coded:
+    """R's name for `C`, with `labels` for the levels. Levels with one label merge."""
+    coded = C(data, levels=levels)
+    if labels is None:
+        return coded
+    if levels is None:
+        return replace(coded, contrast=_Labelled(labels))
+    codes, merged = pd.factorize(pd.Index(_one_label_each(labels, list(levels))))
+    return replace(coded, codes=np.append(codes, -1)[coded.codes], levels=merged.tolist())
+
+
+def _one_label_each(labels: Any, levels: list[Any]) -> list[Any]:
+    labels = [labels] if isinstance(labels, str) else list(labels)
+    if len(labels) == 1 < len(levels):
+        return [f"{labels[0]}{i + 1}" for i in range(len(levels))]
+    if len(labels) != len(levels):
+        raise DataError(
+            f"labels= holds {listing(labels)}, but the levels are {listing(levels)}. "
+            "Give levels=, and one label for each"
+        )
+    return labels
+
+
+@dataclass(frozen=True)
+class _Labelled:
+    """Dummies under other names, for levels that are known only once all rows are read."""
+
+    labels: Any
+
+    def _names(self, levels: list[Any]) -> list[Any]:
+        names = _one_label_each(self.labels, levels)
+        if len(set(names)) < len(names):
+            raise DataError(f"To merge levels under the labels {listing(names)}, give levels= too.")
+        return names
+
+    def code_with_intercept(self, levels: list[Any]) -> Any:
+        return patsy.Treatment().code_with_intercept(self._names(levels))
+
+    def code_without_intercept(self, levels: list[Any]) -> Any:
+        return patsy.Treatment().code_without_intercept(self._names(levels))
+
+
+def log(x: Any, base: Any = None) -> Any:
+    """Return the logarithm, by default the natural one."""
+    if base is None:
+        return np.log(x)
+    # A quotient of logarithms makes log(1000, 10) fall short of 3.
+    if np.ndim(base) == 0 and base in (2, 10):
+        return np.log2(x) if base == 2 else np.log10(x)
+    return np.log(x) / np.log(base)
+
+
+class Bounds(NamedTuple):
+    """A response known to lie between two values, which are equal where it was seen."""
+
+    lower: Array
+    upper: Array
+
+
+def _numbers(values: Any, what: str) -> Array:
+    series = values if isinstance(values, pd.Series) else pd.Series(np.atleast_1d(values))
+    column, missing = convert(series, what)
+    if not is_numeric(column):
+        raise DataError(f"{what} must be numbers, but holds {listing(series.iloc[:1])}")
+    return column.astype(float) if missing is None else np.where(missing, np.nan, column)
+
+
+def Interval(lower: Any, upper: Any) -> Bounds:  # noqa: N802
+    """Declare a response by its bounds. NaN or infinity is an open end."""
+    lower, upper = np.broadcast_arrays(_numbers(lower, "lower"), _numbers(upper, "upper"))
+    return Bounds(
+        np.where(np.isfinite(lower), lower, -np.inf), np.where(np.isfinite(upper), upper, np.inf)
+    )
+
+
+def Surv(time: Any, event: Any = 1) -> Bounds:  # noqa: N802
+    """Declare durations, right-censored where `event` is 0 or False."""
+    time, event = np.broadcast_arrays(_numbers(time, "time"), _numbers(event, "event"))
+    if (wrong := (event != 0) & (event != 1)).any():
+        raise DataError(
+            f"event must be 0 or 1, but holds {listing(np.unique(event[wrong]))}. "
+            "Write the condition out, as in Surv(time, status == 2), or for the two ends of "
+            "an interval write Interval(lower, upper)"
+        )
+    if not np.isfinite(time).all():
+        raise DataError(f"time is not finite in {(~np.isfinite(time)).sum():,} of the rows")
+    return Bounds(time, np.where(event == 1, time, np.inf))
+
+
+@dataclass(frozen=True)
+class Moments:
+    """What ``center`` and ``standardize`` learn. Moments of separate rows add."""
+
+    count: float
+    mean: Any
+    squares: Any
+
+    @classmethod
+    def of(cls, x: Any, weights: Array | None) -> "Moments":
+        x = np.asarray(x, float)
+        if not len(x):
+            return cls(0.0, 0.0, 0.0)
+        count = float(len(x) if weights is None else weights.sum())
+        mean = np.average(x, axis=0, weights=weights)
+        return cls(count, mean, count * np.average((x - mean) ** 2, axis=0, weights=weights))
+
+    def __add__(self, other: "Moments") -> "Moments":
+        count, gap = self.count + other.count, other.mean - self.mean
+        share = other.count / count if count else 0.0
+        squares = self.squares + other.squares + gap**2 * self.count * share
+        return Moments(count, self.mean + gap * share, squares)
+
+
+class Center:
+    """Subtract the fitted rows' mean."""
+
+    moments: Moments
+
+    def transform(self, x: Any) -> Any:
+        return x - self.moments.mean
+
+
+class Standardize(Center):
+    """patsy's ``standardize``, whose standard deviation divides by n."""
+
+    def transform(self, x: Any, center: bool = True, rescale: bool = True, ddof: int = 0) -> Any:
+        x = super().transform(x) if center else x
+        return x / np.sqrt(self.moments.squares / (self.moments.count - ddof)) if rescale else x
+
+
+class Scale(Center):
+    """R's ``scale``: subtract `center`, then divide by the root mean square on n - 1.
+
+    Either argument may be False, to skip its step, or the number to use.
+    """
+
+    def transform(self, x: Any, center: Any = True, scale: Any = True) -> Any:
+        count, mean, squares = self.moments.count, self.moments.mean, self.moments.squares
+        if isinstance(center, bool | np.bool_):
+            center = mean if center else 0.0
+        if isinstance(scale, bool | np.bool_):
+            about_center = squares + count * (mean - center) ** 2
+            scale = np.sqrt(about_center / (count - 1)) if scale else 1.0
+        return (x - center) / scale
+
+
+HELPERS: dict[str, Any] = {name: getattr(patsy.builtins, name) for name in patsy.builtins.__all__}
+HELPERS |= {
+    "np": np,
+    "log": log,
+    "exp": np.exp,
+    "sqrt": np.sqrt,
+    "offset": patsy.builtins.I,
+    "C": C,
+    "factor": factor,
+    "Surv": Surv,
+    "Interval": Interval,
+    "center": Center,
+    "standardize": Standardize,
+    "scale": Scale,
+    "bs": patsy.stateful_transform(BSpline),
+    "cr": patsy.stateful_transform(NaturalSpline),
+    "cc": patsy.stateful_transform(CyclicSpline),
+    "te": patsy.stateful_transform(TensorProduct),
+}
+
+BINOMIAL = (
+    "rows of 0 and 1 with their counts as freq_weights=, since successes out of several trials "
+    "need trials=, which mlereg does not have yet"
+)
+# What to write for R functions that have no namesake here.
+R_SPELLINGS = {
+    "poly": "x + I(x**2), or bs(x, df=4)",
+    "ns": "cr(x, df=4, constraints='center'), whose default knots may differ",
+    "s": "cr(x, df=4, constraints='center')",
+    "pb": "cr(x, df=4, constraints='center')",
+    "ifelse": "np.where(condition, a, b)",
+    "relevel": "C(x, Treatment('level'))",
+    "cbind": f"Interval(lower, upper) for bounds; or {BINOMIAL}",
+    "strata": "scale='~ C(g)' beside the formula, which gives each stratum its own scale",
+    "cluster": "fit(cov_type='cluster', cov_kwds={'groups': 'g'}), and leave the term out",
+    "c": "a list, [1, 2]",
+}

@@ -1,0 +1,249 @@
+"""Read the rows and columns that a model needs from the user's frame."""
+
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+from pandas.api.extensions import ExtensionArray
+
+from mlereg.derivatives import Array
+from mlereg.errors import DataError, NotApplicableError, counted, listing, nearest
+from mlereg.frames.columns import Column, Table, convert, number_type
+from mlereg.frames.foreign import ForeignFrame, is_dask, is_foreign_table, native
+
+Frame: TypeAlias = pd.DataFrame | ForeignFrame
+
+
+def as_frame(data: Any) -> Frame:
+    """Accept a pandas, polars or Arrow table, a dict of columns, or one row."""
+    if isinstance(data, Frame):
+        return data
+    if is_foreign_table(data):
+        return ForeignFrame(data)
+    if is_dask(data):
+        raise NotApplicableError(
+            "This would bring every row of the Dask frame into memory. Pass a pandas frame of "
+            "the rows wanted, such as data.sample(frac=0.01).compute()."
+        )
+    if hasattr(data, "to_pandas"):
+        return data.to_pandas()
+    if isinstance(data, pd.Series):
+        one_row = all(isinstance(label, str) for label in data.index)
+        return pd.DataFrame([data.to_dict()], [data.name]) if one_row else data.to_frame()
+    if fields := getattr(getattr(data, "dtype", 0), "names", None):
+        data = {name: data[name] for name in fields}
+    if isinstance(data, Mapping):
+        data = {name: native(column) for name, column in data.items()}
+        data = [data] if all(np.ndim(value) == 0 for value in data.values()) else data
+    records = isinstance(data, list) and all(isinstance(row, Mapping) for row in data)
+    if isinstance(data, Mapping) or records:
+        try:
+            return pd.DataFrame(data)
+        except ValueError as error:
+            raise DataError(f"The data do not form a table: {error}.") from error
+    raise DataError(
+        f"data must be a DataFrame or a dict of columns, not a {type(data).__name__}. Read a "
+        "file with pandas first, and pass arrays to mlereg.Regression(endog, exog)."
+    )
+
+
+def no_such_column(name: str, frame: Frame) -> DataError:
+    """Explain a missing column, including the usual ways in which a file is misread."""
+    headers = [str(column) for column in frame.columns]
+    wanted = name.strip().casefold()
+    start = f"There is no column {name!r}."
+    if any(header.strip().casefold() == wanted for header in headers):
+        return DataError(f"{start} {nearest(name, frame.columns)} Rename it, or quote it with Q().")
+    for header in headers:
+        for separator in ";\t|,":
+            if separator in header and wanted in header.casefold():
+                return DataError(
+                    f"{start} The header {header!r} holds several names, so the file was "
+                    f"split wrongly: read it with pd.read_csv(..., sep={separator!r})."
+                )
+    top = frame.head(8)
+    cells = [*top.to_numpy(dtype=object).ravel(), *top.index.to_flat_index()]
+    if any(wanted in str(cell).casefold() for cell in cells if len(wanted) > 2):
+        return DataError(
+            f"{start} That name appears in the first rows, so the header is not the file's "
+            "first line: read it with pd.read_csv(..., skiprows=...)."
+        )
+    if not headers:
+        return DataError(f"{start} Without a frame, pass the values themselves.")
+    if name in frame.index.names:
+        return DataError(f"{start} It is in the index: use data.reset_index().")
+    return DataError(f"{start} {nearest(name, frame.columns)}")
+
+
+def column_of(frame: Frame, name: str) -> pd.Series:
+    """Return the one column called `name`."""
+    if name not in frame.columns:
+        raise no_such_column(name, frame)
+    column = frame[name]
+    if column.ndim > 1:
+        raise DataError(
+            f"{column.shape[1]} columns are called {name!r}. Rename or drop the copies."
+        )
+    return column
+
+
+def aligned(values: Any, frame: Frame, argument: str) -> Any:
+    """Resolve a per-row argument: a column name, a Series by its index, or an array."""
+    if isinstance(values, str):
+        return column_of(frame, values)
+    if is_foreign_table(values) and values.shape[1] == 1:
+        values = values[as_frame(values).columns[0]]
+    if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
+        values = values.iloc[:, 0]
+    if isinstance(values, pd.Series):
+        return align(values, frame.index, argument)
+    array = as_array(values)
+    array = array[:, 0] if array.ndim == 2 and array.shape[1] == 1 else array
+    if array.shape != (len(frame),):
+        raise DataError(
+            f"{argument} needs one value for each of the data's {counted(len(frame))}, "
+            f"but has shape {array.shape}. A column name is the safest way to give it."
+        )
+    return array
+
+
+def as_array(values: Any) -> Any:
+    """Return values that have no index as an array, keeping their gaps and categories."""
+    values = native(values.array if isinstance(values, pd.Index) else values)
+    plain = isinstance(values, pd.arrays.NumpyExtensionArray)
+    return values if isinstance(values, ExtensionArray) and not plain else np.asarray(values)
+
+
+def _in_level_order(labels: pd.Index, index: pd.Index, argument: str) -> pd.Index:
+    """Put a MultiIndex's levels in the order that their names have in `index`."""
+    mine, theirs = list(labels.names), list(index.names)
+    shared = [name for name in mine if name is not None and name in theirs]
+    if len(mine) != len(theirs) or all(mine.index(name) == theirs.index(name) for name in shared):
+        return labels
+    if len(set(shared)) < len(mine):
+        raise DataError(
+            f"{argument} has the index levels {mine}, but the data have {theirs}. Name them alike."
+        )
+    return labels.reorder_levels(theirs)
+
+
+def align(values: Any, index: pd.Index, argument: str) -> Any:
+    """Order a Series or frame by `index`."""
+    if (labels := _in_level_order(values.index, index, argument)) is not values.index:
+        values = values.set_axis(labels)
+    if values.index.equals(index):
+        return values
+    if not values.index.is_unique:
+        raise DataError(
+            f"{argument} cannot be aligned with the data: its index differs from theirs and "
+            "repeats labels. Make it a column of the data, or pass an array in their order."
+        )
+    positions = values.index.get_indexer(index)
+    if (absent := positions < 0).any():
+        raise DataError(
+            f"{argument} is aligned by index, and lacks {counted(absent.sum())} of the data, "
+            f"such as {listing(index[absent], 3)}. Pass an array to match by position."
+        )
+    return values.iloc[positions]
+
+
+def columns_in(query: str, columns: pd.Index) -> list[str]:
+    """Return the columns that a query may refer to."""
+    words = {a or b for a, b in re.findall(r"`([^`]*)`|(\w+)", query)}
+    return [name for name in columns if name in words]
+
+
+def select_rows(frame: Frame, subset: Any, scope: Mapping[str, Any]) -> Array:
+    """Return the positions that a mask, index labels or a query string select."""
+    subset = _query(frame, subset, scope) if isinstance(subset, str) else native(subset)
+    if isinstance(subset, pd.MultiIndex):
+        subset = _in_level_order(subset, frame.index, "subset")
+    elif not isinstance(subset, slice):
+        subset = list(subset) if isinstance(subset, set | range) else subset
+        if is_foreign_table(subset) or (np.ndim(subset) == 2 and np.shape(subset)[1] == 1):
+            subset = aligned(subset, frame, "subset")
+        if pd.api.types.infer_dtype(subset if np.ndim(subset) else [subset]) == "boolean":
+            mask, missing = convert(aligned(subset, frame, "subset"), "subset")
+            return np.flatnonzero(mask if missing is None else mask & ~missing)
+        zero_one = np.ndim(subset) == 1 and len(subset) == len(frame) > 2 and set(subset) == {0, 1}
+        if zero_one:
+            raise DataError("subset holds only 0 and 1. For a mask, use subset.astype(bool).")
+    try:
+        rows = np.atleast_1d(pd.Series(np.arange(len(frame)), frame.index).loc[subset])
+    except (KeyError, TypeError) as error:
+        raise DataError(f"subset names rows that are not in the index: {error}.") from error
+    if not (isinstance(subset, slice) or frame.index.is_unique):
+        repeated = frame.index[rows[frame.index.duplicated(keep=False)[rows]]].unique()
+        if len(repeated):
+            raise DataError(
+                f"subset is ambiguous, because the index has duplicates of {listing(repeated, 3)}. "
+                "Pass a boolean mask, or make the labels unique with data.reset_index()."
+            )
+    return rows
+
+
+def _query(frame: Frame, query: str, scope: Mapping[str, Any]) -> pd.Series:
+    used = frame if isinstance(frame, pd.DataFrame) else frame[columns_in(query, frame.columns)]
+    try:
+        mask = used.eval(query, local_dict=dict(scope))
+    except Exception as error:
+        stata = re.search(r"[<>=]\s*\.[a-z]?(?!\w)|\b(missing|mi)\(", query)
+        hint = " Here Stata's missing values are all NaN: write 'x.notna()'." if stata else ""
+        raise DataError(f"subset={query!r} failed: {error}.{hint}") from error
+    if not (isinstance(mask, pd.Series) and pd.api.types.is_bool_dtype(mask)):
+        raise DataError(f"subset={query!r} must be a condition, such as 'age > 30'.")
+    return mask
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A table, where its rows stand in the frame (None: all, in order), and what was missing."""
+
+    table: Table
+    positions: Array | None
+    missing: dict[str, int]
+    dropped: int
+
+    def keep(self, mask: Array, missing_in: str | None = None) -> "Reading":
+        """Drop further rows, as missing if `missing_in` names a cause."""
+        if mask.all():
+            return self
+        lost = int((~mask).sum()) if missing_in else 0
+        positions = np.flatnonzero(mask) if self.positions is None else self.positions[mask]
+        missing = self.missing | ({missing_in: lost} if missing_in else {})
+        return Reading(self.table.take(mask), positions, missing, self.dropped + lost)
+
+
+def read(
+    frame: Frame,
+    sources: Mapping[str, Any],
+    rows: Array | None = None,
+    optional: Collection[str] = (),
+) -> Reading:
+    """Read the per-row `sources` on `rows`, less those missing any but the `optional` ones."""
+    columns: dict[str, Column] = {}
+    finite, single, counts, incomplete = set(), set(), {}, None
+    for name, source in sources.items():
+        values = aligned(source, frame, name)
+        columns[name], missing = convert(values, name)
+        if values.dtype.kind == "f" and number_type(values) == "float32":
+            single.add(name)
+        if missing is None:
+            finite.add(name)
+            continue
+        if name in optional and isinstance(columns[name], np.ndarray):
+            columns[name] = np.where(missing, np.nan, columns[name])
+            continue
+        missing = missing if rows is None else missing[rows]
+        if count := np.count_nonzero(missing):
+            counts[source if isinstance(source, str) else name] = int(count)
+            incomplete = missing if incomplete is None else incomplete | missing
+    dropped = 0
+    if incomplete is not None:
+        dropped = int(incomplete.sum())
+        rows = np.flatnonzero(~incomplete) if rows is None else rows[~incomplete]
+    table = Table(columns, frame.index, frozenset(finite), frozenset(single))
+    return Reading(table if rows is None else table.take(rows), rows, counts, dropped)

@@ -1,0 +1,1 @@
+"""`mlereg.maximize`: any hand-written log-likelihood."""

@@ -1,0 +1,1 @@
+"""Maximise a function of which only the values are sure to be known."""

@@ -1,0 +1,126 @@
+"""Confirm a smooth maximum from the function's values alone, and measure its curvature."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mlereg.derivatives import Array, Derivatives
+from mlereg.handwritten.search.function import Function
+from mlereg.handwritten.search.numerical import (
+    Line,
+    bend_matrix,
+    fit_line,
+    invert_steps,
+    target_bend,
+)
+from mlereg.linalg.roots import inflation, inverse_root
+from mlereg.newton.optimum import Optimum, Stop
+
+# Relative errors of a second difference.
+_EXACT, _TOLERABLE = 3e-6, 1e-3
+
+
+class Ladder(NamedTuple):
+    """Lines of one step and of two, with the error left in the curvature that they give."""
+
+    near: Line
+    far: Line
+    error: float = np.inf
+
+    @property
+    def bend(self) -> float:
+        """The second difference, extrapolated to a step of zero."""
+        return (16 * self.near.bend - self.far.bend) / 12
+
+    @property
+    def slope(self) -> float:
+        return (8 * self.near.slope - self.far.slope) / 6
+
+    @property
+    def roughness(self) -> float:
+        """The relative change of the curvature per standard error, from the higher derivatives."""
+        third = abs(self.far.slope - 2 * self.near.slope) / abs(self.bend) ** 1.5
+        return max(third, np.sqrt(abs(self.far.bend - 4 * self.near.bend)) / abs(self.bend))
+
+
+def _mismatch(bend: float, doubled: float) -> float:
+    """Compare second differences at one step and at two, which are as 1 to 4 where smooth."""
+    return abs(doubled / (4 * bend) - 1) if bend < 0 and np.isfinite(bend + doubled) else np.inf
+
+
+def best_ladder(function: Function, point: Array, value: float, step: Array) -> Ladder:
+    """Halve the step while truncation dominates, or lengthen it while noise does."""
+    lines = {0: fit_line(function, point, value, step, growths=2)}
+
+    def line(rung: int) -> Line:
+        if rung not in lines:
+            lines[rung] = Line.through(function, point, value, lines[0].step * 2.0**rung)
+        return lines[rung]
+
+    def ladder(rung: int) -> Ladder:
+        short, long = (Ladder(line(i), line(i + 1)) for i in (rung, rung + 1))
+        return short._replace(error=_mismatch(short.bend, long.bend))
+
+    if (error := _mismatch(line(0).bend, line(1).bend)) < _EXACT:
+        return Ladder(line(0), line(1), error)
+    best, failures = ladder(0), 0
+    for rung in range(-1, -40, -1):
+        if best.error < _EXACT or failures >= 3 or abs(line(rung).bend) < 1e-11 * (abs(value) + 1):
+            break
+        shorter = ladder(rung)
+        improved = shorter.error < best.error / 1.5
+        best, failures = (shorter, 0) if improved else (best, failures + (best.error < 0.1))
+    for rung in range(1, 13):
+        if best.error < 10 * _EXACT or not abs(line(rung + 1).bend) < 0.2:
+            break
+        # Noise agrees by chance now and then, but hardly twice running.
+        if (error := max(ladder(rung - 1).error, ladder(rung).error)) < best.error:
+            best = ladder(rung)._replace(error=error)
+    return best
+
+
+def certify(function: Function, point: Array, steps: Array) -> Optimum | None:
+    """Polish a nearby critical point and return it, if it is a maximum with a steady curvature."""
+    if not len(point):
+        return Optimum(
+            point, Derivatives(function.value(point)), 0, Stop.CRITICAL, point, steps, 0.0
+        )
+    for attempt in range(8):
+        value = function.value(point)
+        if not np.isfinite(value):
+            return None
+        ladders = [best_ladder(function, point, value, step) for step in steps.T]
+        error = max(ladder.error for ladder in ladders)
+        steps = np.array([ladder.near.step for ladder in ladders]).T
+        if not np.isfinite(error):
+            return None
+        information = -bend_matrix(function, point, value, [ladder.near for ladder in ladders])
+        if len(point) <= 6 or any(
+            _mismatch(each.near.bend, each.far.bend) > 10 * _EXACT for each in ladders
+        ):
+            far = -bend_matrix(function, point, value, [ladder.far for ladder in ladders])
+            information = (16 * information - far) / 12
+        root = inverse_root(information) if np.isfinite(information).all() else None
+        if root is None:
+            return None
+        axes, whitened = steps @ root, np.array([ladder.slope for ladder in ladders]) @ root
+        decrement, move = float(whitened @ whitened), axes @ whitened
+        drift = np.sqrt(decrement) * max(ladder.roughness for ladder in ladders)
+        # Noise may keep the decrement from falling; the curvature must hold steady all the same.
+        settled = (
+            decrement < 1e-7 and drift < 5e-6 if attempt < 3 else decrement < 1e-4 and drift < 1e-2
+        )
+        if inflation(information, root) < 30:
+            if error > _TOLERABLE or decrement > 1:
+                return None
+            if settled:
+                inverse = invert_steps(steps)
+                peak = Derivatives(value + decrement / 2, None, -inverse.T @ information @ inverse)
+                inside = np.isfinite(function.value(point + move))
+                return Optimum(
+                    point + move * inside, peak, attempt, Stop.CRITICAL, move, axes, decrement
+                )
+        if decrement < 1 and function.value(point + move) > value - 1e-6:
+            point = point + move
+        steps = axes * np.sqrt(target_bend(value))
+    return None

@@ -1,0 +1,260 @@
+"""Maxima at which the function has no derivative: a kink, a jump, or the end of its domain."""
+
+from typing import Any
+
+import numpy as np
+from scipy import optimize
+
+from mlereg.derivatives import Array, Derivatives
+from mlereg.handwritten.search.function import Function
+from mlereg.newton.optimum import Optimum, Stop
+from mlereg.newton.subspace import Subspace
+
+
+def reach(function: Function, point: Array, step: Array) -> float:
+    """Return the multiple of `step` at which the function has fallen by a half.
+
+    That is infinite if it never does, and 0 if its domain ends at once.
+    """
+    floor, inner, outer = function.value(point) - 0.5, 0.0, 1.0
+    while function.value(point + outer * step) > floor:
+        inner, outer = outer, outer * 8
+        if outer > 1e20:
+            return np.inf
+    for _ in range(45):
+        middle = np.sqrt(inner * outer) if inner else outer / 8
+        inner, outer = (
+            (middle, outer) if function.value(point + middle * step) > floor else (inner, middle)
+        )
+        if outer < 1.3 * inner:
+            break
+    return inner
+
+
+def widths(function: Function, point: Array) -> Array:
+    """Return how far each coordinate can move before the function falls by a half."""
+    steps = np.diag(np.where(point == 0, 1.0, np.abs(point)))
+    return np.array(
+        [step.sum() * max(reach(function, point, way * step) for way in (-1, 1)) for step in steps]
+    )
+
+
+def simplex(function: Function, point: Array, sizes: Array, maxiter: int) -> tuple[Array, int]:
+    """Run Nelder and Mead's method down to a ten-billionth of `sizes`."""
+    start = np.vstack([np.zeros(len(point)), np.eye(len(point))])
+    options = {
+        "initial_simplex": start,
+        "xatol": 1e-10,
+        "fatol": np.inf,
+        "maxiter": maxiter,
+        "adaptive": len(point) > 2,
+    }
+    found = optimize.minimize(
+        lambda x: -function.value(point + sizes * x),
+        start[0],
+        method="Nelder-Mead",
+        options=options,
+    )
+    return point + sizes * found.x, int(found.nit)
+
+
+def climb_kinks(function: Function, point: Array) -> Optimum:
+    """Maximise without assuming derivatives. The stop is `Stop.KINK` only at a confirmed one."""
+    count, iterations, stop, start = len(point), 0, Stop.STALLED, point
+    generator = np.random.default_rng(0)
+    for _ in range(8):
+        value, sizes = function.value(point), widths(function, point)
+        if not (np.isfinite(sizes) & (sizes > 1e-13 * np.abs(point)) & (sizes > 1e-100)).all():
+            break
+        point, used = simplex(function, point, sizes, min(200 * count, 2000))
+        local = function.within(Subspace(point, np.diag(sizes)))
+        move, stationary = _sample_gradients(local, count, generator)
+        point, iterations = point + sizes * move, iterations + used
+        if stationary and function.value(point) - value < 1e-7:
+            stop = Stop.KINK if _is_true_kink(function, point, sizes) else stop
+            break
+    return Optimum(point, Derivatives(function.value(point)), iterations, stop, point - start)
+
+
+def _is_true_kink(function: Function, point: Array, sizes: Array) -> bool:
+    """Whether a top is a single kink of the model, and no artefact of floating point."""
+    local, count = function.within(Subspace(point, np.diag(sizes))), len(point)
+    return (
+        _is_plain_nearby(local, count)
+        and not len(level_directions(local, count))
+        and _has_kink(local, np.spacing(np.abs(point) + sizes) / sizes)
+        and not _is_rounding_tooth(local, -point / sizes)
+        and not _ends_by_overflow(local, count)
+    )
+
+
+def _gradients(
+    function: Function, point: Array, radius: float, count: int, generator: np.random.Generator
+) -> Array:
+    """Return gradients at random points near `point`; not finite for those outside the domain."""
+    step, gradients = max(radius * 1e-3, 1e-8), []
+    for near in point + radius * generator.uniform(-1, 1, (count, len(point))):
+        value = function.value(near)
+        gradients.append(
+            [(function.value(near + step * axis) - value) / step for axis in np.eye(len(point))]
+        )
+    return np.array(gradients)
+
+
+def _sample_gradients(
+    function: Function, count: int, generator: np.random.Generator
+) -> tuple[Array, bool]:
+    """Climb by gradient sampling (Burke, Lewis and Overton, 2005), from the origin.
+
+    A point is stationary when zero lies in the convex hull of the gradients around it.
+    A simplex alone can stall on a ridge that still rises.
+    """
+    point, stationary = np.zeros(count), False
+    for radius in (1e-2, 1e-3, 1e-4, 1e-5):
+        gradients, stationary = np.empty((0, count)), False
+        for _ in range(40):
+            sampled = _gradients(function, point, radius, 2 * count + 2, generator)
+            inside = np.isfinite(sampled).all(axis=1) & (np.abs(sampled).max(axis=1) < 1e5)
+            gradients = np.vstack([gradients, sampled[inside]])
+            ascent = _nearest_to_zero(gradients)
+            size = np.linalg.norm(ascent)
+            if size < 3e-3:
+                stationary = True
+                break
+            # Where the domain ends, the gradient points out of it; try other ways too.
+            ways = [ascent / size] + (
+                [] if inside.all() else [*generator.normal(size=(10 * count, count))]
+            )
+            moves = (_line_search(function, point, way * radius / 8) for way in ways)
+            if (move := next((each for each in moves if each is not None), None)) is not None:
+                point, gradients = point + move, gradients[:0]
+            elif not inside.all():
+                stationary = True
+                break
+    return point, stationary
+
+
+def _nearest_to_zero(gradients: Array) -> Array:
+    if not len(gradients):
+        return np.ones(gradients.shape[1])
+    size = np.abs(gradients).max() or 1.0
+    target = np.append(np.zeros(gradients.shape[1]), 1.0)
+    weights = optimize.nnls(
+        np.vstack([gradients.T / size, np.ones(len(gradients))]),
+        target,
+        maxiter=50 * len(gradients),
+    )[0]
+    return weights @ gradients / weights.sum()
+
+
+def _line_search(function: Function, point: Array, step: Array) -> Array | None:
+    best, move = function.value(point) + 1e-11, None
+    for _ in range(40):
+        if not (value := function.value(point + step)) > best:
+            break
+        best, move, step = value, step, 2 * step
+    return move
+
+
+def _is_plain_nearby(function: Function, count: int) -> bool:
+    """Whether the function is neither all rounding noise, nor level as far as its domain goes."""
+    top = function.value(np.zeros(count))
+    for axis in np.eye(count):
+        values = np.array([function.value(share * axis) for share in (-0.9, -0.4, 0.4, 0.9)])
+        if (values[np.isfinite(values)] == top).all():
+            return False
+        shares = [
+            share
+            for share in np.linspace(-0.9, 0.9, 10)
+            if np.isfinite(function.value(share * axis))
+        ]
+        jitter = [abs(function.value((s + 1e-7) * axis) - function.value(s * axis)) for s in shares]
+        if not np.median(jitter) < 1e-5:
+            return False
+    return True
+
+
+def edge_of_top(function: Function, way: Array, depth: float) -> tuple[float, float]:
+    """Bracket the distance from the origin at which the function has fallen by `depth`."""
+    floor, inner, outer = function.value(0 * way) - depth, 0.0, 2.0
+    for _ in range(45):
+        middle = (inner + outer) / 2
+        inner, outer = (middle, outer) if function.value(middle * way) >= floor else (inner, middle)
+    return inner, outer
+
+
+def _is_rounding_tooth(function: Function, zero: Array) -> bool:
+    """Whether the top is a jump, and one of many teeth such as cancellation makes.
+
+    Teeth can be smooth from close by, and as wide as the parameter is large. So each
+    parameter is followed over orders of magnitude; `zero` is where they all vanish.
+    """
+    axes = np.eye(len(zero))
+    edges = [np.outer(edge_of_top(function, way, 1e-3), way) for way in (*axes, *-axes)]
+    if not any(0.01 < function.value(on) - function.value(off) < np.inf for on, off in edges):
+        return False
+    for axis, place in zip(axes, zero, strict=True):
+        near = np.geomspace(0.5, max(abs(place) / 2, 0.5), 40)
+        places = np.unique([*near, *-near, *place * (1 - np.geomspace(1e-3, 1e2, 80))])
+        values = np.array([function.value(each * axis) for each in places])
+        changes = np.diff(values[np.isfinite(values)])
+        if np.count_nonzero(np.diff(np.sign(changes[np.abs(changes) > 0.01]))) >= 20:
+            return True
+    return False
+
+
+def _ends_by_overflow(function: Function, count: int) -> bool:
+    """Whether the domain ends nearby only because the numbers grow too large."""
+    return any(
+        np.isinf(function.value(2 * way)) and signals(function, 2 * way, over="raise")
+        for way in (*np.eye(count), *-np.eye(count))
+    )
+
+
+def signals(function: Function, point: Array, **events: Any) -> bool:
+    """Whether evaluating the function meets one of NumPy's floating-point `events`."""
+    try:
+        with np.errstate(**events):
+            function.value(point)
+    except FloatingPointError:
+        return True
+    return False
+
+
+def _has_kink(function: Function, grains: Array) -> bool:
+    """Whether the fall from the top is linear or abrupt along some axis, and not quadratic.
+
+    `grains` are the gaps between floats. Steps of whole grains are equal on both sides.
+    """
+    count = len(grains)
+    rounding = 1e-13 * (abs(function.value(np.zeros(count))) + 1)
+
+    def bend(point: Array, step: Array) -> float:
+        return 2 * function.value(point) - sum(map(function.value, (point + step, point - step)))
+
+    for axis, step in zip(np.eye(count), np.diag(np.ceil(1e-5 / grains) * grains), strict=True):
+        # The top may be a level stretch, as for the median of an even sample; go to its end.
+        end = edge_of_top(function, axis, rounding)[0] * axis
+        wide, narrow = bend(end, 10 * step), bend(end, step)
+        if np.isinf(narrow):
+            return True
+        # Rounding error bends the function everywhere alike; a kink stands out.
+        others = np.abs([bend(share * axis, step) for share in np.linspace(-0.9, 0.9, 16)])
+        noise = max(rounding, np.quantile([0, *others[np.isfinite(others)]], 0.75))
+        if narrow > max(0.05 * wide, 30 * noise):
+            return True
+    return False
+
+
+def level_directions(function: Function, count: int) -> Array:
+    """Return a ridge's directions as rows: those in which no gradient near the origin points."""
+    gradients = _gradients(function, np.zeros(count), 0.5, 8 * count, np.random.default_rng(0))
+    if not np.isfinite(gradients).all():
+        return np.zeros((0, count))
+    # A difference that straddles a kink is no gradient; such strays are the furthest off the ridge.
+    strays = np.abs(gradients @ np.linalg.svd(gradients)[2][-1])
+    gradients = gradients[np.argsort(strays)[:-count]]
+    _, spread, directions = np.linalg.svd(gradients)
+    candidates, top = directions[spread <= 1e-4 * spread[0]], function.value(np.zeros(count))
+    level = [min(function.value(way), function.value(-way)) > top - 1e-2 for way in candidates]
+    return candidates[np.array(level, bool)]

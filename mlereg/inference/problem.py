@@ -1,0 +1,238 @@
+"""A regression's likelihood as a `Problem`."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from scipy import linalg
+
+from mlereg.derivatives import Array
+from mlereg.design.sample import Sample
+from mlereg.errors import FitError, NotApplicableError
+from mlereg.estimation.checks import least_progress
+from mlereg.estimation.messages import diagnose
+from mlereg.estimation.search import Request, Solution, search
+from mlereg.families import FAMILIES
+from mlereg.families.predictive.distribution import Distribution
+from mlereg.inference.covariance import SANDWICHES, Choice, sandwich_meat
+from mlereg.inference.estimate import BOUNDARY, FIXED, FREE, Convergence, Estimate, Scores
+from mlereg.inference.expected import expected_information
+from mlereg.inference.nesting import Sketch, Span
+from mlereg.inference.sandwich import in_memory, repeated, whole_frequencies
+from mlereg.inference.score import ChiSquared, score_statistic
+from mlereg.likelihood.block import Block
+from mlereg.likelihood.objective import Layout, Likelihood
+from mlereg.likelihood.restricted import separate_axes
+from mlereg.linalg.roots import inverse_root
+from mlereg.newton.methods import describe_method
+from mlereg.newton.subspace import Subspace
+
+
+def fit(
+    sample: Sample, likelihood: Likelihood, request: Request
+) -> tuple["RegressionProblem", Estimate]:
+    """Return the checked maximum, or raise a `FitError` that names the cause."""
+    if request.reml:
+        _require_plain_normal(sample, likelihood, request)
+    solution = search(likelihood, request)
+    if not solution.found:
+        with np.errstate(all="ignore"):
+            last = pd.Series(solution.params, sample.design.names)
+            raise FitError(diagnose(sample, solution, request), last)
+    whole = solution.at_limit is None and not request.fixed
+    information = -solution.optimum.derivatives.hessian if whole else None
+    problem = RegressionProblem(sample, solution.likelihood, request.reml, information)
+    return problem, _estimate(solution, request)
+
+
+def _require_plain_normal(sample: Sample, likelihood: Likelihood, request: Request) -> None:
+    design, layout = sample.design, likelihood.layout
+    obstacles = {
+        f"the {design.family.name} family": design.family != FAMILIES["normal"],
+        "censoring or truncation": design.limited or design.response.gives_bounds,
+        "a link on the mean": 0 in layout.linked.relinked,
+        "prob_weights": design.weighting == "prob_weights",
+        "fixed location coefficients": any(i < layout.spans[0].stop for i in request.fixed),
+    }
+    if found := [name for name, present in obstacles.items() if present]:
+        raise NotApplicableError(
+            f"REML is for the uncensored normal family with a linear mean, and not for {found[0]}."
+        )
+
+
+def _estimate(solution: Solution, request: Request) -> Estimate:
+    layout, end, params = solution.likelihood.layout, solution.optimum, solution.params
+    axes = np.asarray(end.axes)
+    if request.reml:
+        axes = separate_axes(axes, layout.spans[0])
+    axes, status = layout.to_raw(axes), [FREE] * len(params)
+    kind, message = "critical", end.stop.value
+    if solution.at_limit is not None:
+        loadings = np.abs(layout.to_raw(solution.at_limit))
+        for position in np.flatnonzero(
+            (loadings > 1e-9 * loadings.max(axis=0)).any(axis=1)
+        ).tolist():
+            status[position] = BOUNDARY
+        limit = layout.linked.family.limit
+        kind, message = "bound", f"at the boundary where the family is {limit and limit.model}"
+    for position, value in request.fixed.items():
+        params[position], axes[position], status[position] = value, 0.0, FIXED
+    convergence = Convergence(
+        describe_method(request.method), end.iterations, kind, message, end.decrement
+    )
+    return Estimate(
+        params,
+        end.value,
+        axes,
+        tuple(status),
+        len(params) - len(request.fixed),
+        convergence,
+        request.reml,
+    )
+
+
+@dataclass(frozen=True)
+class RegressionProblem:
+    """See `mlereg.inference.estimate.Problem`."""
+
+    sample: Sample
+    likelihood: Likelihood
+    reml: bool = False
+    information: Array | None = None
+
+    @property
+    def nobs(self) -> float:
+        return self.sample.size
+
+    @property
+    def weighting(self) -> str | None:
+        return self.sample.design.weighting
+
+    def bounds(self, position: int) -> tuple[float, float]:
+        return -np.inf, np.inf
+
+    def refit(
+        self, start: Array, fixed: Mapping[int, float], weights: Array | None = None
+    ) -> Estimate | None:
+        likelihood, block = self.likelihood, self.likelihood.rows
+        if weights is not None and isinstance(block, Block):
+            likelihood = likelihood.on(
+                replace(block, weights=weights).take(np.flatnonzero(weights))
+            )
+        return self._solve(likelihood, start, fixed)
+
+    def _solve(
+        self, likelihood: Likelihood, start: Array, fixed: Mapping[int, float]
+    ) -> Estimate | None:
+        request = Request(start, fixed, reml=self.reml, refit=True, information=self.information)
+        solution = search(likelihood, request)
+        return _estimate(solution, request) if solution.found else None
+
+    def scores(self, estimate: Estimate) -> Scores:
+        layout = self.likelihood.layout
+        at = partial(row_slopes, layout, layout.to_working(estimate.params))
+        return Scores(self.likelihood.rows, at, layout.to_working)
+
+    @property
+    def _bounded(self) -> bool:
+        return self.sample.design.response.gives_bounds
+
+    def _refuse_unknown_censoring(self, what: str, remedy: str) -> None:
+        response = self.sample.design.response
+        if self._bounded:
+            raise NotApplicableError(
+                f"{what} depends on how rows come to be censored, which {response.code} "
+                f"does not say. {remedy}"
+            )
+
+    def expected_information(self, params: Array) -> Array:
+        self._refuse_unknown_censoring("The expected information", "Use cov_type='nonrobust'.")
+        return expected_information(self.likelihood, self.likelihood.layout.to_working(params))
+
+    def free_directions(self, fixed: Collection[int]) -> list[Array]:
+        """Return, for each equation, working directions that leave `fixed` as they are."""
+        layout, directions = self.likelihood.layout, []
+        for basis, span in zip(layout.bases, layout.spans, strict=True):
+            identity = np.eye(basis.width)
+            rows = basis.to_raw(identity)[
+                [i - span.start for i in fixed if span.start <= i < span.stop]
+            ]
+            zero, ones = np.zeros(basis.width), np.ones(basis.width)
+            space = Subspace.solving(rows, zero[: len(rows)], zero, ones) if len(rows) else None
+            directions.append(identity if space is None else space.directions)
+        return directions
+
+    def span(self, estimate: Estimate, width: int) -> Span:
+        """Describe the fit for comparison with one of at most `width` coefficients."""
+        layout = self.likelihood.layout
+        point = layout.split(layout.to_working(estimate.params))
+        return Span(Sketch.of(self.likelihood, width), point, self.free_directions(estimate.fixed))
+
+    def score_test(
+        self, restricted: Estimate, kept: Mapping[int, float], choice: Choice | None
+    ) -> ChiSquared:
+        point = self.likelihood.layout.to_working(restricted.params)
+        null = linalg.block_diag(*self.free_directions(restricted.fixed))
+        return self.score_test_at(point, null, kept, choice)
+
+    def score_test_at(
+        self, point: Array, null: Array, kept: Mapping[int, float], choice: Choice | None
+    ) -> ChiSquared:
+        """Test a restricted maximum, given as a working point and its own free directions."""
+        if self.reml:
+            raise NotApplicableError("There is no score test for REML. Fit with reml=False.")
+        likelihood, layout = self.likelihood, self.likelihood.layout
+        here, free = likelihood(point, 2), linalg.block_diag(*self.free_directions(kept))
+        information = -here.hessian
+        free, null = self._without_limit(point, free, null)
+        # The expected information is the textbook's; it is skipped where it needs quadrature.
+        plain = layout.linked.family.has_information and not self.sample.design.limited
+        if not self._bounded and (plain or inverse_root(free.T @ information @ free) is None):
+            information = expected_information(likelihood, point)
+        meat = None
+        if choice is not None and choice.kind in SANDWICHES:
+            scores = Scores(likelihood.rows, partial(row_slopes, layout, point), layout.to_working)
+            meat = sandwich_meat(self, scores, choice, free.shape[1])[0]
+        return score_statistic(here.gradient, information, free, null, meat)
+
+    def _without_limit(self, point: Array, free: Array, null: Array) -> tuple[Array, Array]:
+        """Hold an untested equation that is at its limit, where its derivatives are all noise."""
+        layout = self.likelihood.layout
+        if (limit := layout.linked.family.limit) is None:
+            return free, null
+        span = layout.spans[limit.equation]
+        less_free, less_null = (m[:, np.delete(m, span, axis=0).any(axis=0)] for m in (free, null))
+        untested = free.shape[1] - less_free.shape[1] == null.shape[1] - less_null.shape[1]
+        arrived = untested and least_progress(self.likelihood, point) > 12
+        return (less_free, less_null) if arrived else (free, null)
+
+    def refit_simulated(
+        self, estimate: Estimate, generator: np.random.Generator
+    ) -> Estimate | None:
+        """Draw each observation's response from the fit, and fit those."""
+        self._refuse_unknown_censoring("The parametric bootstrap", "Use kind='pairs'.")
+        if self.weighting == "prob_weights":
+            raise NotApplicableError(
+                "The parametric bootstrap ignores the sampling design behind prob_weights. "
+                "Use kind='pairs' or kind='cluster'."
+            )
+        block, layout = (
+            in_memory(self.scores(estimate), "bootstrap()"),
+            self.likelihood.layout,
+        )
+        if block.weights is not None:
+            what = "The parametric bootstrap"
+            order = repeated(whole_frequencies(block, what), what, "Use kind='pairs'.")
+            block = replace(block, weights=None).take(order)
+        linked, limits = layout.linked, block.outcome
+        u = linked.natural(block.predictors(layout.split(estimate.params)), limits.var_weights)
+        y = Distribution(linked.family, u, limits, len(block)).rvs(random_state=generator)
+        simulated = replace(block, outcome=limits.seeing(y.astype(float)))
+        return self._solve(self.likelihood.on(simulated), estimate.params, estimate.fixed)
+
+
+def row_slopes(layout: Layout, point: Array, rows: Block) -> tuple[Block, Array]:
+    block = layout.in_basis(rows)
+    return block, layout.row_derivatives(point, 1, block).gradient

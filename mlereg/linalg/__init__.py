@@ -1,0 +1,1 @@
+"""Design matrices, their bases, and factors of positive definite matrices."""

@@ -1,0 +1,1 @@
+"""Newton's method in a trust region, for any objective."""

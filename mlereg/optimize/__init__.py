@@ -1,1 +1,0 @@
-"""Maximise any objective, and decide whether a point is a maximum."""
