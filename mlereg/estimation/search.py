@@ -12,7 +12,6 @@ import numpy as np
 from mlereg.derivatives import Array, Derivatives, Objective
 from mlereg.estimation import checks
 from mlereg.estimation.starts import Starts
-from mlereg.families.base import Limit
 from mlereg.likelihood.block import Block, sample_step
 from mlereg.likelihood.objective import Layout, Likelihood
 from mlereg.likelihood.rank import triangular_factor
@@ -234,7 +233,7 @@ class _Explorer:
 
 
 def _whole_limit(
-    likelihood: Likelihood, starts: Starts, centre: Array, limit: Limit, request: Request
+    likelihood: Likelihood, starts: Starts, centre: Array, limit: Any, request: Request
 ) -> Iterator[Solution]:
     """Yield the limiting model for all rows, if no part of the design pulls away from it."""
     span, start = likelihood.layout.spans[limit.equation], centre.copy()

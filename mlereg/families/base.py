@@ -10,6 +10,8 @@ written once, and a caller that wants only the value pays for no more.
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from types import SimpleNamespace
 from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
@@ -21,14 +23,42 @@ from mlereg.families.numerics.differences import differences
 Predictors: TypeAlias = Sequence[Any]
 Orders: TypeAlias = Iterator[Any]
 
-EQUATIONS = ("location", "scale", "shape")
+# Every equation that a family can have. Its name is its keyword and its coefficients' prefix.
+LOCATION, SCALE, SHAPE = EQUATIONS = ("location", "scale", "shape")
+
+
+def prefix_of(equation: str) -> str:
+    """Return what starts an equation's coefficients and its link's keyword."""
+    return "" if equation == LOCATION else f"{equation}_"
+
+
+class Limit(NamedTuple):
+    """The simpler model that a family becomes as a natural predictor runs to `sign` infinity."""
+
+    model: str
+    sign: int
 
 
 class Parameter(NamedTuple):
-    """What one equation models, in words, and its default link."""
+    """What one equation models.
+
+    Attributes
+    ----------
+    meaning, link
+        The parameter in words, and its default link.
+    equation
+        One of `EQUATIONS`. By default, a family's parameters take them in order.
+    limit
+        The model at one end of the parameter's range, where there is one.
+    intercept
+        False for a parameter whose level is not identified, such as a latent scale.
+    """
 
     meaning: str
     link: Link
+    equation: str | None = None
+    limit: Limit | None = None
+    intercept: bool = True
 
 
 class Support(NamedTuple):
@@ -40,18 +70,14 @@ class Support(NamedTuple):
     discrete: bool = False
     holds_lower: bool = False
 
+    @property
+    def binary(self) -> bool:
+        return self.discrete and (self.lower, self.upper) == (0, 1)
+
     def holds(self, y: Array) -> Array:
         if self.discrete:
             return (y >= self.lower) & (y <= self.upper) & (y == np.floor(y))
         return (y >= self.lower if self.holds_lower else y > self.lower) & (y < self.upper)
-
-
-class Limit(NamedTuple):
-    """A simpler model that a family becomes as one natural predictor runs to infinity."""
-
-    model: str
-    equation: int
-    sign: int
 
 
 REAL = Support("finite numbers")
@@ -65,15 +91,13 @@ class Family:
     ----------
     name, parameters, support
         As shown in summaries and messages.
-    limit
-        The model at the edge of the parameter space, where there is one.
     location_is_mean
         Whether the first parameter is the response's mean.
     scale_is_spread
         Whether the variance is proportional to the squared scale, which gives
         ``var_weights`` a meaning.
-    latent_scale
-        Whether the response has no unit, so that the scale needs no constant.
+    least_squares
+        Whether the log density is quadratic in the location, as REML and Koenker's test need.
     numerical
         Whether derivatives come from differences, so that smoothness must be checked.
     resists_outliers
@@ -88,10 +112,9 @@ class Family:
     name: str
     parameters: tuple[Parameter, ...]
     support: Support = REAL
-    limit: Limit | None = None
     location_is_mean: bool = True
     scale_is_spread: bool = False
-    latent_scale: bool = False
+    least_squares: bool = False
     numerical: bool = False
     resists_outliers: bool = False
     rough_shapes: tuple[float, ...] = (0.0,)
@@ -106,6 +129,36 @@ class Family:
     def identity(self) -> Any:
         """What tells this family from others of its class."""
         return self.name
+
+    @cached_property
+    def equations(self) -> tuple[str, ...]:
+        """Each parameter's equation. Whatever there is one of per equation comes in this order."""
+        return tuple(each.equation or EQUATIONS[i] for i, each in enumerate(self.parameters))
+
+    def position(self, equation: str) -> int:
+        """Return where an equation stands among `equations`."""
+        return self.equations.index(equation)
+
+    def parameter(self, equation: str) -> Parameter:
+        return self.parameters[self.position(equation)]
+
+    @cached_property
+    def limits(self) -> dict[int, Limit]:
+        """The limiting models, by the positions of the parameters that have one."""
+        return {i: each.limit for i, each in enumerate(self.parameters) if each.limit}
+
+    def reduces_to(self, other: "Family") -> dict[str, float] | None:
+        """Return interior natural predictors, by equation, at which this family is `other`."""
+        return {} if other == self else None
+
+    @property
+    def latent_scale(self) -> bool:
+        return not all(each.intercept for each in self.parameters)
+
+    @property
+    def limit(self) -> Any:
+        found = [SimpleNamespace(equation=i, **each._asdict()) for i, each in self.limits.items()]
+        return found[0] if found else None
 
     def log_density(self, y: Array, u: Predictors) -> Orders:
         """Yield the log density or log probability, with its derivatives."""

@@ -50,8 +50,10 @@ class Poisson(Counts):
 
 class NegativeBinomial(Counts):
     name = "negbin"
-    parameters = (Parameter("mean", LOG), Parameter("overdispersion alpha", LOG))
-    limit = Limit("Poisson", 1, -1)
+    parameters = (
+        Parameter("mean", LOG),
+        Parameter("overdispersion alpha", LOG, limit=Limit("Poisson", -1)),
+    )
 
     def log_density(self, y: Array, u: Predictors) -> Orders:
         # Written so that nothing cancels as size = 1 / alpha grows towards the Poisson limit.

@@ -9,6 +9,7 @@ from scipy import stats
 from mlereg.derivatives import Array
 from mlereg.families.base import (
     POSITIVE,
+    SCALE,
     Family,
     Limit,
     Orders,
@@ -93,6 +94,7 @@ class LocationScale(Family):
 
 class Normal(LocationScale):
     name = "normal"
+    least_squares = True
     kernel = kernels.Normal()
     parameters = (Parameter("mean", IDENTITY), Parameter("standard deviation", LOG))
 
@@ -109,9 +111,8 @@ class StudentT(LocationScale):
     parameters = (
         Parameter("location", IDENTITY),
         Parameter("scale", LOG),
-        Parameter("degrees of freedom", LOG),
+        Parameter("degrees of freedom", LOG, limit=Limit("normal", +1)),
     )
-    limit = Limit("normal", 2, +1)
     resists_outliers = True
     location_is_mean = False
     rough_shapes = (np.log(6.0), np.log(2.0), np.log(30.0))
@@ -165,6 +166,9 @@ class Weibull(LogLocationScale):
     name = "weibull"
     kernel = kernels.ExtremeValue()
 
+    def reduces_to(self, other: Family) -> dict[str, float] | None:
+        return {SCALE: 0.0} if isinstance(other, Exponential) else super().reduces_to(other)
+
     def distribution(self, *parameters: Any) -> Any:
         return Shifted(stats.weibull_min, [1 / parameters[1]], 0.0, np.exp(parameters[0]))
 
@@ -209,9 +213,11 @@ class Binary(Family):
 
     latent: LocationScale
     support = Support("0 and 1", 0.0, 1.0, discrete=True)
-    parameters = (Parameter("latent mean", IDENTITY), Parameter("latent scale", LOG))
+    parameters = (
+        Parameter("latent mean", IDENTITY),
+        Parameter("latent scale", LOG, intercept=False),
+    )
     location_is_mean = False
-    latent_scale = True
 
     def log_density(self, y: Array, u: Predictors) -> Orders:
         # Either outcome is a lower tail at 0, with the axis reversed for y = 1.

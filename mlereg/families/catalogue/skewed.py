@@ -7,7 +7,8 @@ import numpy as np
 from scipy import special, stats
 
 from mlereg.derivatives import Array
-from mlereg.families.base import POSITIVE, Family, Orders, Parameter, Predictors, Support
+from mlereg.families.base import POSITIVE, SCALE, Family, Orders, Parameter, Predictors, Support
+from mlereg.families.catalogue.location_scale import Exponential
 from mlereg.families.links import LOG, LOGIT
 from mlereg.families.numerics.shifted import Shifted
 from mlereg.families.numerics.special import (
@@ -29,6 +30,9 @@ class Gamma(Family):
     support = POSITIVE
     parameters = (Parameter("mean", LOG), Parameter("coefficient of variation", LOG))
     scale_is_spread = True
+
+    def reduces_to(self, other: Family) -> dict[str, float] | None:
+        return {SCALE: 0.0} if isinstance(other, Exponential) else super().reduces_to(other)
 
     def log_density(self, y: Array, u: Predictors) -> Orders:
         shape, log = np.exp(-2 * u[1]), np.log(y)
