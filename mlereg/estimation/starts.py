@@ -12,6 +12,7 @@ from mlereg.estimation.resistant import resistant_fits, rows_needed
 from mlereg.likelihood.block import Block, add_each
 from mlereg.likelihood.objective import Layout, Likelihood
 from mlereg.likelihood.rank import grams
+from mlereg.linalg.leverage import row_variances
 from mlereg.linalg.roots import inverse_root
 
 # The mean log of a squared standard normal, once a thousandth is added to guard the log.
@@ -62,7 +63,7 @@ class Starts:
         if len(root) > 32:
             root = root @ np.random.default_rng(0).normal(size=(len(root), 32)) / np.sqrt(32)
         return self.likelihood.total(
-            lambda block: block.weigh((block.matrices[0].dot(root.T) ** 2).sum(axis=0)).max(), max
+            lambda block: block.weigh(row_variances(block.matrices[0], root)).max(), max
         )
 
     def __iter__(self) -> Iterator[Array]:

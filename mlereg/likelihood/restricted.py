@@ -16,6 +16,7 @@ from mlereg.derivatives import Array, Derivatives
 from mlereg.families.numerics.special import LOG_ROOT_2PI
 from mlereg.likelihood.block import Block, add_each
 from mlereg.likelihood.objective import Layout, Likelihood
+from mlereg.linalg.leverage import row_variances
 from mlereg.linalg.roots import inverse_root
 
 
@@ -50,7 +51,7 @@ def _leverage_sums(layout: Layout, point: Array, root: Array, block: Block) -> l
     log_sigma = layout.linked.natural(predictors, block.outcome.var_weights)[1]
     slope, bend = layout.linked.slopes(1, predictors[1])
     precision = block.row_weights * np.exp(-2 * log_sigma)
-    leverage = precision * (design.dot(root.T) ** 2).sum(axis=0)
+    leverage = precision * row_variances(design, root)
     changes = [design.cross(design, precision * slope * z) for z in scale_design.to_array()]
     return [
         scale_design.sums(leverage * slope),
