@@ -282,3 +282,9 @@ def test_underdispersion_with_a_scale_formula_is_poisson(link):
     fit = regression("c ~ 1", data, family="negbin", scale="z", scale_link=link).fit()
     assert fit.llf == pytest.approx(smf.poisson("c ~ 1", data).fit(disp=0).llf, abs=1e-6)
     assert fit.bse[1:].isna().all()
+
+
+@pytest.mark.parametrize("case", list(hard_case("peaks").itertuples()), ids=lambda case: case.name)
+def test_the_highest_peak_beyond_a_spike_or_a_lower_one(case):
+    fit = regression("y ~ x", hard_case(case.name), scale=case.scale, scale_link=case.link).fit()
+    assert fit.llf == pytest.approx(case.llf, abs=1e-6)

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from numpy.random import default_rng
-from scipy import stats
+from scipy import optimize, stats
 
 import mlereg
 
@@ -58,12 +58,52 @@ def cases():
     for seed in (1, 11, 20):
         yield f"laplace-{seed}", {"y": stats.laplace.rvs(size=6, random_state=seed)}
 
-    for name, (seed, n) in SEVERAL_PEAKS.items():
-        x, z, error = default_rng(seed).normal(size=(3, n))
-        yield name, pd.DataFrame({"x": x, "z": z, "y": 1 + x + np.exp(0.5 * z) * error}).round(3)
+    peaks = []
+    for kind, seed, n, errors, scale, link in SEVERAL_ENDS:
+        generator = default_rng(seed)
+        x, z = generator.normal(size=(2, n))
+        error = generator.normal(size=n) if errors == "normal" else generator.standard_t(2, n)
+        data = pd.DataFrame({"x": x, "z": z, "y": 1 + x + np.exp(0.5 * z) * error}).round(3)
+        yield f"{kind}-{seed}", data
+        peaks.append((f"{kind}-{seed}", scale, link, highest_peak(data, scale, link)))
+    yield "peaks", pd.DataFrame(peaks, columns=["name", "scale", "link", "llf"])
 
 
-SEVERAL_PEAKS = {}
+def highest_peak(data, scale, link):
+    """Return the highest stationary end of scipy's climbs for y ~ x; a spike is not stationary."""
+    x, y = data.x.to_numpy(), data.y.to_numpy()
+    design = np.column_stack([np.ones(len(data)), data[scale.split(" + ")]])
+
+    def loss(params):
+        sigma = np.exp(design @ params[2:]) if link == "log" else design @ params[2:]
+        if not sigma.min() > 0:
+            return 1e10
+        return -stats.norm.logpdf(y, params[0] + params[1] * x, sigma).sum()
+
+    generator, peaks = default_rng(0), []
+    for _ in range(40):
+        start = generator.normal(1, 1, 2 + design.shape[1])
+        start[3:] -= 1
+        if link == "identity":
+            start[2] = 0.5 + np.abs(design[:, 1:] @ start[3:]).max()
+        with np.errstate(all="ignore"):
+            end = optimize.minimize(loss, start, jac="3-point", options={"maxiter": 100})
+        if np.abs(end.jac).max() < 1e-3 and end.fun < 1e10:
+            peaks.append(-end.fun)
+    return round(max(peaks), 7)
+
+
+# The usual starts end in a spike, or on a lower peak; about half of all scattered starts do better.
+SEVERAL_ENDS = [
+    ("spike", 179, 18, "normal", "x + z", "identity"),
+    ("spike", 612, 10, "normal", "z", "identity"),
+    ("spike", 164, 14, "t", "x + z", "identity"),
+    ("spike", 283, 20, "t", "x", "identity"),
+    ("lower", 1393, 12, "normal", "x + z", "log"),
+    ("lower", 4508, 12, "t", "x + z", "log"),
+    ("lower", 6825, 10, "t", "x + z", "log"),
+    ("lower", 7641, 12, "t", "x + z", "log"),
+]
 
 for name, columns in cases():
     path = Path(__file__).with_name(f"{name}.csv")
