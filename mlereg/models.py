@@ -27,7 +27,8 @@ from mlereg.frames.groups import labels_of, ways_of
 from mlereg.frames.reading import as_frame, is_dask
 from mlereg.inference.covariance import Choice, Covariance, covariance
 from mlereg.inference.expected import expected_information
-from mlereg.inference.problem import fit
+from mlereg.inference.fitting import fit
+from mlereg.inference.problem import RegressionProblem
 from mlereg.inference.sandwich import Clustering, Clusters, dense_scores
 from mlereg.keywords import refuse_unknown
 from mlereg.likelihood.block import Block
@@ -380,7 +381,8 @@ class Regression(GenericLikelihoodModel):
             report=print_iteration if disp else None,
         )
         choice = Choice.of(cov_type, cov_kwds, self.weighting, self._clusters)
-        problem, estimate = fit(self._sample, likelihood, request)
+        estimate, likelihood, information = fit(self._sample, likelihood, request)
+        problem = RegressionProblem(self._sample, likelihood, request.reml, information)
         found = covariance(problem, estimate, choice, names)
         return RegressionResults(self, estimate, found, use_t, problem, choice)
 
