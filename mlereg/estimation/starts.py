@@ -125,7 +125,7 @@ class Starts:
         if family.numerical:
             # A density with an edge needs a scale wide enough to cover every row.
             scales += [(scale + wider, self.constant(1, scale + wider)) for wider in (1, 2.5, 5)]
-        shapes = [[self.constant(2, s)] for s in family.rough_shapes] if count > 2 else [[]]
+        shapes = [[self.constant(2, s)] for s in family.parameters[2].starts] if count > 2 else [[]]
         for shape in shapes:
             for natural, coefficients in scales:
                 shift = 0.0 if 0 in self.linked.relinked else family.rough_centre(natural)

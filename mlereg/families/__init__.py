@@ -68,13 +68,11 @@ def get_family(family: Any) -> Family:
 
 
 def link_family(family: Family, names: Sequence[str | None]) -> LinkedFamily:
-    """Give each parameter its named link, or its default for None."""
-    count = len(family.parameters)
-    for equation, name in zip(EQUATIONS[count:], names[count:], strict=False):
-        if name is not None:
+    """Give each parameter its named link, or its default for None. `names` follows `EQUATIONS`."""
+    links = dict(zip(family.equations, (each.link for each in family.parameters), strict=True))
+    for equation, name in zip(EQUATIONS, names, strict=False):
+        if name is not None and equation not in links:
             raise DataError(f"The {family.name} family has no {equation}; drop {equation}_link=.")
-    links = tuple(
-        parameter.link if name in (None, parameter.link.name) else get_link(str(name))
-        for parameter, name in zip(family.parameters, names, strict=False)
-    )
-    return LinkedFamily(family, links)
+        if name is not None and name != links[equation].name:
+            links[equation] = get_link(str(name))
+    return LinkedFamily(family, tuple(links.values()))

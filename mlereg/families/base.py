@@ -24,7 +24,7 @@ Predictors: TypeAlias = Sequence[Any]
 Orders: TypeAlias = Iterator[Any]
 
 # Every equation that a family can have. Its name is its keyword and its coefficients' prefix.
-LOCATION, SCALE, SHAPE = EQUATIONS = ("location", "scale", "shape")
+LOCATION, SCALE, SHAPE, TAIL = EQUATIONS = ("location", "scale", "shape", "tail")
 
 
 def prefix_of(equation: str) -> str:
@@ -52,6 +52,8 @@ class Parameter(NamedTuple):
         The model at one end of the parameter's range, where there is one.
     intercept
         False for a parameter whose level is not identified, such as a latent scale.
+    starts
+        Natural predictors to try first. The location and the scale start from the data instead.
     """
 
     meaning: str
@@ -59,6 +61,7 @@ class Parameter(NamedTuple):
     equation: str | None = None
     limit: Limit | None = None
     intercept: bool = True
+    starts: tuple[float, ...] = (0.0,)
 
 
 class Support(NamedTuple):
@@ -85,7 +88,7 @@ POSITIVE = Support("numbers above 0", 0.0)
 
 
 class Family:
-    """A distribution of the response, with up to three parameters.
+    """A distribution of the response, with up to four parameters.
 
     Attributes
     ----------
@@ -102,8 +105,6 @@ class Family:
         Whether derivatives come from differences, so that smoothness must be checked.
     resists_outliers
         Whether a far row may stop pulling on the location, which then can have several maxima.
-    rough_shapes
-        First values to try for the third natural predictor.
     """
 
     # Set where that family is defined, since it extends this class.
@@ -117,7 +118,6 @@ class Family:
     least_squares: bool = False
     numerical: bool = False
     resists_outliers: bool = False
-    rough_shapes: tuple[float, ...] = (0.0,)
 
     def __eq__(self, other: object) -> bool:
         return type(other) is type(self) and self.identity == other.identity
@@ -197,7 +197,7 @@ class Family:
         if not self.numerical or self.support.discrete or self.parameters[0].link is not IDENTITY:
             return False
         y = np.clip([0.3, 0.7, 1.9], self.support.lower, self.support.upper)
-        others = [0.0, self.rough_shapes[0]][: len(self.parameters) - 1]
+        others = [each.starts[0] for each in self.parameters[1:]]
         with np.errstate(all="ignore"):
             here, *turned = (
                 next(self.log_density(y, [np.float64(turn), *map(np.float64, others)]))
@@ -222,6 +222,10 @@ class Family:
     def units(self, u: Predictors) -> Predictors:
         """Return, for each natural predictor, a change that matters to the distribution."""
         return [1.0] * len(u)
+
+    def rough_units(self, y: Array, u: Predictors) -> Predictors:
+        """Return `units`, or a guess from the rows' responses where those are costly."""
+        return self.units(u)
 
     def natural_parameters(self, u: Predictors) -> list[Any]:
         return [each.link.inverse(value) for each, value in zip(self.parameters, u, strict=True)]

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from mlereg.derivatives import Array, Derivatives
-from mlereg.families.base import Family, Predictors, collect, take
+from mlereg.families.base import Family, Predictors, collect, symmetric, take
 from mlereg.families.links import Link
 from mlereg.families.probability import by_cases, log_interval
 
@@ -111,18 +111,33 @@ class LinkedFamily:
         return slope, (own_second - second * slope**2) / first
 
     def through_links(
-        self, rows: Derivatives, predictors: Predictors, equations: Collection[int] = (0, 1, 2)
+        self, rows: Derivatives, predictors: Predictors, equations: Collection[int] | None = None
     ) -> Derivatives:
         """Turn derivatives in the natural predictors into those in the linear ones, in place."""
         if rows.gradient is not None:
-            for i in filter(equations.__contains__, self.relinked):
-                slope, bend = self.slopes(i, predictors[i])
+            for i in (i for i in self.relinked if equations is None or i in equations):
+                slope, curvature = self.slopes(i, predictors[i])
                 if rows.hessian is not None:
                     rows.hessian[i] *= slope
                     rows.hessian[:, i] *= slope
-                    rows.hessian[i, i] += bend * rows.gradient[i]
+                    rows.hessian[i, i] += curvature * rows.gradient[i]
                 rows.gradient[i] *= slope
         return rows
+
+    def information(self, outcome: Outcome, predictors: Predictors) -> Array:
+        """Return each row's (equations, equations) expected information in the linear predictors.
+
+        It ignores censoring and truncation. Without `Family.has_information`, it is only
+        a positive diagonal of about the right size.
+        """
+        u, rows = self.natural(predictors, outcome.var_weights), len(outcome.y)
+        triangle = self.family.information(u)
+        if triangle is None:
+            units = enumerate(self.family.rough_units(outcome.y, u))
+            triangle = [entry for i, unit in units for entry in (*[0.0] * i, unit**-2.0)]
+        # The expected score is zero, so the links' curvature drops out.
+        expected = np.zeros(rows), np.zeros((len(u), rows)), symmetric(triangle, len(u), rows)
+        return self.through_links(Derivatives(*expected), predictors).hessian
 
     def log_likelihood(self, outcome: Outcome, predictors: Predictors, order: int) -> Derivatives:
         """Return each row's log-likelihood, with derivatives in the linear predictors."""

@@ -8,7 +8,17 @@ import numpy as np
 
 from mlereg.derivatives import Array
 from mlereg.errors import DataError, NotApplicableError
-from mlereg.families.base import EQUATIONS, REAL, Family, Orders, Parameter, Predictors, Support
+from mlereg.families.base import (
+    EQUATIONS,
+    LOCATION,
+    REAL,
+    SCALE,
+    Family,
+    Orders,
+    Parameter,
+    Predictors,
+    Support,
+)
 from mlereg.families.links import IDENTITY, LOG, LOGIT, get_link
 from mlereg.families.numerics.differences import differences
 from mlereg.families.numerics.integrated import Integrated
@@ -42,7 +52,9 @@ class LogDensityFamily(Family):
     ) -> None:
         links = [links] if isinstance(links, str) else links
         if not 1 <= len(links) <= len(EQUATIONS):
-            raise DataError(f"A family has 1 to 3 parameters, but {len(links)} links were given.")
+            raise DataError(
+                f"A family has 1 to {len(EQUATIONS)} parameters, but {len(links)} links were given."
+            )
         if start is not None and len(start) != len(links):
             raise DataError(f"start needs {len(links)} values, one per link; got {start!r}.")
         if distribution is not None and (
@@ -52,15 +64,14 @@ class LogDensityFamily(Family):
         named = links if isinstance(links, Mapping) else dict(zip(EQUATIONS, links, strict=False))
         self.function, self.frozen, self.start = function, distribution, start
         self.name = name or str(getattr(function, "__name__", "custom"))
-        self.parameters = tuple(Parameter(word, get_link(link)) for word, link in named.items())
+        starts = [None] * len(named) if start is None else start
+        self.parameters = tuple(map(_parameter, EQUATIONS, named, named.values(), starts))
         lower = -np.inf if support[0] is None else float(support[0])
         upper = np.inf if support[1] is None else float(support[1])
         words = f"{'whole ' if discrete else ''}numbers between {lower:g} and {upper:g}"
         self.support = Support(words, lower, upper, discrete)
         if self.support[1:] == REAL[1:]:
             self.support = REAL
-        if len(links) == len(EQUATIONS):
-            self.rough_shapes = (self._given(2),) if start is not None else (1.0, 0.1, 2.0, -1.0)
         self.arguments = {
             "function": function,
             "links": dict(named),
@@ -73,12 +84,7 @@ class LogDensityFamily(Family):
 
     @property
     def identity(self) -> Any:
-        return self.function, self.parameters
-
-    def _given(self, equation: int) -> float:
-        return float(
-            self.parameters[equation].link.forward(np.asarray(self.start, float)[equation])
-        )
+        return self.function, [(each.meaning, each.link) for each in self.parameters]
 
     def _log_density(self, y: Array, *parameters: Any) -> Array:
         value = np.asarray(self.function(y, *parameters), float)
@@ -109,6 +115,16 @@ class LogDensityFamily(Family):
         if self.parameters[0].link is IDENTITY and self.support is REAL:
             frozen = self._unchecked(self.natural_parameters(u))
             units[0] = frozen.ppf(0.75) - frozen.ppf(0.25) if self.frozen else frozen.width
+        return units
+
+    def rough_units(self, y: Array, u: Predictors) -> Predictors:
+        units = []
+        for equation, each, v in zip(self.equations, self.parameters, u, strict=True):
+            if equation == LOCATION and each.link is IDENTITY and self.support is REAL:
+                v = y - v
+            # A shape may pass through zero, where its size says nothing.
+            least = 0.0 if equation in (LOCATION, SCALE) else 1.0
+            units.append(1.0 if each.link in (LOG, LOGIT) else max(np.abs(v).mean(), least) or 1.0)
         return units
 
     def log_tail_value(self, y: Array, u: Predictors, upper: bool) -> Array:
@@ -152,7 +168,7 @@ class LogDensityFamily(Family):
 
     def rough_location(self, y: Array) -> Array:
         if self.start is not None:
-            return np.full(len(y), self._given(0))
+            return np.full(len(y), self.parameter(LOCATION).starts[0])
         link = self.parameters[0].link
         guess = y if link is IDENTITY else link.forward(0.9 * y + 0.1 * y.mean())
         return np.where(np.isfinite(guess), guess, 0.0)
@@ -164,9 +180,18 @@ class LogDensityFamily(Family):
 
     def rough_scale(self, dispersion: Any) -> Any:
         if self.start is not None:
-            return self._given(1)
+            return self.parameter(SCALE).starts[0]
         guess = self.parameters[1].link.forward(np.sqrt(dispersion))
         return np.where(np.isfinite(guess), guess, 0.0)[()]
+
+
+def _parameter(equation: str, meaning: str, link_name: str, start: float | None) -> Parameter:
+    link = get_link(link_name)
+    if start is not None:
+        return Parameter(meaning, link, starts=(float(link.forward(np.float64(start))),))
+    if equation in (LOCATION, SCALE):
+        return Parameter(meaning, link)
+    return Parameter(meaning, link, starts=(1.0, 0.1, 2.0, -1.0))
 
 
 def _as_frozen(given: Any) -> Any:
@@ -186,7 +211,7 @@ def from_logpdf(
     Parameters
     ----------
     function : callable
-        ``function(y, location, [scale, [shape]])`` returns one log density per row.
+        ``function(y, location, [scale, [shape, [tail]]])`` returns one log density per row.
     links : sequence of str, or dict
         One link for each parameter; a dict's keys name the parameters in summaries.
     support : (float, float), optional

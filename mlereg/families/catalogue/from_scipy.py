@@ -56,10 +56,10 @@ class ScipyFamily(LocationScale):
         self.name = f"scipy.stats.{scipy.name}"
         self.parameters = (Parameter("location", IDENTITY), Parameter("scale", LOG))
         link = _shape_link(scipy) if scipy.numargs else IDENTITY
+        starts = (0.1, -0.1, 2.0, -2.0) if link is IDENTITY else (1.2, 0.0, 2.5)
         if scipy.numargs:
-            self.parameters += (Parameter(f"shape {scipy.shapes}", link),)
-            self.rough_shapes = (0.1, -0.1, 2.0, -2.0) if link is IDENTITY else (1.2, 0.0, 2.5)
-        self.kernel = _ScipyKernel(scipy, link, self.rough_shapes[0])
+            self.parameters += (Parameter(f"shape {scipy.shapes}", link, starts=starts),)
+        self.kernel = _ScipyKernel(scipy, link, starts[0])
 
 
 def _shape_link(scipy: Any) -> Link:

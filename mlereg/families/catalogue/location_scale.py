@@ -111,11 +111,12 @@ class StudentT(LocationScale):
     parameters = (
         Parameter("location", IDENTITY),
         Parameter("scale", LOG),
-        Parameter("degrees of freedom", LOG, limit=Limit("normal", +1)),
+        Parameter(
+            "degrees of freedom", LOG, limit=Limit("normal", +1), starts=tuple(np.log([6, 2, 30]))
+        ),
     )
     resists_outliers = True
     location_is_mean = False
-    rough_shapes = (np.log(6.0), np.log(2.0), np.log(30.0))
 
 
 class LogLocationScale(LocationScale):
