@@ -1,4 +1,4 @@
-"""Fits that were saved in format 1."""
+"""Fits that were saved in each format, and are never written again."""
 
 import io
 import json
@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 from numpy.testing import assert_allclose
 from reference.make_format_1 import answers, rows
+from reference.make_saved import figures
 
 import mlereg
 from mlereg import DataError, DataWarning, NotApplicableError
@@ -84,3 +85,42 @@ def test_pickles_name_restore():
             return mlereg.loading.restore, (pickle.loads(member(2, "scale")),)
 
     assert pickle.loads(pickle.dumps(Old())).llf == opened(member(2, "scale")).llf
+
+
+def format_2(name):
+    with zipfile.ZipFile(Path(__file__).parent / "reference/format-2.zip") as files:
+        return files.read(name)
+
+
+def keys(state, path=()):
+    """Return the path to every key of a file's nested dicts."""
+    if isinstance(state, dict) and "mlereg_kind" not in state:
+        items = state.items()
+    else:
+        items = enumerate(state) if isinstance(state, list | tuple) else ()
+    return {path}.union(*(keys(item, (*path, key)) for key, item in items))
+
+
+@pytest.mark.parametrize("name", json.loads(format_2("answers.json")))
+def test_format_2_gives_its_figures_and_is_written_under_the_same_keys(name):
+    class AsState(pickle.Unpickler):
+        def find_class(self, module, name):
+            return dict if name == "restore" else super().find_class(module, name)
+
+    fit, want = opened(format_2(name)), json.loads(format_2("answers.json"))[name]
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*cannot estimate" if name == "collapsed" else "^$")
+        assert "Intercept" in str(fit.summary()) or name == "maximize"
+        for key, got in figures(fit).items():
+            assert_allclose(got, want[key], rtol=1e-9, err_msg=key)
+    if name not in ("removed", "reml"):
+        assert fit.model.loglike(fit.params) == pytest.approx(want["llf"], rel=1e-12)
+    frozen, again = (
+        AsState(io.BytesIO(each)).load() for each in (format_2(name), pickle.dumps(fit))
+    )
+    assert keys(again) == keys(frozen)
+
+
+def test_format_2_keeps_a_named_time_zone():
+    index = opened(format_2("zoned")).resid.index
+    assert [each.isoformat()[-6:] for each in index[[0, -1]]] == ["+01:00", "+02:00"]

@@ -27,15 +27,16 @@ def squares(params, y):
     return -np.log(params[1]) - ((y - params[0]) / params[1]) ** 2 / 2
 
 
-def answers(fit):
+def answers(fit, new=None):
     found = {"llf": fit.llf, "table": np.column_stack([fit.params, fit.bse, fit.pvalues])}
     found["intervals"] = fit.conf_int()
     if isinstance(fit, mlereg.RegressionResults):
-        found["predictions"] = fit.get_prediction(rows()[:7]).summary_frame()
+        new = rows() if new is None else new
+        found["predictions"] = fit.get_prediction(new[:7]).summary_frame()
     return {name: np.asarray(value, float).tolist() for name, value in found.items()}
 
 
-def fits():
+def fits(ddof="scale(k, ddof=1)"):
     from reference.make_format_1 import squares  # under the name by which the tests find it
 
     def fit(terms, data=None, scope=(), options=(), **keywords):
@@ -49,7 +50,7 @@ def fits():
     clusters = {"cov_type": "cluster", "cov_kwds": {"groups": "k"}}
     scope = {"coding": patsy.Sum(2), "raw": mlereg.load_turnout()[:95]}
     return {
-        "scale": fit("scale(age) + scale(educate, center=False) + I(scale(k, ddof=1) ** 2)"),
+        "scale": fit(f"scale(age) + scale(educate, center=False) + I({ddof} ** 2)"),
         "cluster": fit("age", **clusters),
         "cluster_t": fit("age", use_t=True, **clusters),
         "removed": fit("bs(age, df=4, degree=2) + C(k, coding)", scope=scope),
