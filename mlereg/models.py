@@ -19,7 +19,7 @@ from mlereg.design.sample import Sample, prepare
 from mlereg.errors import DataError, NotApplicableError
 from mlereg.estimation.search import Request
 from mlereg.families import FAMILIES, get_family, link_family
-from mlereg.families.base import Family
+from mlereg.families.base import LOCATION, SCALE, SHAPE, Family
 from mlereg.families.linked import LinkedFamily
 from mlereg.formula.parsing import parse_formula
 from mlereg.formula.scope import scope_of
@@ -77,7 +77,8 @@ class Regression(GenericLikelihoodModel):
         **keywords: Any,
     ) -> None:
         linked, options = self._read_keywords(keywords)
-        plan, frame = plan_arrays(linked.family, endog, (exog, exog_scale, exog_shape), options)
+        designs = {LOCATION: exog, SCALE: exog_scale, SHAPE: exog_shape}
+        plan, frame = plan_arrays(linked.family, endog, designs, options)
         self._adopt(prepare(plan, frame, from_arrays=True), linked)
 
     @classmethod
@@ -87,8 +88,8 @@ class Regression(GenericLikelihoodModel):
         """Make the model from formulas; see `regression`."""
         texts = cls._formulas(formula, keywords)
         linked, options = cls._read_keywords(keywords | {"subset": subset})
-        names = ("formula", "scale", "shape")
-        formulas = [parse_formula(text, name) for text, name in zip(texts, names, strict=True)]
+        named = zip((LOCATION, SCALE, SHAPE), texts, strict=True)
+        formulas = {name: parse_formula(text, name) for name, text in named}
         scope, model = scope_of(eval_env), cls.__new__(cls)
         plan_for = partial(
             Plan.from_formulas, linked.family, formulas, options=options, scope=scope

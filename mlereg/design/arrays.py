@@ -8,26 +8,27 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from mlereg.design.design import PREFIXES, Design
+from mlereg.design.design import Design
 from mlereg.design.plan import Options, Plan
 from mlereg.design.response import TRIALS
 from mlereg.errors import DataError, counted, listing, warn
-from mlereg.families.base import Family
+from mlereg.families.base import EQUATIONS, LOCATION, Family, prefix_of
 from mlereg.formula.factors import Factor
 from mlereg.formula.parsing import Formula
 from mlereg.frames.columns import convert, is_numeric
 from mlereg.frames.foreign import is_foreign_table, native
 from mlereg.frames.reading import Frame, align, as_array, as_frame
 
-ARGUMENTS = ("exog", "exog_scale", "exog_shape")
+# The keyword that gives each equation's matrix.
+EXOG = {name: "exog" if name == LOCATION else f"exog_{name}" for name in EQUATIONS}
 _RESPONSE = "endog="
 
 
 def plan_arrays(
-    family: Family, endog: Any, designs: Sequence[Any], options: Options
+    family: Family, endog: Any, designs: Mapping[str, Any], options: Options
 ) -> tuple[Plan, pd.DataFrame]:
-    """Return a plan, and a frame that holds only the rows' index."""
-    labelled = [each for each in (endog, *designs) if isinstance(each, pd.Series | pd.DataFrame)]
+    """Return a plan for `designs` by equation, and a frame that holds only the rows' index."""
+    labelled = [x for x in (endog, *designs.values()) if isinstance(x, pd.Series | pd.DataFrame)]
     if not is_foreign_table(endog) and np.ndim(native(endog)) == 0:
         raise DataError(
             f"endog must be an array, not {endog!r}. For a formula, use mlereg.regression."
@@ -35,23 +36,23 @@ def plan_arrays(
     index = labelled[0].index if labelled else pd.RangeIndex(len(endog))
     names, response = _columns(endog, index, "endog")
     if len(response) != 1:
-        hint = f" {TRIALS}." if family.latent_scale else ""
+        hint = f" {TRIALS}." if family.support.binary else ""
         raise DataError(f"endog has {len(response)} columns, and must have one.{hint}")
     sources = {_RESPONSE: response[0]}
-    formulas, factors = [], {}
-    for prefix, argument, design in zip(PREFIXES, ARGUMENTS, designs, strict=True):
-        columns = {} if design is None else _regressors(design, index, argument)
+    formulas, factors = {}, {}
+    for equation in EQUATIONS:
+        prefix, design = prefix_of(equation), designs.get(equation)
+        columns = {} if design is None else _regressors(design, index, EXOG[equation])
         for label, column in columns.items():
             if prefix + label in factors:
                 raise DataError(f"Two coefficients would be called {prefix + label!r}. Rename one.")
             sources[prefix + label] = column
             factors[prefix + label] = Factor(label, (prefix + label,))
         terms = ((),) if design is None else tuple((prefix + label,) for label in columns)
-        formulas.append(Formula(" + ".join(columns) or "1", None, terms))
+        formulas[equation] = Formula(" + ".join(columns) or "1", None, terms)
     factor = Factor(names[0] if names else "y", (_RESPONSE,))
-    return Plan.of(family, formulas, factor, factors, sources, options, {}), pd.DataFrame(
-        index=index
-    )
+    plan = Plan.of(family, formulas, factor, factors, sources, options, {})
+    return plan, pd.DataFrame(index=index)
 
 
 def _name_columns(columns: Sequence[Any]) -> list[Any]:
@@ -116,35 +117,36 @@ def _numbers(values: Any, name: Any, argument: str) -> Any:
     return column.astype(float) if missing is None else np.where(missing, np.nan, column)
 
 
-def new_frame(design: Design, designs: Sequence[Any], equations: Sequence[int]) -> pd.DataFrame:
+def new_frame(design: Design, designs: Mapping[str, Any], equations: Sequence[int]) -> pd.DataFrame:
     """Present new matrices under the fitted columns' names, for the `equations` needed."""
     known = {factor.code for factor in design.factors.values()}
-    designs = [_new_design(data, known) for data in designs]
+    designs = {name: _new_design(data, known) for name, data in designs.items() if data is not None}
     columns: dict[str, Any] = {}
     index = None
     for i in equations:
         if not (keys := design.equations[i].codes):
             continue
-        labels, data = [design.factors[key].code for key in keys], designs[i]
+        name, labels = design.family.equations[i], [design.factors[key].code for key in keys]
+        data, exog = designs.get(name), designs.get(LOCATION)
         # A labelled exog may carry the other equations' columns too.
-        if data is None and isinstance(designs[0], Frame):
-            data = designs[0] if set(labels) <= set(designs[0].columns) else None
+        if data is None and isinstance(exog, Frame) and set(labels) <= set(exog.columns):
+            data = exog
         if data is None:
-            raise DataError(f"This quantity needs {ARGUMENTS[i]}= for the new rows.")
+            raise DataError(f"This quantity needs {EXOG[name]}= for the new rows.")
         if isinstance(data, Frame):
             positional = not isinstance(data, pd.DataFrame)
-            data = _by_name(data, labels, ARGUMENTS[i])
+            data = _by_name(data, labels, EXOG[name])
             if positional and index is not None and len(data) == len(index):
                 data = data.set_axis(index)
         elif np.ndim(data) < 2 and len(keys) > 1:
             data = np.atleast_2d(data)
         index = _index_of(data) if index is None else index
-        given = _regressors(data, index, ARGUMENTS[i])
+        given = _regressors(data, index, EXOG[name])
         if len(given) != len(keys):
-            raise DataError(f"{ARGUMENTS[i]} needs {len(keys)} columns, but has {len(given)}.")
+            raise DataError(f"{EXOG[name]} needs {len(keys)} columns, but has {len(given)}.")
         columns |= dict(zip(keys, given.values(), strict=True))
     if index is None:
-        index = _index_of(next(data for data in designs if data is not None))
+        index = _index_of(next(iter(designs.values())))
     return pd.DataFrame(columns, index, copy=False)
 
 

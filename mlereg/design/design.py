@@ -1,6 +1,6 @@
 """A learnt design: all that is needed to turn rows into a block, and none of the rows."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -13,7 +13,7 @@ from mlereg.design.plan import table_arguments
 from mlereg.design.response import CENSOR, TRUNCATE, limits_of, observe
 from mlereg.design.rounding import snapped
 from mlereg.errors import DataError, listing
-from mlereg.families.base import Family
+from mlereg.families.base import Family, prefix_of
 from mlereg.families.linked import Outcome
 from mlereg.formula.factors import Factor, Value
 from mlereg.formula.functions import Bounds
@@ -21,8 +21,6 @@ from mlereg.formula.levels import recode
 from mlereg.frames.columns import Coded, Table, code
 from mlereg.likelihood.block import Block
 from mlereg.linalg.matrix import Matrix
-
-PREFIXES = ("", "scale_", "shape_")
 
 
 @dataclass(frozen=True)
@@ -48,24 +46,26 @@ class Design:
     weight_unit: float = 1.0
     from_arrays: bool = False
 
+    def equation(self, name: str) -> Equation:
+        return self.equations[self.family.position(name)]
+
+    def _prefixed(self, labels: Callable[[Equation], list[str]]) -> list[str]:
+        pairs = zip(map(prefix_of, self.family.equations), self.equations, strict=True)
+        return [prefix + label for prefix, equation in pairs for label in labels(equation)]
+
     @cached_property
     def names(self) -> list[str]:
         """The coefficients' names."""
-        pairs = zip(PREFIXES, self.equations, strict=False)
-        return [prefix + name for prefix, equation in pairs for name in equation.fitted_names]
+        return self._prefixed(lambda equation: equation.fitted_names)
 
     @property
     def omitted(self) -> list[str]:
-        pairs = zip(PREFIXES, self.equations, strict=False)
-        return [prefix + name for prefix, equation in pairs for name in equation.collinear_names]
+        return self._prefixed(lambda equation: equation.collinear_names)
 
     @property
     def terms(self) -> list[str]:
         """The term of each coefficient."""
-        pairs = [
-            (p, each.terms, each.kept) for p, each in zip(PREFIXES, self.equations, strict=False)
-        ]
-        return [prefix + terms[i] for prefix, terms, kept in pairs for i in kept]
+        return self._prefixed(lambda equation: equation.fitted_terms)
 
     @property
     def weighting(self) -> str | None:

@@ -134,6 +134,11 @@ class Equation:
         return [piece.term for piece in self.pieces for _ in range(piece.width)]
 
     @property
+    def fitted_terms(self) -> list[str]:
+        terms = self.terms
+        return [terms[i] for i in self.kept]
+
+    @property
     def dense_pieces(self) -> list[Piece]:
         return [piece for piece in self.pieces if not piece.sparse]
 

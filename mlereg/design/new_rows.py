@@ -11,6 +11,7 @@ from mlereg.derivatives import Array
 from mlereg.design.design import Design
 from mlereg.design.plan import WEIGHTS, argument_key, read_observed
 from mlereg.errors import DataError, counted, warn
+from mlereg.families.base import SCALE
 from mlereg.families.linked import Outcome
 from mlereg.formula.factors import Factor
 from mlereg.frames.columns import Table
@@ -50,7 +51,8 @@ class NewRows:
 def read_new(design: Design, frame: pd.DataFrame, needs: Needs) -> NewRows:
     """Apply the fitted design to `frame`."""
     sources: dict[str, Any] = {name: name for name in design.variables(needs.equations)}
-    scaled, unweighted = needs.var_weights and 1 in needs.equations, False
+    scaled = needs.var_weights and SCALE in (design.family.equations[i] for i in needs.equations)
+    unweighted = False
     for name, source in design.arguments.items():
         if name in WEIGHTS:
             wanted = scaled if name == "var_weights" else needs.weights

@@ -1,7 +1,7 @@
 """A model's specification, checked and bound to a frame's columns."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from numbers import Real
 from typing import Any
@@ -10,11 +10,10 @@ import numpy as np
 
 from mlereg.design.response import CENSOR, TRUNCATE
 from mlereg.errors import DataError, counted, listing
-from mlereg.families import EQUATIONS
-from mlereg.families.base import Family
+from mlereg.families.base import LOCATION, Family
 from mlereg.formula.binding import bind
 from mlereg.formula.factors import Factor
-from mlereg.formula.parsing import Formula
+from mlereg.formula.parsing import Formula, parse_formula
 from mlereg.formula.portable import snapshot
 from mlereg.formula.syntax import parse_expression
 from mlereg.frames.columns import Table, is_numeric, number_type
@@ -59,7 +58,7 @@ class Options:
             )
         if family.support.discrete and given.keys() & set(CENSOR):
             raise DataError(f"censor= needs a continuous family, and {family.name} is discrete.")
-        if family.latent_scale and given.keys() & set(TRUNCATE):
+        if family.support.binary and given.keys() & set(TRUNCATE):
             raise DataError(f"The {family.name} family cannot be truncated; use subset=.")
         return given
 
@@ -70,6 +69,8 @@ class Plan:
 
     Attributes
     ----------
+    formulas
+        In the order of the family's equations.
     sources
         For each column of the table: a column's name, a Series or an array.
     shared
@@ -90,16 +91,17 @@ class Plan:
     def of(
         cls,
         family: Family,
-        formulas: Sequence[Formula],
+        formulas: Mapping[str, Formula],
         response: Factor,
         factors: dict[str, Factor],
         sources: dict[str, Any],
         options: Options,
         scope: Mapping[str, Any],
     ) -> "Plan":
-        arguments, count = options.arguments(family), len(family.parameters)
-        for equation, formula in list(zip(EQUATIONS, formulas, strict=False))[count:]:
-            if not formula.is_constant:
+        """Take `formulas` by equation. One that is absent is a constant."""
+        arguments = options.arguments(family)
+        for equation, formula in formulas.items():
+            if not (equation in family.equations or formula.is_constant):
                 raise DataError(
                     f"The {family.name} family has no {equation} parameter for "
                     f"{formula.text!r} to model. Choose a family that has one."
@@ -111,7 +113,7 @@ class Plan:
         names = {name: snapshot(scope[name]) for name in _referenced(query) if name in scope}
         return cls(
             family,
-            tuple(formulas[:count]),
+            tuple(formulas.get(name) or parse_formula("~ 1", name) for name in family.equations),
             response,
             factors,
             sources,
@@ -125,14 +127,14 @@ class Plan:
     def from_formulas(
         cls,
         family: Family,
-        formulas: Sequence[Formula],
+        formulas: Mapping[str, Formula],
         frame: Frame,
         options: Options,
         scope: Mapping[str, Any],
     ) -> "Plan":
         sources: dict[str, Any] = {}
-        response = bind(str(formulas[0].response), frame, scope, sources)
-        codes = dict.fromkeys(code for formula in formulas for code in formula.codes)
+        response = bind(str(formulas[LOCATION].response), frame, scope, sources)
+        codes = dict.fromkeys(code for formula in formulas.values() for code in formula.codes)
         factors = {code: bind(code, frame, scope, sources) for code in codes}
         for factor in (response, *factors.values()):
             for name in () if factor.bare else factor.columns:

@@ -101,7 +101,7 @@ def _check_exact(name: str, y: Array, limits: Outcome, family: Family) -> None:
     if support is not REAL and not (inside := support.holds(y)).all():
         problem = f"is outside the {family.name} family's support ({support.description})"
         remedy = "Choose another family, or leave those rows out with subset="
-        if family.latent_scale:
+        if family.support.binary:
             condition = f"For two outcomes, write a condition, as in I({name} == {y.max():g}) ~ x"
             remedy = TRIALS if 0 <= y.min() <= y.max() <= 1 else f"{condition}. {TRIALS}"
         _refuse(name, problem, ~inside, y, remedy)

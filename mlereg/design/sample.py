@@ -172,7 +172,7 @@ def learn(plan: Plan, found: Survey, from_arrays: bool = False) -> Design:
             factor.width = shape
         if code in offsets and (factor.levels is not None or factor.width != 1):
             raise DataError(f"{code} must be one number per row.")
-    anchored = [plan.family.latent_scale and i == 1 for i in range(len(plan.formulas))]
+    anchored = [not parameter.intercept for parameter in plan.family.parameters]
     equations = code_equations(plan.formulas, plan.factors, contrasts, anchored)
     if from_arrays:
         equations = [_unprefixed(equation, plan) for equation in equations]
@@ -199,14 +199,14 @@ def _settle_response(plan: Plan, shape: Any) -> None:
     name, family = plan.response.code, plan.family
     if not isinstance(shape, Tally):
         if shape != 1:
-            hint = f" {TRIALS}." if family.latent_scale else ""
+            hint = f" {TRIALS}." if family.support.binary else ""
             raise DataError(f"The response {name} has {shape} columns, and must have one.{hint}")
         return
     if shape.labels.levels == [False, True]:
         plan.response.levels = [False, True]
         return
     present = [shape.labels.levels[i] for i in np.flatnonzero(shape.counts)]
-    if not family.latent_scale:
+    if not family.support.binary:
         refuse_disguised_numbers(name, shape.labels, shape.counts)
         raise DataError(
             f"The response {name} holds labels ({listing(present, 3)}), but the {family.name} "

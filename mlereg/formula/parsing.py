@@ -11,6 +11,7 @@ import patsy
 
 from mlereg.derivatives import Array
 from mlereg.errors import DataError, listing
+from mlereg.families.base import LOCATION
 from mlereg.formula.functions import BINOMIAL
 from mlereg.formula.syntax import parse_expression
 
@@ -38,8 +39,9 @@ class Formula:
         return self.terms == ((),) and not self.offsets
 
 
-def parse_formula(text: str, argument: str = "formula") -> Formula:
-    """Parse the main formula, or for another `argument`, a right-hand side."""
+def parse_formula(text: str, equation: str = LOCATION) -> Formula:
+    """Parse the main formula, or for another `equation`, a right-hand side."""
+    argument = "formula" if equation == LOCATION else equation
     if not isinstance(text, str):
         raise DataError(
             f"{argument} must be a string such as '~ x + z', not {type(text).__name__}."

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mlereg.design.arrays import ARGUMENTS, new_frame
+from mlereg.design.arrays import EXOG, new_frame
 from mlereg.design.new_rows import Needs, NewRows, read_new
 from mlereg.errors import DataError, NotApplicableError, nearest
+from mlereg.families.base import LOCATION, SCALE
 from mlereg.frames.groups import labels_of
 from mlereg.frames.reading import aligned, as_frame, is_dask
 from mlereg.prediction.fitted import Fitted
@@ -17,27 +18,28 @@ from mlereg.prediction.quantities import LISTS, Quantity
 
 def rows_for(model: Any, new: Any, needs: Needs, **arrays: Any) -> NewRows:
     """Read new rows, or for None take the fitted ones."""
-    design, given = model._design, [new, *(arrays.pop(name, None) for name in ARGUMENTS[1:])]
+    design, arrays = model._design, arrays | {EXOG[LOCATION]: new}
+    given = {name: x for name, key in EXOG.items() if (x := arrays.pop(key, None)) is not None}
     for name in arrays:
         raise TypeError(
-            f"Unknown keyword {name!r}. {nearest(name, ['which', 'q', 'y', 'latent', *ARGUMENTS])}"
+            f"Unknown keyword {name!r}. {nearest(name, ['which', 'q', 'y', 'latent', *EXOG.values()])}"
         )
     if np.isscalar(new):
         raise DataError(
             f"The first argument, exog, is a table of new rows, not {new!r}. Pass other "
             "arguments by name, such as which=, nsim=, seed= or alpha=."
         )
-    if all(each is None for each in given):
+    if not given:
         block, table = model._block, model._sample.table
         return NewRows(table, block, table.index)
     if not design.from_arrays:
-        if any(each is not None for each in given[1:]):
+        if given.keys() - {LOCATION}:
             raise DataError("A formula model takes all its variables from one frame.")
         return read_new(design, as_frame(new), needs)
     if needs.response:
         raise NotApplicableError("Scoring new rows needs a model made from formulas.")
-    if model._exog_is_scale and given[1] is None:
-        given[:2] = None, new
+    if model._exog_is_scale and SCALE not in given:
+        given[SCALE] = given.pop(LOCATION, None)
     return read_new(design, new_frame(design, given, needs.equations), needs)
 
 

@@ -141,7 +141,8 @@ def sample_state(sample: Sample, linked: LinkedFamily) -> State:
     design, family = sample.design, _family_state(sample.design.family)
     if sample.rows is None:
         refuse_rows("the family", family.get("logpdf", family), sample.count)
-    equations = zip(EQUATIONS, design.equations, linked.links, sample.bases, strict=False)
+    names = design.family.equations
+    equations = zip(names, design.equations, linked.links, sample.bases, strict=True)
     return fields_of(
         sample,
         family=family,
@@ -165,7 +166,7 @@ def restore_sample(state: State) -> tuple[Sample, LinkedFamily]:
     if unknown := state["equations"].keys() - EQUATIONS:
         raise DataError(f"The fit has an equation for {listing(unknown)}. Upgrade mlereg.")
     family = _family(state["family"])
-    equations = [state["equations"][name] for name in EQUATIONS if name in state["equations"]]
+    equations = [state["equations"][name] for name in family.equations]
     design = record_of(
         Design,
         state["design"],
