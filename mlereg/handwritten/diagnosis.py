@@ -10,7 +10,7 @@ from mlereg.errors import listing
 from mlereg.handwritten.search.constrained import Region, constrained_maximum
 from mlereg.handwritten.search.function import Function
 from mlereg.handwritten.search.kinks import level_directions, reach, widths
-from mlereg.handwritten.search.numerical import Line, bend_matrix, first_steps, fit_line
+from mlereg.handwritten.search.numerical import Line, second_differences, first_steps, fit_line
 from mlereg.handwritten.search.strategies import Tactics
 from mlereg.newton.methods import out_of_iterations
 from mlereg.newton.optimum import Optimum, Stop
@@ -35,10 +35,12 @@ def wrong_gradient(
         wide = fit_line(inside, point, value, first_steps(point)[i])
         narrow = Line.through(inside, point, value, wide.step / 2)
         slope, claimed = (8 * narrow.slope - wide.slope) / 3, gradient[i] * wide.step[i]
-        # At a kink the two bends are not as 1 to 4, and the gradient may be either side's.
-        doubt = 5 * abs(wide.slope - 2 * narrow.slope) + 5 * abs(wide.bend - 4 * narrow.bend)
+        # At a kink the two curvatures are not as 1 to 4, and the gradient may be either side's.
+        doubt = 5 * abs(wide.slope - 2 * narrow.slope) + 5 * abs(
+            wide.curvature - 4 * narrow.curvature
+        )
         if wide.step[i] and abs(claimed - slope) > 1e-4 * abs(slope) + doubt + 1e-2 * abs(
-            wide.bend
+            wide.curvature
         ) + 1e-12 * abs(value):
             wrong.append(
                 f"for {names[i]!r} it gives {gradient[i]:.6g}, not {slope / wide.step[i]:.6g}"
@@ -146,7 +148,7 @@ def _named(names: Sequence[Any], mask: Array) -> str:
 def _never_falls(function: Function, point: Array) -> Array:
     steps = np.diag(np.where(point == 0, 1.0, np.abs(point)))
     return np.array(
-        [all(np.isinf(reach(function, point, way * step)) for way in (-1, 1)) for step in steps]
+        [all(np.isinf(reach(function, point, sign * step)) for sign in (-1, 1)) for step in steps]
     )
 
 
@@ -154,10 +156,10 @@ def _ridge(function: Function, point: Array, free: Array) -> Array:
     """Flag the parameters that take part in a direction without curvature."""
     value, involved = function.value(point), np.zeros(len(point), bool)
     lines = [fit_line(function, point, value, step) for step in first_steps(point)[free]]
-    bends = -bend_matrix(function, point, value, lines)
-    units = np.sqrt(np.abs(bends.diagonal()))
-    if np.isfinite(bends).all() and units.all():
-        curvatures, vectors = np.linalg.eigh(bends / units / units[:, None])
+    matrix = -second_differences(function, point, value, lines)
+    units = np.sqrt(np.abs(matrix.diagonal()))
+    if np.isfinite(matrix).all() and units.all():
+        curvatures, vectors = np.linalg.eigh(matrix / units / units[:, None])
         involved[free] = (np.abs(vectors[:, np.abs(curvatures) < 1e-5]) > 0.01).any(axis=1)
     if not involved.any():  # kinks hide a ridge from second differences
         local = function.within(Subspace(point, np.diag(widths(function, point))[:, free]))

@@ -21,7 +21,12 @@ from mlereg.handwritten.diagnosis import (
 )
 from mlereg.handwritten.search.constrained import Constrained, Region, constrained_maximum, value_at
 from mlereg.handwritten.search.function import Function
-from mlereg.handwritten.search.numerical import Differences, first_steps, target_bend, term_slopes
+from mlereg.handwritten.search.numerical import (
+    Differences,
+    first_steps,
+    target_curvature,
+    term_slopes,
+)
 from mlereg.handwritten.search.strategies import Tactics
 from mlereg.handwritten.search.walls import rounding_wall
 from mlereg.inference.covariance import SANDWICHES, Choice, sandwich_meat
@@ -224,7 +229,7 @@ class HandwrittenProblem:
     def scores(self, estimate: Estimate) -> Scores:
         """Return the scores along the estimate's axes, which serve as the working basis."""
         return self._scores_along(
-            estimate.params, estimate.axes * np.sqrt(target_bend(estimate.llf)) / 10
+            estimate.params, estimate.axes * np.sqrt(target_curvature(estimate.llf)) / 10
         )
 
     def _scores_along(self, point: Array, steps: Array) -> Scores:

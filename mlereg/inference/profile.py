@@ -48,29 +48,29 @@ class Profile:
 
     def grid(self, target: float, count: int) -> Array:
         """Return `count` values on each side of the estimate, out to a distance of `target`."""
-        ends = [self.end(way, target) for way in (-1, 1)]
+        ends = [self.end(sign, target) for sign in (-1, 1)]
         low, high = np.where(np.isfinite(ends), ends, self.centre + np.array([-5, 5]) * self.unit)
         return np.union1d(*(np.linspace(self.centre, end, count + 1) for end in (low, high)))
 
-    def end(self, way: int, target: float) -> float:
-        """Return where the distance reaches `target`, below the estimate or (`way` 1) above.
+    def end(self, sign: int, target: float) -> float:
+        """Return where the distance reaches `target`, below the estimate or (`sign` 1) above.
 
         Where it never does, that is the end of the coefficient's range; where the
         profile breaks off first, it is NaN.
         """
-        limit = self.problem.bounds(self.position)[way > 0]
+        limit = self.problem.bounds(self.position)[sign > 0]
         room = abs(limit - self.centre)
         inner, outer, outer_found = 0.0, np.inf, False
         last, last_distance, trial = 0.0, 0.0, min(target * self.unit, room)
         for _ in range(100):
             if inner >= room or inner > 1e8 * self.unit:
                 return limit
-            distance = self.distance(self.centre + way * trial)
+            distance = self.distance(self.centre + sign * trial)
             if abs(distance - target) < 1e-7:
-                return self.centre + way * trial
+                return self.centre + sign * trial
             if distance < target:
                 level = inner > 10 * self.unit and abs(distance - last_distance) < 1e-7 < distance
-                beyond = self.at_boundary and way * self.centre > 0 and distance < 1e-2
+                beyond = self.at_boundary and sign * self.centre > 0 and distance < 1e-2
                 if np.isinf(outer) and (level or beyond):
                     return limit
                 inner = trial
@@ -78,7 +78,7 @@ class Profile:
                 outer, outer_found = trial, distance > target
             if outer - inner < 1e-9 * inner or outer < 1e-9 * self.unit:
                 at_limit = outer >= room * (1 - 1e-8)
-                return self.centre + way * inner if outer_found else limit if at_limit else np.nan
+                return self.centre + sign * inner if outer_found else limit if at_limit else np.nan
             # The distance is close to linear, so the secant converges in two or three steps.
             slope = (distance - last_distance) / (trial - last) if trial != last else np.nan
             guess = trial + (target - distance) / slope if slope > 0 else np.inf

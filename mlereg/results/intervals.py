@@ -72,7 +72,7 @@ class Intervals:
             return [self._estimate.params[position]] * 2
         profile, target = self._profiler(position), wald.critical_value(alpha, None)
         try:
-            ends = [profile.end(way, target) for way in (-1, 1)]
+            ends = [profile.end(sign, target) for sign in (-1, 1)]
         except FitError as error:
             raise FitError(str(error), self._series(error.params)) from None
         if np.isnan(ends).any():

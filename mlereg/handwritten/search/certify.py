@@ -8,10 +8,10 @@ from mlereg.derivatives import Array, Derivatives
 from mlereg.handwritten.search.function import Function
 from mlereg.handwritten.search.numerical import (
     Line,
-    bend_matrix,
+    second_differences,
     fit_line,
     invert_steps,
-    target_bend,
+    target_curvature,
 )
 from mlereg.linalg.roots import inflation, inverse_root
 from mlereg.newton.optimum import Optimum, Stop
@@ -28,9 +28,9 @@ class Ladder(NamedTuple):
     error: float = np.inf
 
     @property
-    def bend(self) -> float:
+    def curvature(self) -> float:
         """The second difference, extrapolated to a step of zero."""
-        return (16 * self.near.bend - self.far.bend) / 12
+        return (16 * self.near.curvature - self.far.curvature) / 12
 
     @property
     def slope(self) -> float:
@@ -39,13 +39,19 @@ class Ladder(NamedTuple):
     @property
     def roughness(self) -> float:
         """The relative change of the curvature per standard error, from the higher derivatives."""
-        third = abs(self.far.slope - 2 * self.near.slope) / abs(self.bend) ** 1.5
-        return max(third, np.sqrt(abs(self.far.bend - 4 * self.near.bend)) / abs(self.bend))
+        third = abs(self.far.slope - 2 * self.near.slope) / abs(self.curvature) ** 1.5
+        return max(
+            third, np.sqrt(abs(self.far.curvature - 4 * self.near.curvature)) / abs(self.curvature)
+        )
 
 
-def _mismatch(bend: float, doubled: float) -> float:
+def _mismatch(curvature: float, doubled: float) -> float:
     """Compare second differences at one step and at two, which are as 1 to 4 where smooth."""
-    return abs(doubled / (4 * bend) - 1) if bend < 0 and np.isfinite(bend + doubled) else np.inf
+    return (
+        abs(doubled / (4 * curvature) - 1)
+        if curvature < 0 and np.isfinite(curvature + doubled)
+        else np.inf
+    )
 
 
 def best_ladder(function: Function, point: Array, value: float, step: Array) -> Ladder:
@@ -59,19 +65,23 @@ def best_ladder(function: Function, point: Array, value: float, step: Array) -> 
 
     def ladder(rung: int) -> Ladder:
         short, long = (Ladder(line(i), line(i + 1)) for i in (rung, rung + 1))
-        return short._replace(error=_mismatch(short.bend, long.bend))
+        return short._replace(error=_mismatch(short.curvature, long.curvature))
 
-    if (error := _mismatch(line(0).bend, line(1).bend)) < _EXACT:
+    if (error := _mismatch(line(0).curvature, line(1).curvature)) < _EXACT:
         return Ladder(line(0), line(1), error)
     best, failures = ladder(0), 0
     for rung in range(-1, -40, -1):
-        if best.error < _EXACT or failures >= 3 or abs(line(rung).bend) < 1e-11 * (abs(value) + 1):
+        if (
+            best.error < _EXACT
+            or failures >= 3
+            or abs(line(rung).curvature) < 1e-11 * (abs(value) + 1)
+        ):
             break
         shorter = ladder(rung)
         improved = shorter.error < best.error / 1.5
         best, failures = (shorter, 0) if improved else (best, failures + (best.error < 0.1))
     for rung in range(1, 13):
-        if best.error < 10 * _EXACT or not abs(line(rung + 1).bend) < 0.2:
+        if best.error < 10 * _EXACT or not abs(line(rung + 1).curvature) < 0.2:
             break
         # Noise agrees by chance now and then, but hardly twice running.
         if (error := max(ladder(rung - 1).error, ladder(rung).error)) < best.error:
@@ -94,11 +104,13 @@ def certify(function: Function, point: Array, steps: Array) -> Optimum | None:
         steps = np.array([ladder.near.step for ladder in ladders]).T
         if not np.isfinite(error):
             return None
-        information = -bend_matrix(function, point, value, [ladder.near for ladder in ladders])
+        information = -second_differences(
+            function, point, value, [ladder.near for ladder in ladders]
+        )
         if len(point) <= 6 or any(
-            _mismatch(each.near.bend, each.far.bend) > 10 * _EXACT for each in ladders
+            _mismatch(each.near.curvature, each.far.curvature) > 10 * _EXACT for each in ladders
         ):
-            far = -bend_matrix(function, point, value, [ladder.far for ladder in ladders])
+            far = -second_differences(function, point, value, [ladder.far for ladder in ladders])
             information = (16 * information - far) / 12
         root = inverse_root(information) if np.isfinite(information).all() else None
         if root is None:
@@ -122,5 +134,5 @@ def certify(function: Function, point: Array, steps: Array) -> Optimum | None:
                 )
         if decrement < 1 and function.value(point + move) > value - 1e-6:
             point = point + move
-        steps = axes * np.sqrt(target_bend(value))
+        steps = axes * np.sqrt(target_curvature(value))
     return None

@@ -161,10 +161,10 @@ class _Search:
     def inward(self, point: Array, value: float, active: list[int]) -> tuple[Array, int] | None:
         """Return a higher point just off one active constraint, if there is one."""
         for constraint in active:
-            way, best = self._way_in(point, active, constraint), None
+            direction, best = self._inward(point, active, constraint), None
             highest = value + 1e-12 * (abs(value) + 1)
             for length in 10.0 ** np.arange(-24 if (point == 0).any() else -14, 13):
-                trial = point + length * way
+                trial = point + length * direction
                 if (self.region.slack(trial) < 0).any() or (there := self.value(trial)) < value - 1:
                     break
                 if there > highest:
@@ -178,12 +178,12 @@ class _Search:
     def level_inwards(self, found: Optimum, active: list[int]) -> Array | None:
         """Return a point off an active constraint that is as high, so that the top is a ridge."""
         for constraint in active:
-            way = self._way_in(found.point, active, constraint)
+            direction = self._inward(found.point, active, constraint)
             inside = Function(
                 lambda x: self.value(x) if (self.region.slack(x) >= 0).all() else -np.inf
             )
-            length = reach(inside, found.point, way) if way.any() else 0.0
-            step = way * (1.0 if np.isinf(length) else length / 2)
+            length = reach(inside, found.point, direction) if direction.any() else 0.0
+            step = direction * (1.0 if np.isinf(length) else length / 2)
             # A fall in proportion to the step is a real slope, which no other parameter can undo.
             if not step.any() or found.value - inside.value(found.point + step / 1000) > 1e-5:
                 continue
@@ -199,13 +199,13 @@ class _Search:
                 return point
         return None
 
-    def _way_in(self, point: Array, active: list[int], constraint: int) -> Array:
+    def _inward(self, point: Array, active: list[int], constraint: int) -> Array:
         """Return a direction off one constraint that keeps the others, sized like the point."""
         others = self.region.face([each for each in active if each != constraint], point).directions
         sizes = np.where(point == 0, 1.0, np.abs(point))
         others = others / np.abs(others / sizes[:, None]).max(axis=0)
-        way = -others @ (self.rows[constraint] @ others)
-        return way / (np.abs(way / sizes).max() or 1.0)
+        direction = -others @ (self.rows[constraint] @ others)
+        return direction / (np.abs(direction / sizes).max() or 1.0)
 
     def climb(self, point: Array, tactics: Tactics) -> Constrained:
         active, method = np.flatnonzero(self.region.slack(point) == 0).tolist(), ""

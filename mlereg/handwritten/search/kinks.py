@@ -35,7 +35,10 @@ def widths(function: Function, point: Array) -> Array:
     """Return how far each coordinate can move before the function falls by a half."""
     steps = np.diag(np.where(point == 0, 1.0, np.abs(point)))
     return np.array(
-        [step.sum() * max(reach(function, point, way * step) for way in (-1, 1)) for step in steps]
+        [
+            step.sum() * max(reach(function, point, sign * step) for sign in (-1, 1))
+            for step in steps
+        ]
     )
 
 
@@ -83,7 +86,7 @@ def _is_true_kink(function: Function, point: Array, sizes: Array) -> bool:
         _is_plain_nearby(local, count)
         and not len(level_directions(local, count))
         and _has_kink(local, np.spacing(np.abs(point) + sizes) / sizes)
-        and not _is_rounding_tooth(local, -point / sizes)
+        and not _is_rounding_jump(local, -point / sizes)
         and not _ends_by_overflow(local, count)
     )
 
@@ -121,11 +124,13 @@ def _sample_gradients(
             if size < 3e-3:
                 stationary = True
                 break
-            # Where the domain ends, the gradient points out of it; try other ways too.
-            ways = [ascent / size] + (
+            # Where the domain ends, the gradient points out of it; try other directions too.
+            directions = [ascent / size] + (
                 [] if inside.all() else [*generator.normal(size=(10 * count, count))]
             )
-            moves = (_line_search(function, point, way * radius / 8) for way in ways)
+            moves = (
+                _line_search(function, point, direction * radius / 8) for direction in directions
+            )
             if (move := next((each for each in moves if each is not None), None)) is not None:
                 point, gradients = point + move, gradients[:0]
             elif not inside.all():
@@ -174,23 +179,25 @@ def _is_plain_nearby(function: Function, count: int) -> bool:
     return True
 
 
-def edge_of_top(function: Function, way: Array, depth: float) -> tuple[float, float]:
+def edge_of_top(function: Function, direction: Array, depth: float) -> tuple[float, float]:
     """Bracket the distance from the origin at which the function has fallen by `depth`."""
-    floor, inner, outer = function.value(0 * way) - depth, 0.0, 2.0
+    floor, inner, outer = function.value(0 * direction) - depth, 0.0, 2.0
     for _ in range(45):
         middle = (inner + outer) / 2
-        inner, outer = (middle, outer) if function.value(middle * way) >= floor else (inner, middle)
+        inner, outer = (
+            (middle, outer) if function.value(middle * direction) >= floor else (inner, middle)
+        )
     return inner, outer
 
 
-def _is_rounding_tooth(function: Function, zero: Array) -> bool:
-    """Whether the top is a jump, and one of many teeth such as cancellation makes.
+def _is_rounding_jump(function: Function, zero: Array) -> bool:
+    """Whether the top is a jump, and one of many such as cancellation makes.
 
-    Teeth can be smooth from close by, and as wide as the parameter is large. So each
-    parameter is followed over orders of magnitude; `zero` is where they all vanish.
+    Between jumps it can be smooth for as far as the parameter is large. So
+    each parameter is followed over orders of magnitude; `zero` is where they all vanish.
     """
     axes = np.eye(len(zero))
-    edges = [np.outer(edge_of_top(function, way, 1e-3), way) for way in (*axes, *-axes)]
+    edges = [np.outer(edge_of_top(function, axis, 1e-3), axis) for axis in (*axes, *-axes)]
     if not any(0.01 < function.value(on) - function.value(off) < np.inf for on, off in edges):
         return False
     for axis, place in zip(axes, zero, strict=True):
@@ -206,8 +213,8 @@ def _is_rounding_tooth(function: Function, zero: Array) -> bool:
 def _ends_by_overflow(function: Function, count: int) -> bool:
     """Whether the domain ends nearby only because the numbers grow too large."""
     return any(
-        np.isinf(function.value(2 * way)) and signals(function, 2 * way, over="raise")
-        for way in (*np.eye(count), *-np.eye(count))
+        np.isinf(function.value(2 * direction)) and signals(function, 2 * direction, over="raise")
+        for direction in (*np.eye(count), *-np.eye(count))
     )
 
 
@@ -229,17 +236,17 @@ def _has_kink(function: Function, grains: Array) -> bool:
     count = len(grains)
     rounding = 1e-13 * (abs(function.value(np.zeros(count))) + 1)
 
-    def bend(point: Array, step: Array) -> float:
+    def curvature(point: Array, step: Array) -> float:
         return 2 * function.value(point) - sum(map(function.value, (point + step, point - step)))
 
     for axis, step in zip(np.eye(count), np.diag(np.ceil(1e-5 / grains) * grains), strict=True):
         # The top may be a level stretch, as for the median of an even sample; go to its end.
         end = edge_of_top(function, axis, rounding)[0] * axis
-        wide, narrow = bend(end, 10 * step), bend(end, step)
+        wide, narrow = curvature(end, 10 * step), curvature(end, step)
         if np.isinf(narrow):
             return True
-        # Rounding error bends the function everywhere alike; a kink stands out.
-        others = np.abs([bend(share * axis, step) for share in np.linspace(-0.9, 0.9, 16)])
+        # Rounding error curves the function everywhere alike; a kink stands out.
+        others = np.abs([curvature(share * axis, step) for share in np.linspace(-0.9, 0.9, 16)])
         noise = max(rounding, np.quantile([0, *others[np.isfinite(others)]], 0.75))
         if narrow > max(0.05 * wide, 30 * noise):
             return True
@@ -256,5 +263,5 @@ def level_directions(function: Function, count: int) -> Array:
     gradients = gradients[np.argsort(strays)[:-count]]
     _, spread, directions = np.linalg.svd(gradients)
     candidates, top = directions[spread <= 1e-4 * spread[0]], function.value(np.zeros(count))
-    level = [min(function.value(way), function.value(-way)) > top - 1e-2 for way in candidates]
+    level = [min(function.value(each), function.value(-each)) > top - 1e-2 for each in candidates]
     return candidates[np.array(level, bool)]

@@ -25,11 +25,11 @@ class Line(NamedTuple):
         return (self.ahead - self.behind) / 2
 
     @property
-    def bend(self) -> float:
+    def curvature(self) -> float:
         return self.ahead + self.behind
 
 
-def target_bend(value: float) -> float:
+def target_curvature(value: float) -> float:
     """Return the second difference to aim for: far above rounding, far below the value."""
     return 1e-7 * (abs(value) + 10)
 
@@ -40,11 +40,11 @@ def first_steps(point: Array) -> Array:
 
 def fit_line(function: Function, point: Array, value: float, step: Array, growths: int = 4) -> Line:
     """Rescale `step` until its second difference is near the target, staying inside the domain."""
-    target, shrunk = target_bend(value), False
+    target, shrunk = target_curvature(value), False
     for _ in range(60):
         line = Line.through(function, point, value, step)
-        size = max(np.sqrt(abs(line.bend) / target), abs(line.slope) / (1e4 * target))
-        if not np.isfinite(line.bend):
+        size = max(np.sqrt(abs(line.curvature) / target), abs(line.slope) / (1e4 * target))
+        if not np.isfinite(line.curvature):
             step, shrunk = step / 10, True
         elif size > 5:
             step, shrunk = step / min(size, 1e2), True
@@ -55,14 +55,14 @@ def fit_line(function: Function, point: Array, value: float, step: Array, growth
     return line
 
 
-def bend_matrix(function: Function, point: Array, value: float, lines: list[Line]) -> Array:
+def second_differences(function: Function, point: Array, value: float, lines: list[Line]) -> Array:
     """Return second differences along each pair of the lines' steps."""
-    bends = np.diag([line.bend for line in lines])
+    matrix = np.diag([line.curvature for line in lines])
     for i, line in enumerate(lines):
         for j, other in enumerate(lines[:i]):
             joint = Line.through(function, point, value, line.step + other.step)
-            bends[i, j] = bends[j, i] = (joint.bend - line.bend - other.bend) / 2
-    return bends
+            matrix[i, j] = matrix[j, i] = (joint.curvature - line.curvature - other.curvature) / 2
+    return matrix
 
 
 def invert_steps(steps: Array) -> Array:
@@ -131,7 +131,9 @@ class Differences:
             hessian = np.array(changes).T @ self._inverse
         else:
             hessian = (
-                self._inverse.T @ bend_matrix(function, point, self._value, lines) @ self._inverse
+                self._inverse.T
+                @ second_differences(function, point, self._value, lines)
+                @ self._inverse
             )
         return (hessian + hessian.T) / 2
 
@@ -163,5 +165,5 @@ class Differences:
             self.steps = np.diag(np.abs(self.steps).max(axis=1))
             return
         curvatures, vectors = np.linalg.eigh(-hessian / units / units[:, None])
-        lengths = np.sqrt(target_bend(value) / np.maximum(np.abs(curvatures), 1e-4))
+        lengths = np.sqrt(target_curvature(value) / np.maximum(np.abs(curvatures), 1e-4))
         self.steps = vectors * lengths / units[:, None]

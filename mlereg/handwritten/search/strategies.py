@@ -12,7 +12,7 @@ from mlereg.derivatives import Array, Derivatives
 from mlereg.handwritten.search.certify import certify
 from mlereg.handwritten.search.function import Function
 from mlereg.handwritten.search.kinks import climb_kinks
-from mlereg.handwritten.search.numerical import Differences, first_steps, target_bend
+from mlereg.handwritten.search.numerical import Differences, first_steps, target_curvature
 from mlereg.newton.ascent import Settings, newton
 from mlereg.newton.methods import BFGS, BHHH, NELDER_MEAD, NEWTON, approach, describe_method
 from mlereg.newton.optimum import Optimum, Stop
@@ -96,7 +96,7 @@ def _ends(function: Function, start: Array, tactics: Tactics) -> Iterator[End]:
             yield (end := _approach(method, function, start, tactics))
             end = _finished(function, end, tactics)
         yield end
-        # A long curved valley goes faster in coordinates that are renewed along the way.
+        # A long curved valley goes faster in coordinates that are renewed as it goes.
         for _ in range(0 if tactics.quick else 3):
             if end.exhausted:
                 yield (end := _along_valley(function, end, tactics))
@@ -130,7 +130,7 @@ def _finished(function: Function, end: End, tactics: Tactics) -> End:
 def _newton(function: Function, start: Array, steps: Array, tactics: Tactics) -> End:
     objective = Differences(function, steps)
     end = newton(objective, start, tactics.settings)
-    steps = objective.steps if end.axes is None else end.axes * np.sqrt(target_bend(end.value))
+    steps = objective.steps if end.axes is None else end.axes * np.sqrt(target_curvature(end.value))
     return End(end.point, steps, end.iterations, NEWTON, end.stop is Stop.ITERATIONS)
 
 
@@ -156,8 +156,10 @@ def _approach(method: str, function: Function, start: Array, tactics: Tactics) -
 
 def _standard_axes(objective: Differences, point: Array) -> Array:
     """Return the present steps, each stretched to a standard error given the others."""
-    lines, least = objective.lines(point), target_bend(objective.value(point)) / 25
-    return np.array([line.step / np.sqrt(np.nanmax([abs(line.bend), least])) for line in lines]).T
+    lines, least = objective.lines(point), target_curvature(objective.value(point)) / 25
+    return np.array(
+        [line.step / np.sqrt(np.nanmax([abs(line.curvature), least])) for line in lines]
+    ).T
 
 
 def _quasi_newton(objective: Differences, point: Array, settings: Settings) -> End:
@@ -191,7 +193,7 @@ def _bfgs_leg(objective: Differences, start: End, settings: Settings) -> tuple[E
     if not (-found.fun > first and np.isfinite(found.hess_inv).all()):
         return start, True
     variances, vectors = np.linalg.eigh(found.hess_inv)
-    steps = space.directions @ vectors * np.sqrt(np.abs(variances) * target_bend(found.fun))
+    steps = space.directions @ vectors * np.sqrt(np.abs(variances) * target_curvature(found.fun))
     iterations = start.iterations + found.nit
     end = End(space.point(found.x), steps, iterations, BFGS, iterations >= settings.maxiter)
     return end, bool(np.abs(found.jac).max() < 1e-2)

@@ -22,17 +22,17 @@ def rounding_wall(
     """Return the terms just beyond a rounding wall that holds `point` back, if one does."""
     for direction in directions.T:
         step = direction * (np.abs(point[direction != 0]).max() or 1.0)
-        lengths = [reach(function, point, way * step) for way in (-1, 1)]
+        lengths = [reach(function, point, sign * step) for sign in (-1, 1)]
         width = max((each for each in lengths if np.isfinite(each)), default=0.0)
-        for way in (-width * step, width * step) if width else ():
-            line = Function(lambda x, way=way: function.value(point + x[0] * way))  # type: ignore[misc]
+        for move in (-width * step, width * step) if width else ():
+            line = Function(lambda x, move=move: function.value(point + x[0] * move))  # type: ignore[misc]
             if (ends := _wall_behind_drop(line)) is None:
                 continue
             # Bounds end the function too, but no log of zero is taken beyond them.
             if not signals(line, ends[1:], divide="raise"):
                 continue
             # NaN is 0 log 0. An impossible value gives -inf as well, but not by a staircase.
-            beyond = terms(point + ends[1] * way)
+            beyond = terms(point + ends[1] * move)
             if np.isnan(beyond).any() or _has_staircase(line, ends[0]):
                 return beyond
     return None
@@ -53,15 +53,15 @@ def _wall_behind_drop(line: Function) -> Array | None:
 
 
 def _has_staircase(line: Function, wall: float) -> bool:
-    """Whether the function jumps on its way to the wall: a rise that no closer look smooths out."""
+    """Whether the function jumps before the wall: a rise that no closer look smooths out."""
     for length in (2.0, 30.0, 500.0):
         low, high = wall - length, wall
         for _ in range(6):
             places = np.linspace(low, high, 24)
-            bends = np.nan_to_num(
+            jumps = np.nan_to_num(
                 np.abs(np.diff([line.value(x[None]) for x in places], 2)), posinf=0
             )
-            low, high = places[bends.argmax()], places[bends.argmax() + 2]
-        if bends.max() > _JUMP:
+            low, high = places[jumps.argmax()], places[jumps.argmax() + 2]
+        if jumps.max() > _JUMP:
             return True
     return False
