@@ -22,7 +22,8 @@ def rows_for(model: Any, new: Any, needs: Needs, **arrays: Any) -> NewRows:
     given = {name: x for name, key in EXOG.items() if (x := arrays.pop(key, None)) is not None}
     for name in arrays:
         raise TypeError(
-            f"Unknown keyword {name!r}. {nearest(name, ['which', 'q', 'y', 'latent', *EXOG.values()])}"
+            f"Unknown keyword {name!r}. "
+            + nearest(name, ["which", "q", "y", "latent", *EXOG.values()])
         )
     if np.isscalar(new):
         raise DataError(
