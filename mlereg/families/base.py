@@ -207,8 +207,9 @@ class Family:
             np.allclose(here, each, 1e-9, 0) for each in turned
         )
 
-    def beneath(self) -> "Family":
-        """Return the family of the latent outcome."""
+    @property
+    def latent(self) -> "Family":
+        """The family of the latent outcome."""
         return self
 
     @property

@@ -66,8 +66,8 @@ def log_difference(larger: Derivatives, smaller: Derivatives) -> Derivatives:
     pull = odds * gap
     if larger.hessian is None:
         return Derivatives(value, larger.gradient + pull)
-    bend_gap = np.where(odds > 0, larger.hessian - smaller.hessian, 0.0)
-    hessian = larger.hessian + odds * bend_gap - pull * (gap + pull)[:, None]
+    curvature_gap = np.where(odds > 0, larger.hessian - smaller.hessian, 0.0)
+    hessian = larger.hessian + odds * curvature_gap - pull * (gap + pull)[:, None]
     return Derivatives(value, larger.gradient + pull, hessian)
 
 

@@ -90,11 +90,13 @@ class Chunk:
     def slope(self, terms: Terms, key: str, derivative: Array) -> Array:
         """Sum the effect that passes through one factor, whose own derivative is given."""
         change = self._reduced(terms.block(self.values(terms.codes) | {key: derivative}, self.rows))
-        moves, slopes, bends = terms.predictors(change), self.here.gradient, self.here.hessian
+        moves, slopes, curvatures = terms.predictors(change), self.here.gradient, self.here.hessian
         effect = sum((slope * move).sum() for slope, move in zip(slopes, moves, strict=True))
-        bent = sum(bend * move for bend, move in zip(bends, moves, strict=True))
+        moved_slopes = sum(
+            curvature * move for curvature, move in zip(curvatures, moves, strict=True)
+        )
         return np.append(
-            effect, self.fitted.gradient(self.block, bent) + terms.gradient(change, slopes)
+            effect, self.fitted.gradient(self.block, moved_slopes) + terms.gradient(change, slopes)
         )
 
     def level(self, terms: Terms, changed: Collection[str], columns: dict[str, Column]) -> Array:

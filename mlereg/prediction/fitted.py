@@ -59,7 +59,7 @@ class Fitted:
         return self.linked.natural(self.predictors(block), block.outcome.var_weights)
 
     def family(self, latent: bool) -> Family:
-        return self.design.family.beneath() if latent else self.design.family
+        return self.design.family.latent if latent else self.design.family
 
     def distribution(
         self, u: Predictors, limits: Outcome, count: int, latent: bool
@@ -141,7 +141,7 @@ class Fitted:
             quantity, u, block.outcome, len(block), 1 if kinked else order
         )
         if kinked:
-            # Rows that cross a limit bend the average effect. At 2.5 standard errors, the
+            # Rows that cross a limit curve the average effect. At 2.5 standard errors, the
             # differences weigh rows about as their chance of crossing does.
             moves = self.natural_moves(block, self.covariance.root)
             steps = [2.5 * np.linalg.norm(move, axis=0) for move in moves]
@@ -170,11 +170,11 @@ class Fitted:
         """
         family, moved = self.design.family, []
         for i, (value, move) in enumerate(zip(u, moves, strict=True)):
-            way = -family.limit.sign if family.limit and family.limit.equation == i else 0
+            sign = -family.limit.sign if family.limit and family.limit.equation == i else 0
             if fold and i in self.linked.relinked and family.parameters[i].link is LOG:
-                way = way or 1
-            factor = np.abs(1 + way * move) if fold else 1 + way * move
-            moved.append(value + (way * np.log(np.maximum(factor, 1e-8)) if way else move))
+                sign = sign or 1
+            factor = np.abs(1 + sign * move) if fold else 1 + sign * move
+            moved.append(value + (sign * np.log(np.maximum(factor, 1e-8)) if sign else move))
         return moved
 
     def natural_moves(self, block: Block, moves: Array) -> list[Array]:

@@ -55,7 +55,7 @@ class Quantity:
     def of(
         cls, design: Design, which: Any = "mean", q: Any = None, y: Any = None, latent: bool = False
     ) -> "Quantity":
-        family, every = design.family.beneath() if latent else design.family, design.every_equation
+        family, every = design.family.latent if latent else design.family, design.every_equation
         parameters = EQUATIONS[: len(every)]
         if not callable(which) and which not in (*_METHODS, *parameters):
             choices = nearest(which, [*_METHODS, *parameters])

@@ -91,19 +91,21 @@ def _summarise(fitted: Fitted, quantity: Quantity, block: Block, alpha: float) -
     if quantity.has_kinks(limits) and (se == 0).any():
         # A quantile that rests on a limit may still leave it, as the uncensored one moves.
         uncensored = replace(limits, censor_left=None, censor_right=None)
-        beneath = fitted.natural_derivatives(quantity, u, uncensored, count, 1).gradient
-        direction = np.where(se == 0, _steepest(covariance, beneath)[1], direction)
+        unclipped = fitted.natural_derivatives(quantity, u, uncensored, count, 1).gradient
+        direction = np.where(se == 0, _steepest(covariance, unclipped)[1], direction)
     # The interval's ends are the quantity itself at the predictors' least favourable
     # values, so they cannot leave its range.
     reach = critical_value(alpha, fitted.df) * direction
     if len(quantity.needs.equations) == 1:
-        extremes = [list(map(np.add, u, way * reach)) for way in (-1, 1)]
+        extremes = [list(map(np.add, u, sign * reach)) for sign in (-1, 1)]
         if list(quantity.needs.equations) == [0] and _link_sets_the_range(fitted):
             linked, predictor = fitted.linked, fitted.predictors(block)[0]
             move = reach[0] / linked.slopes(0, predictor)[0]
-            extremes = [[linked.natural_one(0, predictor + way * move), *u[1:]] for way in (-1, 1)]
+            extremes = [
+                [linked.natural_one(0, predictor + sign * move), *u[1:]] for sign in (-1, 1)
+            ]
     else:
-        extremes = [fitted.displaced(u, list(way * reach)) for way in (-1, 1)]
+        extremes = [fitted.displaced(u, list(sign * reach)) for sign in (-1, 1)]
     ends = [fitted.at(quantity, extreme, limits, count) for extreme in extremes]
     interval = [se, np.minimum.reduce([*ends, value]), np.maximum.reduce([*ends, value])]
     limit = fitted.design.family.limit
@@ -159,7 +161,7 @@ def observation_interval(
     limits = Outcome() if latent else block.outcome
     uncensored = replace(limits, censor_left=None, censor_right=None, var_weights=None)
     plain, ends = fitted.distribution(u, uncensored, count, latent), []
-    for way, end in zip((-1, 1), plain.interval(1 - alpha), strict=True):
+    for sign, end in zip((-1, 1), plain.interval(1 - alpha), strict=True):
         slopes = _probit_slopes(fitted, u, uncensored, end, latent)
         whole = ((covariance * slopes).sum(axis=1) * slopes).sum(axis=0)
         location = np.minimum(covariance[0, 0] * slopes[0] ** 2, whole)
@@ -170,10 +172,10 @@ def observation_interval(
         widened = _student_quantile(z, alpha, inverse_df) / np.sqrt(fitted.shrinkage)
         # For the normal family this turns z * sigma into z * sqrt(sigma^2 + se^2).
         shift = widened * np.sqrt(covariance[0, 0] * location) / (np.sqrt(1 + location) + 1)
-        moved = [u[0] - way * np.sign(slopes[0]) * shift, *u[1:]]
+        moved = [u[0] - sign * np.sign(slopes[0]) * shift, *u[1:]]
         distribution = fitted.distribution(moved, limits, count, latent)
         tail = np.maximum(special.ndtr(-widened), 1e-15 if plain.discrete else 1e-300)
-        ends.append(distribution.ppf(tail) if way < 0 else distribution.isf(tail))
+        ends.append(distribution.ppf(tail) if sign < 0 else distribution.isf(tail))
     return ends
 
 

@@ -15,7 +15,7 @@ from mlereg.families.numerics.special import (
     log_beta_tail,
     log_factorial,
     log_gamma_tail,
-    stirling_error,
+    stirling_gap,
 )
 
 
@@ -61,14 +61,15 @@ class NegativeBinomial(Counts):
         total, inverse = y + size, 1 / (size + mean)
         residual = (y - mean) * inverse
         log, excess = log1p_and_excess(residual, total * inverse)
-        above, at = stirling_error(total), stirling_error(size)
-        poisson_part = y * u[0] - y - log_factorial(y)
-        yield total * log - np.log1p(y / size) / 2 + poisson_part + next(above) - next(at)
-        by_size = size * (excess + next(above) - next(at)) + y / (2 * total)
+        gaps = stirling_gap(total, size)
+        gap, poisson_part = next(gaps), y * u[0] - y - log_factorial(y)
+        yield total * log - np.log1p(y / size) / 2 + poisson_part + gap
+        gap_slope = next(gaps)
+        by_size = size * (excess + gap_slope) + y / (2 * total)
         slope = size * residual
         yield slope, -by_size
-        share = mean * inverse
-        in_size = residual**2 / total + next(above) - next(at)
+        gap_curvature, share = next(gaps), mean * inverse
+        in_size = residual**2 / total + gap_curvature
         yield (
             -share * size * total * inverse,
             -share * slope,

@@ -17,7 +17,7 @@ from mlereg.families.numerics.special import (
     log1mexp,
     log1p_and_excess,
     log_or_far,
-    stirling_error,
+    stirling_gap,
 )
 
 
@@ -48,8 +48,8 @@ class Kernel:
         yield next(lower)
         slope, *in_shape = next(lower)
         yield -slope, *in_shape
-        bend, *in_shape = next(lower)
-        yield (bend, -in_shape[0], in_shape[1]) if in_shape else (bend,)
+        curvature, *in_shape = next(lower)
+        yield (curvature, -in_shape[0], in_shape[1]) if in_shape else (curvature,)
 
 
 class Normal(Kernel):
@@ -158,21 +158,22 @@ class StudentT(Kernel):
     def log_density(self, z: Any, *shape: Any) -> Orders:
         df = np.exp(shape[0])
         half, x = df / 2, 1 / df
-        above, at = stirling_error(half + 0.5), stirling_error(half)
-        excess = log1p_and_excess(x, 1 + x)[1]
+        gaps = stirling_gap(half + 0.5, half)
+        gap, excess = next(gaps), log1p_and_excess(x, 1 + x)[1]
         square = z * z
         inverse = 1 / (df + square)
         share = square * inverse
         log_rest, share_excess = log1p_and_excess(-share, df * inverse)
-        constant = half * excess + next(above) - next(at) - LOG_ROOT_2PI
-        yield constant + (half + 0.5) * log_rest
-        constant_slope = half * (excess + x * x / (1 + x) + next(above) - next(at))
+        yield half * excess + gap - LOG_ROOT_2PI + (half + 0.5) * log_rest
+        gap_slope = next(gaps)
+        constant_slope = half * (excess + x * x / (1 + x) + gap_slope)
         yield -(df + 1) * z * inverse, constant_slope + half * share_excess + share / 2
-        constant_bend = constant_slope - half / (df + 1) ** 2 + half**2 * (next(above) - next(at))
+        gap_curvature = next(gaps)
+        constant_curvature = constant_slope - half / (df + 1) ** 2 + half**2 * gap_curvature
         yield (
             (df + 1) * (square - df) * inverse**2,
             df * z * (1 - square) * inverse**2,
-            constant_bend + half * (share_excess + share**2) - share * (1 - share) / 2,
+            constant_curvature + half * (share_excess + share**2) - share * (1 - share) / 2,
         )
 
     def log_cdf(self, z: Any, *shape: Any) -> Orders:

@@ -33,10 +33,10 @@ def _unstandardize(orders: Orders, z: Any, rate: Any, log_jacobian: Any = None) 
     slope, *in_shape = next(orders)
     fall, stretch = -rate, slope * z
     yield slope * fall, (0.0 if log_jacobian is None else -1.0) - stretch, *in_shape
-    bend, *in_shape = next(orders)
-    mixed = bend * z + slope
+    curvature, *in_shape = next(orders)
+    mixed = curvature * z + slope
     with_shape = (in_shape[0] * fall, -in_shape[0] * z, in_shape[1]) if in_shape else ()
-    yield bend * (rate * rate), mixed * rate, mixed * z, *with_shape
+    yield curvature * (rate * rate), mixed * rate, mixed * z, *with_shape
 
 
 class LocationScale(Family):
@@ -235,9 +235,6 @@ class Binary(Family):
         tails = next(kernel.log_cdf(z)) + next(kernel.log_cdf(-z))
         weight = np.exp(2 * next(kernel.log_density(z)) - tails)
         return weight * rate * rate, -weight * rate * z, weight * z * z
-
-    def beneath(self) -> Family:
-        return self.latent
 
     def units(self, u: Predictors) -> Predictors:
         return [np.exp(u[1]), 1.0]

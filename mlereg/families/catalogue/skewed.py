@@ -36,13 +36,15 @@ class Gamma(Family):
 
     def log_density(self, y: Array, u: Predictors) -> Orders:
         shape, log = np.exp(-2 * u[1]), np.log(y)
-        error, log_ratio = stirling_error(shape), log - u[0]
-        residual = np.expm1(log_ratio)
+        errors, log_ratio = stirling_error(shape), log - u[0]
+        error, residual = next(errors), np.expm1(log_ratio)
         deviance = shape * (residual - log_ratio)
-        yield -deviance - u[1] - log - LOG_ROOT_2PI - next(error)
-        slope, spread = shape * residual, deviance + shape * next(error)
+        yield -deviance - u[1] - log - LOG_ROOT_2PI - error
+        error_slope = next(errors)
+        slope, spread = shape * residual, deviance + shape * error_slope
         yield slope, 2 * spread - 1
-        yield -slope - shape, -2 * slope, -4 * (spread + shape**2 * next(error))
+        error_curvature = next(errors)
+        yield -slope - shape, -2 * slope, -4 * (spread + shape**2 * error_curvature)
 
     def information(self, u: Predictors) -> Sequence[Any]:
         shape = np.exp(-2 * u[1])
@@ -76,21 +78,24 @@ class Beta(Family):
     def log_density(self, y: Array, u: Predictors) -> Orders:
         mean, rest, precision = special.expit(u[0]), special.expit(-u[0]), np.exp(u[1])
         a, b = mean * precision, rest * precision
-        of_a, of_b, of_sum = stirling_error(a), stirling_error(b), stirling_error(precision)
+        errors = zip(*map(stirling_error, (a, b, precision)), strict=True)
+        error_a, error_b, error_sum = next(errors)
         log_a, log_b = np.log(y / mean), np.log((1 - y) / rest)
         constant = np.log(a * rest) / 2 - np.log(y * (1 - y)) - LOG_ROOT_2PI
-        yield a * log_a + b * log_b + constant + next(of_sum) - next(of_a) - next(of_b)
+        yield a * log_a + b * log_b + constant + error_sum - error_a - error_b
         # Derivatives in log a and log b first; both rise one for one with the log precision.
-        common = next(of_sum) - 0.5 / precision
-        by_a = a * (log_a - next(of_a) + common) + 0.5
-        by_b = b * (log_b - next(of_b) + common) + 0.5
+        first_a, first_b, first_sum = next(errors)
+        common = first_sum - 0.5 / precision
+        by_a = a * (log_a - first_a + common) + 0.5
+        by_b = b * (log_b - first_b + common) + 0.5
         yield rest * by_a - mean * by_b, by_a + by_b
-        bend_a, bend_b = a * a * next(of_a) + 0.5, b * b * next(of_b) + 0.5
+        second_a, second_b, second_sum = next(errors)
+        curvature_a, curvature_b = a * a * second_a + 0.5, b * b * second_b + 0.5
         yield (
             (rest - mean) * (rest * by_a - mean * by_b)
-            - (a * rest + rest**2 * bend_a + mean**2 * bend_b),
-            rest * (by_a - bend_a) - mean * (by_b - bend_b),
-            by_a + by_b - bend_a - bend_b + precision**2 * next(of_sum) + 0.5,
+            - (a * rest + rest**2 * curvature_a + mean**2 * curvature_b),
+            rest * (by_a - curvature_a) - mean * (by_b - curvature_b),
+            by_a + by_b - curvature_a - curvature_b + precision**2 * second_sum + 0.5,
         )
 
     def information(self, u: Predictors) -> Sequence[Any]:

@@ -36,7 +36,7 @@ _TURNS_AT_ZERO = {np.absolute, np.fabs, np.sign, np.heaviside, np.square, np.pow
 
 
 def watch(function: Callable[[Array], Any], y: Array) -> tuple[Array, list[Array]]:
-    """Return ``function(y)``, and the result of each comparison that it made on the way.
+    """Return ``function(y)``, and the result of each comparison that it made on the sign.
 
     A window such as ``(y > 3) & (y < 3.001)`` falls between any nodes, but each of its
     comparisons changes from one node to the next, which shows where to look.

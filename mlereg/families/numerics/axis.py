@@ -31,10 +31,10 @@ class Axis(NamedTuple):
         lower, upper = self
         has_lower, has_upper = np.isfinite(lower), np.isfinite(upper)
         y, log_slope = t, np.zeros(())
-        for way, end, rows in ((1, lower, has_lower), (-1, upper, has_upper)):
+        for sign, end, rows in ((1, lower, has_lower), (-1, upper, has_upper)):
             if rows.any():
-                y = np.where(rows, end + way * np.exp(way * t), y)
-                log_slope = np.where(rows, way * t, log_slope)
+                y = np.where(rows, end + sign * np.exp(sign * t), y)
+                log_slope = np.where(rows, sign * t, log_slope)
         if (rows := has_lower & has_upper).any():
             y = np.where(rows, lower + (upper - lower) * special.expit(t), y)
             in_logit = np.log(upper - lower) + special.log_expit(t) + special.log_expit(-t)

@@ -24,8 +24,8 @@ def differences(
     def moved(times: int, steps: dict[int, Any]) -> Any:
         return function(*(v + times * steps[i] if i in steps else v for i, v in enumerate(u)))
 
-    def bend(steps: dict[int, Any]) -> Any:
-        return _bend(centre, [moved(times, steps) for times in (-2, -1, 1, 2)])
+    def curvature(steps: dict[int, Any]) -> Any:
+        return _second_difference(centre, [moved(times, steps) for times in (-2, -1, 1, 2)])
 
     steps, lines = [], []
     for i, unit in enumerate(units):
@@ -48,16 +48,16 @@ def differences(
         for line, step in zip(lines, steps, strict=True)
     ]
 
-    bends, triangle = [_bend(centre, line) for line in lines], []
+    curvatures, triangle = [_second_difference(centre, line) for line in lines], []
     for i, step in enumerate(steps):
         for j in range(i):
-            joint = bend({i: step, j: steps[j]})
-            triangle.append((joint - bends[i] - bends[j]) / (2 * step * steps[j]))
-        triangle.append(bends[i] / step**2)
+            joint = curvature({i: step, j: steps[j]})
+            triangle.append((joint - curvatures[i] - curvatures[j]) / (2 * step * steps[j]))
+        triangle.append(curvatures[i] / step**2)
     yield triangle
 
 
-def _bend(centre: Any, line: Sequence[Any]) -> Any:
+def _second_difference(centre: Any, line: Sequence[Any]) -> Any:
     """Return the second derivative times the squared step, from values at -2, -1, 1 and 2 steps."""
     far_low, low, high, far_high = (value - centre for value in line)
     return (16 * (low + high) - (far_low + far_high)) / 12

@@ -108,23 +108,23 @@ class Integrated:
             log = np.logaddexp(log, top + np.log(np.exp(terms - top).sum(axis=0)))
         return log + np.log(np.abs(stride))
 
-    def _log_tail(self, t: Any, way: float, peak: Any, width: Any, *parameters: Any) -> Array:
-        """Return the log of the mass above t, or for a `way` of -1, below it."""
+    def _log_tail(self, t: Any, sign: float, peak: Any, width: Any, *parameters: Any) -> Array:
+        """Return the log of the mass above t, or for a `sign` of -1, below it."""
         # Integrate away from the peak; the other tail is the complement. A heavy tail
         # falls the more slowly the farther out it is.
         outward = np.where(t > peak, 1.0, -1.0)
         stride = outward * np.maximum(width, np.nan_to_num(np.abs(t - peak)) / 100)
         log = self._log_sum(self._grid, t, stride, parameters)
         log = np.where(np.isnan(t), np.nan, log)
-        return np.where(outward == way, log, log1mexp(log))
+        return np.where(outward == sign, log, log1mexp(log))
 
-    def _tail_at(self, y: Any, way: float) -> Array:
+    def _tail_at(self, y: Any, sign: float) -> Array:
         with np.errstate(all="ignore"):
-            return self._log_tail(self.axis.position(y), way, self.peak, self.width, *self._given)
+            return self._log_tail(self.axis.position(y), sign, self.peak, self.width, *self._given)
 
-    def _invert(self, probability: Any, way: float) -> Array:
+    def _invert(self, probability: Any, sign: float) -> Array:
         def gap(z: Any, log: Any, peak: Any, width: Any, *parameters: Any) -> Array:
-            tail = self._log_tail(peak + width * np.sinh(z), way, peak, width, *parameters)
+            tail = self._log_tail(peak + width * np.sinh(z), sign, peak, width, *parameters)
             # The log of minus the log is nearly straight in light tails, which saves steps.
             return np.log(np.clip(tail / log, 1e-300, 1e300))
 
@@ -132,7 +132,7 @@ class Integrated:
             given = np.broadcast_arrays(np.log(probability), self.peak, self.width, *self._given)
             bracket = elementwise.bracket_root(gap, -1.0, 1.0, args=given, maxiter=9).bracket
             z = elementwise.find_root(gap, bracket, args=given, tolerances={"xatol": 1e-14}).x
-            z = np.select([probability == 0, probability == 1], [way * np.inf, -way * np.inf], z)
+            z = np.select([probability == 0, probability == 1], [sign * np.inf, -sign * np.inf], z)
             return self.axis.outcome(self.peak + self.width * np.sinh(z))[0]
 
     def support(self) -> Axis:

@@ -1,5 +1,6 @@
 """Special functions in forms that keep their digits at extreme arguments."""
 
+import operator
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -47,6 +48,11 @@ def stirling_error(x: Any) -> Iterator[Any]:
     )
     yield choose(lambda: special.digamma(x) - log + inverse / 2, square, -_BERNOULLI / _EVEN)
     yield choose(lambda: _trigamma(x) - inverse - square / 2, square * inverse, _BERNOULLI)
+
+
+def stirling_gap(x: Any, base: Any) -> Iterator[Any]:
+    """Yield each order of `stirling_error` at `x`, less the same at `base`."""
+    return map(operator.sub, stirling_error(x), stirling_error(base))
 
 
 def _trigamma(x: Any) -> Any:

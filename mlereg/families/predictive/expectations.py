@@ -79,11 +79,11 @@ class Expectations(Limited):
     def _too_heavy(self, power: float) -> list[Array]:
         """Flag the lower and the upper tails that fall no faster than ``|y| ** -power``."""
         flags = []
-        for way, end in zip((-1, 1), self.support(), strict=True):
+        for sign, end in zip((-1, 1), self.support(), strict=True):
             heavy = np.zeros(self._rows, bool)
             if np.isinf(end).any():
                 log = self._base.logpmf if self.discrete else self._base.logpdf
-                heights = log(way * _PROBES) + (power + 1) * np.log(_PROBES)
+                heights = log(sign * _PROBES) + (power + 1) * np.log(_PROBES)
                 for rise in heights[1::2] - heights[::2]:
                     heavy = np.where(np.isfinite(rise), rise > -1e-6, heavy)
             flags.append(heavy & np.isinf(end))
