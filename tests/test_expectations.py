@@ -11,7 +11,7 @@ from support import assert_same_fit, slopes
 
 from mlereg import DataError, DataWarning, Family, NotApplicableError, regression
 from mlereg.families import FAMILIES
-from mlereg.families.linked import Outcome
+from mlereg.families.outcome import Outcome
 from mlereg.families.predictive.distribution import Distribution
 
 

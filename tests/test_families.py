@@ -15,7 +15,11 @@ from support import assert_same_fit, slopes
 
 import mlereg
 from mlereg import DataError, Family, FitError, NotApplicableError, regression
-from mlereg.families import FAMILIES
+from mlereg.families import FAMILIES, get_family, link_family
+from mlereg.families.base import Parameter, Support
+from mlereg.families.links import IDENTITY, LOGIT
+from mlereg.families.outcome import Outcome
+from mlereg.families.predictive.distribution import Distribution
 
 # For each family: typical parameters, and the same distribution in scipy's own terms.
 SCIPY = {
@@ -486,3 +490,62 @@ def test_an_unnormalised_density_predicts_no_moments(small):
     assert_allclose(fit.predict(which="location"), smf.ols("y ~ x", small).fit().fittedvalues)
     with pytest.raises(NotApplicableError, match="integrates to 2.5066"):
         fit.predict(which="sd")
+
+
+class Binomial(Family):
+    name = "binomial"
+    support = Support("counts", 0.0, discrete=True)
+    parameters = (Parameter("probability", LOGIT),)
+    location_is_mean = False
+
+    def log_density(self, y, u):
+        trials, p = self.constants["trials"], special.expit(u[0])
+        yield np.log(special.comb(trials, y)) + y * u[0] + trials * special.log_expit(-u[0])
+        yield (y - trials * p,)
+        yield (-trials * p * (1 - p),)
+
+    def information(self, u):
+        return (self.constants["trials"] * special.expit(u[0]) * special.expit(-u[0]),)
+
+    def distribution(self, probability):
+        return stats.binom(self.constants["trials"], probability)
+
+
+def test_constants_follow_their_rows():
+    rows, trials, p = np.array([3, 0, 2]), np.array([5, 6, 9, 12]), np.array([0.6, 0.2, 0.4])
+    y, left = np.array([1.0, 2, 4, 7]), np.array([0.0, 0, -np.inf, 2])
+    limits = Outcome(y, truncate_left=left, truncate_right=np.inf, constants={"trials": trials})
+    outcome, want = limits.take(rows), stats.binom(trials[rows], p)
+    linked, kept = link_family(Binomial(), ["identity"]), want.sf(left[rows])
+    assert_allclose(linked.log_likelihood(outcome, [p], 2).value, np.log(want.pmf(y[rows]) / kept))
+    assert_allclose(
+        linked.log_interval(outcome.between(2.0, 4.0), [p], 0).value,
+        np.log((want.cdf(4) - want.cdf(2)) / kept),
+    )
+    assert_allclose(linked.information(outcome, [p])[0, 0], trials[rows] / (p * (1 - p)))
+    got = Distribution(Binomial(), [special.logit(p)], outcome, 3)
+    assert_allclose(got.sf(3), want.sf(3) / kept)
+    latent = Distribution(Binomial(), [np.array([0, np.nan, 0])], outcome.unlimited, 3)
+    assert np.nanmax(latent.rvs((5000, 3), 0)[:, [0, 2]], axis=0).tolist() == [12, 9]
+
+
+def test_a_response_of_two_columns():
+    class Pair(Family):
+        name, parameters = "pair", (Parameter("mean", IDENTITY),)
+
+        def log_density(self, y, u):
+            yield stats.norm.logpdf(y, u[0]).sum(axis=0)
+            yield ((y - u[0]).sum(axis=0),)
+            yield (-2.0,)
+
+    outcome = Outcome(np.arange(8.0).reshape(2, 4)).take(slice(1, 4))
+    rows = link_family(Pair(), []).log_likelihood(outcome, [1.0], 2)
+    want = stats.multivariate_normal([1, 1]).logpdf([[1, 5], [2, 6], [3, 7]])
+    assert_allclose(rows.value, want)
+    assert rows.hessian.tolist() == [[[-2, -2, -2]]]
+
+
+def test_rough_information_is_a_diagonal_in_the_linear_predictors():
+    linked = link_family(get_family(stats.laplace), [None, "identity"])
+    information = linked.information(Outcome(np.ones(2)), [0.0, np.array([3.0, 0.5])])
+    assert_allclose(information.T, [np.eye(2) / 9, np.eye(2) * 4])

@@ -9,9 +9,10 @@ Densities and tails are generators. They yield the value, then the gradient in
 written once, and a caller that wants only the value pays for no more.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from copy import copy
 from functools import cached_property
-from types import SimpleNamespace
+from types import MappingProxyType, SimpleNamespace
 from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
@@ -105,6 +106,8 @@ class Family:
         Whether derivatives come from differences, so that smoothness must be checked.
     resists_outliers
         Whether a far row may stop pulling on the location, which then can have several maxima.
+    constants
+        The outcome's named values on the rows in hand, such as numbers of trials.
     """
 
     # Set where that family is defined, since it extends this class.
@@ -118,6 +121,7 @@ class Family:
     least_squares: bool = False
     numerical: bool = False
     resists_outliers: bool = False
+    constants: Mapping[str, Array] = MappingProxyType({})
 
     def __eq__(self, other: object) -> bool:
         return type(other) is type(self) and self.identity == other.identity
@@ -146,6 +150,22 @@ class Family:
     def limits(self) -> dict[int, Limit]:
         """The limiting models, by the positions of the parameters that have one."""
         return {i: each.limit for i, each in enumerate(self.parameters) if each.limit}
+
+    def given(self, constants: Mapping[str, Array]) -> "Family":
+        """Return this family on rows with these `constants`."""
+        if not constants:
+            return self
+        bound = copy(self)
+        bound.constants = constants
+        return bound
+
+    def replacing(self, u: Predictors, equation: str, value: Any) -> list[Any]:
+        """Return the predictors with one equation's replaced."""
+        return [value if name == equation else v for name, v in zip(self.equations, u, strict=True)]
+
+    def weighted(self, u: Predictors, var_weights: Any) -> list[Any]:
+        """Return the natural predictors of rows whose variance is divided by these weights."""
+        return self.replacing(u, SCALE, u[self.position(SCALE)] - np.log(var_weights) / 2)
 
     def reduces_to(self, other: "Family") -> dict[str, float] | None:
         """Return interior natural predictors, by equation, at which this family is `other`."""
@@ -287,5 +307,6 @@ def probability_between(frozen: Any, lower: Any, upper: Any) -> Array:
 
 
 def take(values: Any, rows: Any) -> Any:
-    """Select rows from a per-row value that may be a shared scalar or None."""
-    return values[rows] if getattr(values, "ndim", 0) else values
+    """Select rows, on the last axis, from a value that may be a shared scalar or None."""
+    dimensions = getattr(values, "ndim", 0)
+    return values[..., rows] if dimensions > 1 else values[rows] if dimensions else values

@@ -11,9 +11,10 @@ from mlereg.derivatives import Array, Derivatives
 from mlereg.design.design import Design
 from mlereg.errors import counted, warn
 from mlereg.families.base import Family, Predictors, collect
-from mlereg.families.linked import LinkedFamily, Outcome
+from mlereg.families.linked import LinkedFamily
 from mlereg.families.links import LOG
 from mlereg.families.numerics.differences import STEP, differences
+from mlereg.families.outcome import Outcome
 from mlereg.families.predictive.distribution import Distribution
 from mlereg.inference.covariance import Covariance
 from mlereg.inference.wald import root
@@ -64,8 +65,7 @@ class Fitted:
     def distribution(
         self, u: Predictors, limits: Outcome, count: int, latent: bool
     ) -> Distribution:
-        limits = Outcome(var_weights=limits.var_weights) if latent else limits
-        return Distribution(self.family(latent), u, limits, count)
+        return Distribution(self.family(latent), u, limits.unlimited if latent else limits, count)
 
     def warn_out_of_range(self, block: Block, equations: Any) -> None:
         """Count the rows where a link has put a parameter outside its range."""
@@ -107,7 +107,8 @@ class Fitted:
         quantity.require_smooth(self.design, self.distribution(u, limits, count, quantity.latent))
         needed = list(quantity.needs.equations)
         # A parameter alone is differentiated without the others, which were not built.
-        units = self.family(quantity.latent).units(u) if len(needed) == len(u) else None
+        family = self.family(quantity.latent).given(limits.constants)
+        units = family.units(u) if len(needed) == len(u) else None
 
         def at(*moved: Any) -> Array:
             v = [moved[needed.index(i)] if i in needed else each for i, each in enumerate(u)]

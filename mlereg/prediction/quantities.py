@@ -13,7 +13,7 @@ from mlereg.errors import DataError, NotApplicableError, listing, nearest
 from mlereg.families import EQUATIONS
 from mlereg.families.base import take
 from mlereg.families.catalogue.location_scale import Logistic, Normal, StudentT
-from mlereg.families.linked import Outcome
+from mlereg.families.outcome import Outcome
 from mlereg.families.predictive.distribution import Distribution, Once
 
 # Each quantity's method of the distribution, and the keyword that it takes.

@@ -1,6 +1,5 @@
 """Residuals, and scores of the predictive distribution against what was seen."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +8,7 @@ from scipy import special
 from mlereg.derivatives import Array
 from mlereg.families.base import Family, Predictors
 from mlereg.families.catalogue.location_scale import Logistic, Normal, StudentT
-from mlereg.families.linked import Outcome
+from mlereg.families.outcome import Outcome
 from mlereg.families.predictive.distribution import Distribution, Once, as_generator
 from mlereg.likelihood.block import Block
 from mlereg.prediction.fitted import Fitted
@@ -31,8 +30,7 @@ def quantile_residuals(fitted: Fitted, block: Block, seed: Any) -> Array:
     """Return Dunn and Smyth's (1996) residuals, which are standard normal under the model."""
     generator = as_generator(seed)
     outcome, discrete = block.outcome, fitted.design.family.support.discrete
-    uncensored = replace(outcome, censor_left=None, censor_right=None)
-    distribution = fitted.distribution(fitted.natural(block), uncensored, len(block), False)
+    distribution = fitted.distribution(fitted.natural(block), outcome.uncensored, len(block), False)
     if outcome.lower is None and not discrete:
         below, above = distribution.logcdf(outcome.y), distribution.logsf(outcome.y)
     else:

@@ -9,10 +9,10 @@ from scipy import special
 
 from mlereg.derivatives import Array
 from mlereg.design.new_rows import NewRows
-from mlereg.families import link_family
 from mlereg.families.base import Predictors
-from mlereg.families.linked import Outcome
 from mlereg.families.links import IDENTITY
+from mlereg.families.modifiers import modified
+from mlereg.families.outcome import Outcome
 from mlereg.inference.collapse import loads
 from mlereg.inference.wald import critical_value
 from mlereg.likelihood.block import Block
@@ -90,8 +90,7 @@ def _summarise(fitted: Fitted, quantity: Quantity, block: Block, alpha: float) -
     se, direction = _steepest(covariance, slopes)
     if quantity.has_kinks(limits) and (se == 0).any():
         # A quantile that rests on a limit may still leave it, as the uncensored one moves.
-        uncensored = replace(limits, censor_left=None, censor_right=None)
-        unclipped = fitted.natural_derivatives(quantity, u, uncensored, count, 1).gradient
+        unclipped = fitted.natural_derivatives(quantity, u, limits.uncensored, count, 1).gradient
         direction = np.where(se == 0, _steepest(covariance, unclipped)[1], direction)
     # The interval's ends are the quantity itself at the predictors' least favourable
     # values, so they cannot leave its range.
@@ -158,8 +157,8 @@ def observation_interval(
     outwards. For the normal family with a constant scale, this is lm's exact interval.
     """
     u, count, z = fitted.natural(block), len(block), critical_value(alpha, None)
-    limits = Outcome() if latent else block.outcome
-    uncensored = replace(limits, censor_left=None, censor_right=None, var_weights=None)
+    limits = block.outcome.unlimited if latent else block.outcome
+    uncensored = replace(limits.uncensored, var_weights=None)
     plain, ends = fitted.distribution(u, uncensored, count, latent), []
     for sign, end in zip((-1, 1), plain.interval(1 - alpha), strict=True):
         slopes = _probit_slopes(fitted, u, uncensored, end, latent)
@@ -183,7 +182,7 @@ def _probit_slopes(fitted: Fitted, u: Predictors, limits: Outcome, y: Array, lat
     """Return the slopes of the normal score of P(Y <= y) in the natural predictors."""
     family = fitted.family(latent)
     below = replace(limits, y=y).between(-np.inf, np.where(y >= family.support.upper, np.inf, y))
-    log, slopes = link_family(family, [None] * len(u)).log_likelihood(below, u, 1).parts
+    log, slopes = modified(family, below).log_likelihood(below, u, 1).parts
     score = special.ndtri(np.exp(log))
     return np.nan_to_num(
         slopes * np.exp(log + score**2 / 2) * np.sqrt(2 * np.pi), posinf=0, neginf=0

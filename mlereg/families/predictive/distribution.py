@@ -7,7 +7,7 @@ import numpy as np
 
 from mlereg.derivatives import Array
 from mlereg.errors import warn
-from mlereg.families.base import take
+from mlereg.families.base import SCALE, take
 from mlereg.families.predictive.expectations import Expectations
 from mlereg.families.predictive.limited import quietly
 
@@ -47,7 +47,7 @@ class Distribution(Expectations):
     Attributes
     ----------
     parameters : list of ndarray
-        The location, scale and shape, as far as the family has them.
+        The location, scale, shape and tail, as far as the family has them.
     """
 
     def _explained(self, what: str, value: Array) -> Array:
@@ -66,12 +66,13 @@ class Distribution(Expectations):
 
     def _at_any_scale(self, quantity: Callable[["Distribution"], Array]) -> Array:
         """Return a quantity, also where var_weights are unknown if the scale leaves it alone."""
-        weights, (location, *others) = self._limits.var_weights, self._u
+        family, u, weights = self._family, self._u, self._limits.var_weights
         if weights is None or not np.isnan(weights).any():
             return quantity(self)
-        trials = [np.where(np.isnan(weights), log, others[0]) for log in (0.0, 50.0)]
+        scale = u[family.position(SCALE)]
+        trials = [np.where(np.isnan(weights), log, scale) for log in (0.0, 50.0)]
         first, second = (
-            quantity(Distribution(self._family, [location, v, *others[1:]], self._limits, len(v)))
+            quantity(Distribution(family, family.replacing(u, SCALE, v), self._limits, len(v)))
             for v in trials
         )
         return np.where(first == second, first, np.nan)
@@ -106,14 +107,14 @@ class Distribution(Expectations):
         if self.discrete and np.isinf(self._family.support.upper):
             # A heavy tail has no moments to judge by, so the location is judged too.
             reach = np.nan_to_num([self._base.mean(), 40 * self._base.var() ** 0.5], posinf=0)
-            usable &= np.maximum(reach.sum(axis=0), self._given[0]) < _GREATEST_COUNT
+            usable &= np.maximum(reach.sum(axis=0), self._location) < _GREATEST_COUNT
         return usable
 
     @quietly
     def mean(self) -> Array:
         """Return the mean; inf or NaN, with a warning, where there is none."""
         if self._family.location_is_mean and not (self._truncated or self._censored):
-            return self.parameters[0]
+            return self._location
         return self._explained("mean", self._at_any_scale(Distribution._mean))
 
     @quietly

@@ -8,9 +8,9 @@ import numpy as np
 
 from mlereg.derivatives import Array
 from mlereg.errors import warn
-from mlereg.families.base import Family, Predictors, probability_between
-from mlereg.families.linked import Outcome
+from mlereg.families.base import LOCATION, Family, Predictors, probability_between
 from mlereg.families.numerics.integrated import Integrated
+from mlereg.families.outcome import Outcome
 
 
 def quietly(method: Callable[..., Any]) -> Callable[..., Any]:
@@ -29,11 +29,13 @@ class Limited:
 
     @quietly
     def __init__(self, family: Family, u: Predictors, limits: Outcome, rows: int) -> None:
+        family = family.given(limits.constants)
         # Parameters that all rows share stay scalars, which spares scipy most of its work.
-        location, *others = family.natural_parameters(u)
+        given = family.natural_parameters(u)
+        self._location = np.broadcast_to(given[family.position(LOCATION)], rows)
         self._u, self._limits = u, limits
         self.warn: Callable[[str], None] = warn
-        self._given = [np.broadcast_to(location, rows), *others]
+        self._given = family.replacing(given, LOCATION, self._location)
         self._family, self._rows, self.discrete = family, rows, family.support.discrete
         self._truncated = limits.truncate_left is not None
         self._censored = limits.censor_left is not None

@@ -1,0 +1,70 @@
+"""Families that wrap a family. Each changes one thing, and leaves the rest to the one inside."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from mlereg.derivatives import Derivatives
+from mlereg.families.base import Family, Predictors
+from mlereg.families.outcome import Outcome
+from mlereg.families.probability import Plain, RowModel, by_cases
+
+
+@dataclass(frozen=True)
+class Modifier:
+    """A `RowModel` around another. By itself it changes nothing."""
+
+    inner: RowModel
+
+    def log_likelihood(self, outcome: Outcome, u: Predictors, order: int) -> Derivatives:
+        return self.inner.log_likelihood(outcome, u, order)
+
+    def log_interval(self, outcome: Outcome, u: Predictors, order: int) -> Derivatives:
+        return self.inner.log_interval(outcome, u, order)
+
+
+class Censored(Modifier):
+    """A row that is known only to lie in an interval counts with the probability of that."""
+
+    def log_likelihood(self, outcome: Outcome, u: Predictors, order: int) -> Derivatives:
+        cases = [(outcome.exact, self.inner.log_likelihood), (~outcome.exact, self.log_interval)]
+        return by_cases(cases, outcome, u, order)
+
+
+class Truncated(Modifier):
+    """Every probability is a share of the truncation window's."""
+
+    def log_likelihood(self, outcome: Outcome, u: Predictors, order: int) -> Derivatives:
+        return self.inner.log_likelihood(outcome, u, order) - self._window(outcome, u, order)
+
+    def log_interval(self, outcome: Outcome, u: Predictors, order: int) -> Derivatives:
+        return self.inner.log_interval(outcome, u, order) - self._window(outcome, u, order)
+
+    def _window(self, outcome: Outcome, u: Predictors, order: int) -> Derivatives:
+        left = np.broadcast_to(outcome.truncate_left, outcome.rows)
+        right = np.broadcast_to(outcome.truncate_right, outcome.rows)
+        return self.inner.log_interval(replace(outcome, lower=left, upper=right), u, order)
+
+
+@dataclass(frozen=True)
+class VarianceWeighted(Modifier):
+    """Each row's variance is divided by its weight. That shifts the log scale, and no slope."""
+
+    family: Family
+
+    def log_likelihood(self, outcome: Outcome, u: Predictors, order: int) -> Derivatives:
+        u = self.family.weighted(u, outcome.var_weights)
+        return self.inner.log_likelihood(outcome, u, order)
+
+    def log_interval(self, outcome: Outcome, u: Predictors, order: int) -> Derivatives:
+        return self.inner.log_interval(outcome, self.family.weighted(u, outcome.var_weights), order)
+
+
+def modified(family: Family, outcome: Outcome) -> RowModel:
+    """Wrap a family in what the outcome calls for."""
+    model: RowModel = Plain(family)
+    if outcome.lower is not None:
+        model = Censored(model)
+    if outcome.truncate_left is not None:
+        model = Truncated(model)
+    return model if outcome.var_weights is None else VarianceWeighted(model, family)
