@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from numpy.testing import assert_allclose
 from reference.make_format_1 import answers, rows
-from reference.make_saved import figures
+from reference.make_saved import figures, fits
 
 import mlereg
 from mlereg import DataError, DataWarning, NotApplicableError
@@ -102,11 +102,7 @@ def keys(state, path=()):
 
 
 @pytest.mark.parametrize("name", json.loads(format_2("answers.json")))
-def test_format_2_gives_its_figures_and_is_written_under_the_same_keys(name):
-    class AsState(pickle.Unpickler):
-        def find_class(self, module, name):
-            return dict if name == "restore" else super().find_class(module, name)
-
+def test_format_2_gives_the_figures_that_were_saved(name):
     fit, want = opened(format_2(name)), json.loads(format_2("answers.json"))[name]
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*cannot estimate" if name == "collapsed" else "^$")
@@ -115,10 +111,20 @@ def test_format_2_gives_its_figures_and_is_written_under_the_same_keys(name):
             assert_allclose(got, want[key], rtol=1e-9, err_msg=key)
     if name not in ("removed", "reml"):
         assert fit.model.loglike(fit.params) == pytest.approx(want["llf"], rel=1e-12)
-    frozen, again = (
-        AsState(io.BytesIO(each)).load() for each in (format_2(name), pickle.dumps(fit))
-    )
-    assert keys(again) == keys(frozen)
+
+
+@pytest.mark.filterwarnings("ignore:There are only 6 clusters")
+def test_new_files_have_the_keys_of_format_2():
+    class AsState(pickle.Unpickler):
+        def find_class(self, module, name):
+            return dict if name == "restore" else super().find_class(module, name)
+
+    for name, fit in fits().items():
+        fit.save(file := io.BytesIO(), remove_data=name == "removed")
+        new, frozen = (
+            AsState(io.BytesIO(each)).load() for each in (file.getvalue(), format_2(name))
+        )
+        assert keys(new) == keys(frozen), name
 
 
 def test_format_2_keeps_a_named_time_zone():

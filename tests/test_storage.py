@@ -1,7 +1,6 @@
 """Saved fits."""
 
 import copy
-import dataclasses
 import datetime
 import functools
 import io
@@ -26,7 +25,6 @@ from support import assert_same_fit
 
 import mlereg
 from mlereg import DataError, NotApplicableError, regression
-from mlereg.storage.format import DERIVED, KEYS, NESTED
 
 
 @pytest.fixture
@@ -159,12 +157,6 @@ def test_foreign_and_newer_files_are_refused():
     ):
         with pytest.raises(DataError, match=message):
             mlereg.load(io.BytesIO(contents))
-
-
-@pytest.mark.parametrize("record", KEYS, ids=lambda record: record.__name__)
-def test_every_field_is_saved_or_listed_as_derived(record):
-    listed = [*KEYS[record].values(), *NESTED.get(record, ()), *DERIVED.get(record, ())]
-    assert sorted(listed) == sorted(field.name for field in dataclasses.fields(record))
 
 
 def saved(fit, **options):

@@ -15,12 +15,12 @@ from mlereg.formula.binding import bind
 from mlereg.formula.factors import Factor
 from mlereg.formula.parsing import Formula, parse_formula
 from mlereg.formula.portable import snapshot
-from mlereg.formula.syntax import parse_expression
 from mlereg.frames.columns import Table, is_numeric, number_type
 from mlereg.frames.reading import Frame, Reading, aligned, read, select_rows
 
 WEIGHTS = ("freq_weights", "var_weights", "prob_weights")
 ARGUMENTS = (*WEIGHTS, *CENSOR, *TRUNCATE)
+RESPONSE = "~"  # the response's key beside the factors' codes
 
 
 @dataclass(frozen=True)
@@ -142,6 +142,10 @@ class Plan:
                     factor.dtypes[name] = dtype
         return cls.of(family, formulas, response, factors, sources, options, scope)
 
+    @property
+    def expressions(self) -> dict[str, Factor]:
+        return {RESPONSE: self.response, **self.factors}
+
     def read(self, frame: Frame) -> Reading:
         """Return the rows of `frame` that enter the likelihood."""
         rows = None if self.subset is None else select_rows(frame, self.subset, self.scope)
@@ -178,7 +182,7 @@ def read_observed(
     optional: Collection[str] = (),
 ) -> Reading:
     """Read complete rows that have a response and a positive weight."""
-    interval = not response.bare and parse_expression(response.code).head == "Interval"
+    interval = response.head == "Interval"
     regressors = {name for factor in factors.values() for name in factor.columns}
     open_ends = set(response.columns) - regressors if interval else ()
     reading = read(frame, sources, rows, {*open_ends, *optional})

@@ -11,23 +11,28 @@ import numpy as np
 from mlereg.derivatives import Array
 from mlereg.design.design import Design
 from mlereg.design.equations import Equation, code_equations, refuse_wide
-from mlereg.design.plan import ARGUMENTS, Plan, argument_key, describe_missing, table_arguments
+from mlereg.design.plan import (
+    ARGUMENTS,
+    RESPONSE,
+    Plan,
+    argument_key,
+    describe_missing,
+    table_arguments,
+)
 from mlereg.design.response import TRIALS
 from mlereg.design.review import review_response
 from mlereg.errors import DataError, counted, listing, warn
 from mlereg.formula.factors import Value
 from mlereg.formula.functions import Bounds
 from mlereg.formula.levels import Tally, refuse_disguised_numbers
-from mlereg.formula.syntax import CATEGORICAL, parse_expression
-from mlereg.formula.transforms import foreseen_width, teach_at_once
+from mlereg.formula.syntax import CATEGORICAL
+from mlereg.formula.transforms import learn_at_once
 from mlereg.frames.columns import Coded, Table
 from mlereg.frames.reading import Frame, Reading
 from mlereg.likelihood.block import Block, Rows
 from mlereg.likelihood.rank import analyse
 from mlereg.linalg.basis import Basis
 from mlereg.linalg.matrix import Matrix
-
-RESPONSE = "~"  # the response's key beside the factors' codes
 
 
 @dataclass(frozen=True)
@@ -119,9 +124,9 @@ def survey(plan: Plan, reading: Reading) -> tuple[Survey, dict[str, Value]]:
     """Evaluate every expression once; return what that shows, and the values."""
     table, arguments = reading.table, table_arguments(reading.table)
     refuse_wide_terms(plan, table)
-    teach = partial(teach_at_once, arguments.get("freq_weights"))
-    factors = {RESPONSE: plan.response, **plan.factors} if len(table) else {}
-    values = {code: factor.evaluate(table, teach) for code, factor in factors.items()}
+    learner = partial(learn_at_once, arguments.get("freq_weights"))
+    factors = plan.expressions if len(table) else {}
+    values = {code: factor.evaluate(table, learner) for code, factor in factors.items()}
     weights = arguments.get("freq_weights", arguments.get("prob_weights"))
     found = Survey(
         len(table),
@@ -136,7 +141,7 @@ def survey(plan: Plan, reading: Reading) -> tuple[Survey, dict[str, Value]]:
 
 def refuse_wide_terms(plan: Plan, table: Table) -> None:
     """Refuse splines and the like that make too many columns, before any is computed."""
-    widths = {code: foreseen_width(f, table) for code, f in plan.factors.items() if len(table)}
+    widths = {code: f.foreseen_width(table) for code, f in plan.factors.items() if len(table)}
     if max(widths.values(), default=1) > 1:
         factors = {code: replace(plan.factors[code], width=n) for code, n in widths.items()}
         for formula in plan.formulas:
@@ -165,8 +170,7 @@ def learn(plan: Plan, found: Survey, from_arrays: bool = False) -> Design:
     for code, factor in plan.factors.items():
         shape, factor.rowwise = found.shapes[code], code not in found.across_rows
         if isinstance(shape, Tally):
-            asked = not factor.bare and parse_expression(code).head in CATEGORICAL
-            factor.levels = shape.settle(code, asked)
+            factor.levels = shape.settle(code, asked=factor.head in CATEGORICAL)
             contrasts[code] = shape.contrast(code, factor.levels)
         else:
             factor.width = shape

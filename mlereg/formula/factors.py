@@ -1,9 +1,12 @@
 """Evaluate one expression of a formula, on fitted rows or new ones."""
 
 import builtins
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
+from math import prod
+from types import SimpleNamespace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,17 +15,19 @@ import pandas as pd
 from mlereg.derivatives import Array
 from mlereg.errors import DataError, counted, listing
 from mlereg.formula.arithmetic import call, operate, widened
-from mlereg.formula.functions import HELPERS, Bounds, Center
-from mlereg.formula.levels import refuse_disguised_numbers
+from mlereg.formula.functions import HELPERS, Bounds
+from mlereg.formula.levels import MOST_COLUMNS, refuse_disguised_numbers
 from mlereg.formula.portable import revive, thaw
-from mlereg.formula.syntax import STORED, WIDE, parse_expression
+from mlereg.formula.splines import Spline
+from mlereg.formula.syntax import STORED, WIDE, Syntax, parse_expression
+from mlereg.formula.transforms import Learnt, learn_at_once, transform_class
 from mlereg.frames.columns import LARGEST, Coded, Table, code, convert, is_numeric, is_tame
 from mlereg.frames.foreign import native
 
 # Numbers as (rows,) or (rows, columns); labels; or a response's bounds.
 Value: TypeAlias = Any
-# Teaches a stateful transform, given the call's arguments.
-Teacher: TypeAlias = Callable[..., None]
+# Makes a stateful transform from its call site, its class and the call's arguments.
+Learner: TypeAlias = Callable[[int, type, tuple[Any, ...], dict[str, Any]], Learnt]
 
 
 @dataclass
@@ -43,6 +48,8 @@ class Factor:
         Whether each row's value depends on that row alone.
     dtypes
         The `number_type` that its numeric columns had in the fit.
+    expression
+        What is computed, where saving has put the values of its constant parts into `code`.
     """
 
     code: str
@@ -50,52 +57,59 @@ class Factor:
     bare: bool = True
     constants: dict[str, Any] = field(default_factory=dict)
     functions: dict[str, Any] = field(default_factory=dict)
-    transforms: dict[int, Any] = field(default_factory=dict)
+    transforms: dict[int, Learnt] = field(default_factory=dict)
     levels: list[Any] | None = None
     width: int = 1
     rowwise: bool = True
     dtypes: dict[str, str] = field(default_factory=dict)
+    expression: str = ""
+
+    @property
+    def syntax(self) -> Syntax:
+        return parse_expression(self.expression or self.code)
+
+    @property
+    def head(self) -> str | None:
+        """The outermost call."""
+        return None if self.bare else parse_expression(self.code).head
 
     @property
     def gives_bounds(self) -> bool:
-        return not self.bare and parse_expression(self.code).head in ("Surv", "Interval")
+        return self.head in ("Surv", "Interval")
 
     def function(self, name: str) -> Any:
         return self.functions.get(name) or HELPERS.get(name) or getattr(builtins, name)
 
     def transform_classes(self) -> dict[int, type]:
         """Return the stateful transforms by call site."""
-        calls = () if self.bare else parse_expression(self.code).calls
-        found = {site: _transform_class(self.function(name)) for site, name in enumerate(calls)}
+        calls = () if self.bare else self.syntax.calls
+        found = {site: transform_class(self.function(name)) for site, name in enumerate(calls)}
         return {site: kind for site, kind in found.items() if kind}
 
-    def learnt(self) -> dict[int, dict[str, Any]]:
-        """Return the transforms' attributes, since patsy's transforms refuse to be pickled."""
-        return {site: dict(vars(transform)) for site, transform in self.transforms.items()}
-
-    def relearn(self, learnt: Mapping[int, dict[str, Any]]) -> None:
-        classes = self.transform_classes()
-        self.transforms = {site: revive(classes[site], state) for site, state in learnt.items()}
-
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"transforms": self.learnt()}
+        # Transforms travel as their attributes, since patsy's refuse to be pickled.
+        return vars(self) | {"transforms": {k: vars(each) for k, each in self.transforms.items()}}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        self.relearn(state["transforms"])
+        classes = self.transform_classes()
+        self.transforms = {k: revive(classes[k], each) for k, each in state["transforms"].items()}
 
-    def evaluate(self, table: Table, teach: Teacher | None = None) -> Value:
-        """Return the checked value. `teach` is called for transforms that have not learnt yet."""
-        if self.bare:
-            name = self.columns[0]
-            return self._checked(table.columns[name], table, name in table.finite)
+    def compute(self, table: Table, learn: Learner | None = None) -> object:
+        """Return whatever the expression gives. `learn` makes the transforms that are lacking."""
         try:
             with np.errstate(all="ignore"):
-                result = eval(parse_expression(self.code).program, self._namespace(table, teach))
+                return eval(self.syntax.program, self._namespace(table, learn))
         except Exception as error:
             self._refuse_text(table)
             raise DataError(f"{self.code} cannot be computed: {_explain(error)}") from error
-        value = self._as_value(result, table)
+
+    def evaluate(self, table: Table, learn: Learner | None = None) -> Value:
+        """Return the checked value."""
+        if self.bare:
+            name = self.columns[0]
+            return self._checked(table.columns[name], table, name in table.finite)
+        value = self._as_value(self.compute(table, learn), table)
         if isinstance(value, Coded) and not value.intended:
             self._refuse_text(table)  # arithmetic on text can succeed: "1" * 2
             # Numbers that the formula itself turns into text are meant as categories.
@@ -109,8 +123,8 @@ class Factor:
                 counts = np.bincount(column.codes[column.codes >= 0], minlength=len(column.levels))
                 refuse_disguised_numbers(name, column, counts)
 
-    def _namespace(self, table: Table, teach: Teacher | None) -> dict[str, Any]:
-        syntax = parse_expression(self.code)
+    def _namespace(self, table: Table, learn: Learner | None) -> dict[str, Any]:
+        syntax = self.syntax
         namespace: dict[str, Any] = {"_operate": operate, "_call": call}
         for i, name in enumerate(syntax.variables):
             for form in syntax.forms[name]:
@@ -125,7 +139,7 @@ class Factor:
                 namespace[f"{form}{i}"] = value
         namespace |= {f"_f{site}": self.function(name) for site, name in enumerate(syntax.calls)}
         for site, kind in self.transform_classes().items():
-            namespace[f"_f{site}"] = partial(self._transform, site, kind, teach)
+            namespace[f"_f{site}"] = partial(self._transform, site, kind, learn)
         return namespace
 
     def _column(self, table: Table, name: str, form: str) -> pd.Series:
@@ -141,11 +155,11 @@ class Factor:
             if form != WIDE:
                 whole = value.dtype != fitted and ((value % 1 == 0) & (abs(value) < 2**63)).all()
                 return value.astype(fitted) if whole else value
-        return value if parse_expression(self.code).keeps_integers else widened(value)
+        return value if self.syntax.keeps_integers else widened(value)
 
-    def _transform(self, site: int, kind: type, teach: Any, /, *args: Any, **kwargs: Any) -> Any:
+    def _transform(self, site: int, kind: type, learn: Any, /, *args: Any, **kwargs: Any) -> Any:
         if site not in self.transforms:
-            teach(self, site, kind(), args, kwargs)
+            self.transforms[site] = learn(site, kind, args, kwargs)
         return self.transforms[site].transform(*args, **kwargs)
 
     def _as_value(self, result: Any, table: Table) -> Value:
@@ -228,10 +242,28 @@ class Factor:
     @property
     def calls_unknown_code(self) -> bool:
         """Whether it uses more than arithmetic, NumPy's elementwise functions and the helpers."""
-        if self.bare:
-            return False
-        syntax = parse_expression(self.code)
-        return bool(self.functions or syntax.opaque or set(syntax.calls) - set(HELPERS))
+        return not self.bare and bool(
+            self.functions or self.syntax.opaque or set(self.syntax.calls) - set(HELPERS)
+        )
+
+    def foreseen_width(self, table: Table) -> int:
+        """Count the columns on two rows, with zeros for any splines; 1 if that fails."""
+        widths = [1]
+
+        def pretend(site: int, kind: type, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+            if not issubclass(kind, Spline):
+                return learn_at_once(None, site, kind, args, kwargs)
+            spline, data = kind.called(*args, **kwargs)
+            widths.append(spline.width(*data))
+            zeros = np.zeros((2, min(widths[-1], MOST_COLUMNS)))
+            return SimpleNamespace(transform=lambda *args, **kwargs: zeros)
+
+        if self.transform_classes() or self.calls_unknown_code:
+            with suppress(DataError):
+                value = replace(self, transforms={}).evaluate(table.take([0, -1]), pretend)
+                if max(widths) <= MOST_COLUMNS:
+                    return prod(getattr(value, "shape", ())[1:])
+        return max(widths)
 
 
 def _close(one: Array, other: Array) -> bool:
@@ -253,9 +285,3 @@ def _explain(error: Exception) -> str:
             "lower_bound and upper_bound, or use cr(), which extrapolates."
         )
     return f"{error}." if isinstance(error, DataError) else f"{type(error).__name__}: {error}"
-
-
-def _transform_class(function: Any) -> type | None:
-    if isinstance(function, type) and issubclass(function, Center):
-        return function
-    return getattr(function, "__patsy_stateful_transform__", None)

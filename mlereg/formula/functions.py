@@ -11,6 +11,7 @@ from mlereg.derivatives import Array
 from mlereg.errors import DataError, listing
 from mlereg.formula.levels import positions_in
 from mlereg.formula.splines import BSpline, CyclicSpline, NaturalSpline, TensorProduct
+from mlereg.formula.transforms import Center, Scale, Standardize
 from mlereg.frames.columns import Coded, code, convert, is_numeric
 
 
@@ -118,63 +119,6 @@ def Surv(time: Any, event: Any = 1) -> Bounds:  # noqa: N802
     return Bounds(time, np.where(event == 1, time, np.inf))
 
 
-@dataclass(frozen=True)
-class Moments:
-    """What ``center`` and ``standardize`` learn. Moments of separate rows add."""
-
-    count: float
-    mean: Any
-    squares: Any
-
-    @classmethod
-    def of(cls, x: Any, weights: Array | None) -> "Moments":
-        x = np.asarray(x, float)
-        if not len(x):
-            return cls(0.0, 0.0, 0.0)
-        count = float(len(x) if weights is None else weights.sum())
-        mean = np.average(x, axis=0, weights=weights)
-        return cls(count, mean, count * np.average((x - mean) ** 2, axis=0, weights=weights))
-
-    def __add__(self, other: "Moments") -> "Moments":
-        count, gap = self.count + other.count, other.mean - self.mean
-        share = other.count / count if count else 0.0
-        squares = self.squares + other.squares + gap**2 * self.count * share
-        return Moments(count, self.mean + gap * share, squares)
-
-
-class Center:
-    """Subtract the fitted rows' mean."""
-
-    moments: Moments
-
-    def transform(self, x: Any) -> Any:
-        return x - self.moments.mean
-
-
-class Standardize(Center):
-    """patsy's ``standardize``, whose standard deviation divides by n."""
-
-    def transform(self, x: Any, center: bool = True, rescale: bool = True, ddof: int = 0) -> Any:
-        x = super().transform(x) if center else x
-        return x / np.sqrt(self.moments.squares / (self.moments.count - ddof)) if rescale else x
-
-
-class Scale(Center):
-    """R's ``scale``: subtract `center`, then divide by the root mean square on n - 1.
-
-    Either argument may be False, to skip its step, or the number to use.
-    """
-
-    def transform(self, x: Any, center: Any = True, scale: Any = True) -> Any:
-        count, mean, squares = self.moments.count, self.moments.mean, self.moments.squares
-        if isinstance(center, bool | np.bool_):
-            center = mean if center else 0.0
-        if isinstance(scale, bool | np.bool_):
-            about_center = squares + count * (mean - center) ** 2
-            scale = np.sqrt(about_center / (count - 1)) if scale else 1.0
-        return (x - center) / scale
-
-
 HELPERS: dict[str, Any] = {name: getattr(patsy.builtins, name) for name in patsy.builtins.__all__}
 HELPERS |= {
     "np": np,
@@ -189,10 +133,10 @@ HELPERS |= {
     "center": Center,
     "standardize": Standardize,
     "scale": Scale,
-    "bs": patsy.stateful_transform(BSpline),
-    "cr": patsy.stateful_transform(NaturalSpline),
-    "cc": patsy.stateful_transform(CyclicSpline),
-    "te": patsy.stateful_transform(TensorProduct),
+    "bs": BSpline,
+    "cr": NaturalSpline,
+    "cc": CyclicSpline,
+    "te": TensorProduct,
 }
 
 BINOMIAL = (

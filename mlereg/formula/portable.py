@@ -17,6 +17,8 @@ _ARGUMENTS = {
     patsy.Diff: (),
     patsy.ContrastMatrix: ("matrix", "column_suffixes"),
 }
+# Gives the function that a formula calls for a class of stateful transforms.
+stateful = patsy.stateful_transform
 
 
 def frozen(kind: str, arguments: dict[str, Any]) -> dict[str, Any]:
@@ -36,11 +38,6 @@ def thaw(value: Any) -> Any:
     if not (isinstance(value, dict) and _KEY in value):
         return value
     return getattr(patsy, value[_KEY])(**value["arguments"])
-
-
-def stateful(kind: type) -> Any:
-    """Return the function that a formula calls for a class of stateful transforms."""
-    return patsy.stateful_transform(kind)
 
 
 def revive(kind: Any, state: dict[str, Any]) -> Any:

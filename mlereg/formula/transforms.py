@@ -1,117 +1,111 @@
-"""Teach stateful transforms, and foresee how wide they will be."""
+"""The functions of a formula that keep what they learn from the fitted rows."""
 
-import inspect
-from contextlib import suppress
-from dataclasses import replace
-from math import prod
-from types import SimpleNamespace
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol, Self
 
 import numpy as np
 
 from mlereg.derivatives import Array
 from mlereg.errors import DataError, counted
-from mlereg.formula.factors import Factor
-from mlereg.formula.functions import HELPERS, Center, Moments
-from mlereg.formula.levels import MOST_COLUMNS
-from mlereg.frames.columns import Table
 
-BS, CR, CC, TE = (HELPERS[name].__patsy_stateful_transform__ for name in ("bs", "cr", "cc", "te"))
 # A user's transform can learn frequencies only from repeated rows.
 _MOST_REPEATS = 5e7
 
 
-def teach_at_once(
-    frequencies: Array | None, factor: Factor, site: int, transform: Any, args: Any, kwargs: Any
-) -> None:
-    """Teach a transform from rows that are all at hand, as if repeated by their frequencies."""
-    if isinstance(transform, Center):
-        transform.moments = Moments.of(args[0], frequencies)
-    else:
-        if frequencies is not None and not (frequencies % 1).any():
-            args, kwargs = _weighted(transform, args, kwargs, frequencies)
-        _memorize(transform, args, kwargs)
-    factor.transforms[site] = transform
+class Learnt(Protocol):
+    """A `Transform`, or one of the user's stateful transforms, that has seen the fitted rows."""
+
+    def transform(self, *args: Any, **kwargs: Any) -> Any: ...
 
 
-def _memorize(transform: Any, args: Any, kwargs: Any) -> Any:
+class Transform:
+    """One of the package's own. Both `learn` and `transform` take the formula's arguments."""
+
+    @classmethod
+    def learn(cls, frequencies: Array | None, /, *args: Any, **kwargs: Any) -> Learnt:
+        """Learn from rows as if they were repeated by their `frequencies`."""
+        raise NotImplementedError
+
+    def learnt(self) -> dict[str, object]:
+        """Return the attributes that the formula's arguments do not give again."""
+        return dict(vars(self))
+
+
+@dataclass(frozen=True)
+class Center(Transform):
+    """Subtract the fitted rows' mean. The moments of separate rows add."""
+
+    count: float
+    mean: Array
+    squares: Array
+
+    @classmethod
+    def learn(cls, frequencies: Array | None, /, *args: Any, **kwargs: Any) -> Self:
+        x = np.asarray(args[0], float)
+        count = float(len(x) if frequencies is None else frequencies.sum())
+        mean = np.average(x, axis=0, weights=frequencies)
+        return cls(count, mean, count * np.average((x - mean) ** 2, axis=0, weights=frequencies))
+
+    def __add__(self, other: Self) -> Self:
+        count, gap = self.count + other.count, other.mean - self.mean
+        share = other.count / count
+        squares = self.squares + other.squares + gap**2 * self.count * share
+        return type(self)(count, self.mean + gap * share, squares)
+
+    def transform(self, x: Any) -> Any:
+        return x - self.mean
+
+
+class Standardize(Center):
+    """patsy's ``standardize``, whose standard deviation divides by n."""
+
+    def transform(self, x: Any, center: bool = True, rescale: bool = True, ddof: int = 0) -> Any:
+        x = super().transform(x) if center else x
+        return x / np.sqrt(self.squares / (self.count - ddof)) if rescale else x
+
+
+class Scale(Center):
+    """R's ``scale``: subtract `center`, then divide by the root mean square on n - 1.
+
+    Either argument may be False, to skip its step, or the number to use.
+    """
+
+    def transform(self, x: Any, center: Any = True, scale: Any = True) -> Any:
+        if isinstance(center, bool | np.bool_):
+            center = self.mean if center else 0.0
+        if isinstance(scale, bool | np.bool_):
+            about_center = self.squares + self.count * (self.mean - center) ** 2
+            scale = np.sqrt(about_center / (self.count - 1)) if scale else 1.0
+        return (x - center) / scale
+
+
+def transform_class(function: object) -> type | None:
+    if isinstance(function, type) and issubclass(function, Transform):
+        return function
+    return getattr(function, "__patsy_stateful_transform__", None)
+
+
+def repeats_of(frequencies: Array | None) -> Array | None:
+    """Return the frequencies if they are whole, so that they stand for repeated rows."""
+    return None if frequencies is None or (frequencies % 1).any() else frequencies
+
+
+def learn_at_once(
+    frequencies: Array | None, site: int, kind: type, args: Sequence[Any], kwargs: dict[str, Any]
+) -> Learnt:
+    """Make any transform from rows that are all at hand; see `mlereg.formula.factors.Learner`."""
+    if issubclass(kind, Transform):
+        return kind.learn(frequencies, *args, **kwargs)
+    if (repeats := repeats_of(frequencies)) is not None:
+        if repeats.sum() > _MOST_REPEATS:
+            raise DataError(
+                f"it would learn from the {counted(repeats.sum())} that freq_weights stand "
+                "for. Compute its columns beforehand"
+            )
+        rows = np.repeat(np.arange(len(repeats)), repeats.astype(int))
+        args = [np.asarray(a)[rows] if np.shape(a)[:1] == repeats.shape else a for a in args]
+    transform: Any = kind()
     transform.memorize_chunk(*args, **kwargs)
     transform.memorize_finish()
     return transform
-
-
-def _named(transform: Any, args: Any, kwargs: Any) -> tuple[Any, dict[str, Any]]:
-    """Split a spline's arguments into its data and its options, with their defaults."""
-    if isinstance(transform, TE):
-        return args, kwargs
-    bound = inspect.signature(transform.memorize_chunk).bind(*args, **kwargs)
-    bound.apply_defaults()
-    return [bound.arguments.pop("x")], dict(bound.arguments)
-
-
-def _weighted(transform: Any, args: Any, kwargs: Any, frequencies: Array) -> tuple[Any, Any]:
-    """Return arguments that teach what the repeated rows would."""
-    if not isinstance(transform, (BS, CR, CC, TE)):
-        if frequencies.sum() > _MOST_REPEATS:
-            raise DataError(
-                f"it would learn from the {counted(frequencies.sum())} that freq_weights stand "
-                "for. Compute its columns beforehand"
-            )
-        rows = np.repeat(np.arange(len(frequencies)), frequencies.astype(int))
-        per_row = frequencies.shape
-        return [np.asarray(a)[rows] if np.shape(a)[:1] == per_row else a for a in args], kwargs
-    data, options = _named(transform, args, kwargs)
-    df = options.get("df")
-    if isinstance(transform, BS) and df is not None and options["knots"] is None:
-        inner = max(df - options["degree"] - options["include_intercept"], 0)
-        shares = np.linspace(0, 1, inner + 2)[1:-1]
-        return data, options | {"knots": _quantiles(np.ravel(data[0]), frequencies, shares)}
-    # The other splines put knots among the distinct values, so only their centring is weighted.
-    if isinstance(options.get("constraints"), str) and options["constraints"] == "center":
-        free = options | {"constraints": None} | ({} if df is None else {"df": df + 1})
-        basis = _memorize(type(transform)(), data, free).transform(*data, **free)
-        return data, options | {"constraints": np.average(basis, axis=0, weights=frequencies)}
-    return data, options
-
-
-def _quantiles(x: Array, frequencies: Array, shares: Array) -> Array:
-    """Return ``np.quantile(np.repeat(x, frequencies), shares)``."""
-    order = np.argsort(x)
-    ends = np.cumsum(frequencies[order])
-    ranks, fractions = np.divmod(shares * (ends[-1] - 1), 1)
-    low, high = (x[order[np.searchsorted(ends[:-1], ranks + i, "right")]] for i in (0, 1))
-    return low + fractions * (high - low)
-
-
-def foreseen_width(factor: Factor, table: Table) -> int:
-    """Count a factor's columns on two rows, with zeros for its splines; 1 if that fails."""
-    widths = [1]
-
-    def pretend(twin: Factor, site: int, transform: Any, args: Any, kwargs: Any) -> None:
-        if not isinstance(transform, (BS, CR, CC, TE)):
-            return teach_at_once(None, twin, site, transform, args, kwargs)
-        widths.append(_spline_width(transform, *_named(transform, args, kwargs)))
-        zeros = np.zeros((2, min(widths[-1], MOST_COLUMNS)))
-        twin.transforms[site] = SimpleNamespace(transform=lambda *args, **kwargs: zeros)
-
-    if factor.transform_classes() or factor.calls_unknown_code:
-        with suppress(DataError):
-            value = replace(factor, transforms={}).evaluate(table.take([0, -1]), pretend)
-            return max(widths) if max(widths) > MOST_COLUMNS else _width(value)
-    return max(widths)
-
-
-def _width(value: Any) -> int:
-    return prod(getattr(value, "shape", ())[1:])
-
-
-def _spline_width(transform: Any, data: Any, options: dict[str, Any]) -> int:
-    if options.get("df") is not None:
-        return int(options["df"])
-    constraints = options.get("constraints")
-    lost = 0 if constraints is None else len(np.atleast_2d(constraints))
-    if isinstance(transform, TE):
-        return prod(map(_width, data)) - lost
-    if isinstance(transform, BS):
-        return len(options["knots"]) + options["degree"] + options["include_intercept"]
-    return len(np.unique(options["knots"])) + 2 - isinstance(transform, CC) - lost

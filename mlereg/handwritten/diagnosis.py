@@ -10,7 +10,7 @@ from mlereg.errors import listing
 from mlereg.handwritten.search.constrained import Region, constrained_maximum
 from mlereg.handwritten.search.function import Function
 from mlereg.handwritten.search.kinks import level_directions, reach, widths
-from mlereg.handwritten.search.numerical import Line, second_differences, first_steps, fit_line
+from mlereg.handwritten.search.numerical import Line, first_steps, fit_line, second_differences
 from mlereg.handwritten.search.strategies import Tactics
 from mlereg.newton.methods import out_of_iterations
 from mlereg.newton.optimum import Optimum, Stop

@@ -1,6 +1,6 @@
 """Clusters that may span partitions."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from numbers import Real
@@ -51,14 +51,14 @@ class PartitionClusters:
         return self._fold(scores, [way], _marked_products, add_each)
 
     def _fold(
-        self, scores: Scores, ways: Sequence[int], function: Callable[..., Any], *steps: Any
+        self, scores: Scores, ways: Sequence[int], function: Any, combine: Any, finish: Any = None
     ) -> Any:
         """Apply `function` to each partition's rows and labels, and combine the results."""
         rows, names = scores.rows, list(dict.fromkeys(self.names[way] for way in ways))
         assert isinstance(rows, Partitions)
         parts = rows.data[list(dict.fromkeys([*rows.columns, *names]))].to_delayed()
         labelled = partial(_with_labels, partial(function, scores.at), rows.builder, names)
-        return rows.fold(partial(rows.builder.visit, labelled), parts, *steps)
+        return rows.fold(partial(rows.builder.visit, labelled), combine, parts, finish=finish)
 
 
 def _with_labels(
@@ -87,9 +87,8 @@ def _cluster_sums(at: Any, block: Block, labels: pd.DataFrame) -> Sums:
 
 def _add(one: Sums, other: Sums) -> Sums:
     both = pd.concat([one[1], other[1]])
-    return one[0] + other[0], both.groupby(pd.factorize(both.index)[0], sort=False).sum().set_axis(
-        both.index.unique()
-    )
+    sums = both.groupby(pd.factorize(both.index)[0], sort=False).sum()
+    return one[0] + other[0], sums.set_axis(both.index.unique())
 
 
 def _products(sums: Sums) -> tuple[int, Array, int]:

@@ -1,7 +1,7 @@
 """Partitions as the engine's rows."""
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import accumulate
@@ -60,33 +60,26 @@ class Partitions:
     def total(
         self, function: Callable[[Block], T], combine: Callable[[T, T], T] = operator.add
     ) -> T:
-        within = partial(Block.total, function=function, combine=combine)
-        return self.fold(partial(self.builder.apply, within), self.parts, combine)
+        return self.fold(partial(_total, self.builder, function, combine), combine, self.parts)
 
     def numbered_total(self, function: Callable[[Block], T], combine: Callable[[T, T], T]) -> T:
         """Do as `total`, but count each block's `first` from the start of the whole frame.
 
         Dask fuses files by the columns read, so one frame's partitions differ between models.
         """
-        sizes = run(
-            fold(list(map(lazily(partial(_size, self.builder.plan)), self.parts)), operator.add)
-        )
-        within = partial(Block.total, function=function, combine=combine)
-        apply = lazily(partial(_apply_from, self.builder, within))
-        return self._gather(list(map(apply, self.parts, accumulate([0, *sizes]))), combine, None)
+        sizes = run(fold(partial(_size, self.builder.plan), operator.add, self.parts))
+        total = partial(_total, self.builder, function, combine)
+        return self.fold(total, combine, self.parts, accumulate([0, *sizes]))
 
     def fold(
         self,
-        function: Callable[[pd.DataFrame], tuple[T, int] | None],
-        parts: Sequence[Any],
+        function: Callable[..., tuple[T, int] | None],
         combine: Callable[[T, T], T],
+        *parts: Iterable[Any],
         finish: Callable[[T], Any] | None = None,
     ) -> Any:
         """Make one pass, and check that it saw the rows that the model was made from."""
-        return self._gather(list(map(lazily(function), parts)), combine, finish)
-
-    def _gather(self, results: Sequence[Any], combine: Any, finish: Any) -> Any:
-        both = fold(results, partial(_combine_with_checksums, combine))
+        both = fold(function, partial(_combine_with_checksums, combine), *parts)
         return run(lazily(partial(_verified, self.checksum, finish))(both))
 
     def on_sample(self, function: Callable[[Block], T], step: int) -> T:
@@ -106,8 +99,10 @@ def _size(plan: Plan, frame: pd.DataFrame) -> list[int]:
     return [len(plan.read(frame).table)]
 
 
-def _apply_from(builder: Builder, function: Any, frame: pd.DataFrame, first: int) -> Any:
-    return builder.apply(lambda block: function(replace(block, first=first)), frame)
+def _total(
+    builder: Builder, function: Any, combine: Any, frame: pd.DataFrame, first: int = 0
+) -> Any:
+    return builder.apply(lambda block: replace(block, first=first).total(function, combine), frame)
 
 
 def checksum(table: Table) -> int:

@@ -1,6 +1,6 @@
 """Run one pass over the partitions on the active Dask scheduler."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 from functools import partial, reduce
 from typing import Any
 
@@ -31,8 +31,11 @@ def lazily(function: Callable[..., Any]) -> Callable[..., Delayed]:
     return dask.delayed(_Task(function), name="mlereg", pure=False, traverse=False)
 
 
-def fold(results: Sequence[Delayed], combine: Callable[[Any, Any], Any]) -> Delayed:
-    """Combine results in a fixed tree, so that sums repeat. None stands for no rows."""
+def fold(
+    function: Callable[..., Any], combine: Callable[[Any, Any], Any], *parts: Iterable[Any]
+) -> Delayed:
+    """Map over partitions, and combine in a fixed tree so that sums repeat. None is no rows."""
+    results = list(map(lazily(function), *parts))
     step = lazily(partial(_combine_present, combine))
     while len(results) > 1:
         results = [step(*results[i : i + _FAN_IN]) for i in range(0, len(results), _FAN_IN)]

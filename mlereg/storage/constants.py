@@ -7,7 +7,7 @@ import ast
 import io
 import pickle
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, fields, replace
+from contextlib import suppress
 from types import ModuleType
 from typing import Any
 
@@ -16,7 +16,7 @@ import pandas as pd
 from scipy import stats
 
 from mlereg.errors import DataError
-from mlereg.formula.factors import Factor, Teacher, Value
+from mlereg.formula.factors import Factor
 from mlereg.formula.portable import freeze
 from mlereg.formula.syntax import parse_expression
 from mlereg.frames.columns import Table
@@ -35,45 +35,24 @@ _SINGLE = (np.generic, np.random.RandomState, pd.Timestamp, pd.Timedelta, pd.Per
 _UNKNOWN = object()
 
 
-@dataclass
-class Reduced(Factor):
-    """A factor that keeps its `code` as its name, and is computed by `expression`."""
-
-    expression: str = ""
-
-    @property
-    def computed(self) -> Factor:
-        shared = {each.name: getattr(self, each.name) for each in fields(Factor)}
-        return replace(Factor(**shared), code=self.expression)
-
-    def transform_classes(self) -> dict[int, type]:
-        return self.computed.transform_classes()
-
-    def evaluate(self, table: Table, teach: Teacher | None = None) -> Value:
-        return self.computed.evaluate(table, teach)
-
-
 def reduce(factor: Factor, count: int) -> tuple[str, dict[str, Any], dict[str, Any]]:
     """Return the expression with its constant parts computed, and its constants and functions."""
-    factor = factor.computed if isinstance(factor, Reduced) else factor
+    expression = factor.expression or factor.code
     if not (factor.constants or factor.functions):
-        return factor.code, {}, {}
+        return expression, {}, {}
     folder = _Folder(factor, count)
-    tree = folder.visit(ast.parse(factor.code, mode="eval").body)
+    tree = folder.visit(ast.parse(expression, mode="eval").body)
 
     def used(values: Mapping[str, Any]) -> dict[str, Any]:
         syntax = parse_expression(ast.unparse(tree))
         return {k: v for k, v in values.items() if k in (*syntax.variables, *syntax.calls)}
 
-    labels = parse_expression(factor.code).head == "C" and "C" not in factor.functions
+    labels = factor.syntax.head == "C" and "C" not in factor.functions
     if labels and tree.args and any(holds_rows(v, count) for v in used(folder.constants).values()):
         tree.args, tree.keywords = tree.args[:1], []  # the fit keeps its own levels and coding
-    same = ast.dump(tree) == ast.dump(ast.parse(factor.code, mode="eval").body)
-    return (
-        factor.code if same else ast.unparse(tree),
-        used(folder.constants),
-        used(factor.functions),
-    )
+    if ast.dump(tree) != ast.dump(ast.parse(expression, mode="eval").body):
+        expression = ast.unparse(tree)
+    return expression, used(folder.constants), used(factor.functions)
 
 
 class _Folder(ast.NodeTransformer):
@@ -81,7 +60,7 @@ class _Folder(ast.NodeTransformer):
 
     def __init__(self, factor: Factor, count: int) -> None:
         self.factor, self.count, self.constants = factor, count, dict(factor.constants)
-        syntax = parse_expression(factor.code)
+        syntax = factor.syntax
         stateful = {syntax.calls[site] for site in factor.transform_classes()}
         self.fixed = {*syntax.variables, *syntax.calls} - {*factor.columns, *stateful}
         own = factor.constants | factor.functions
@@ -103,22 +82,12 @@ class _Folder(ast.NodeTransformer):
         """Compute a part that depends on the caller's objects and nothing else."""
         if not isinstance(node, ast.expr) or isinstance(node, ast.Starred | ast.FormattedValue):
             return _UNKNOWN
-        found, code = [], ast.unparse(node)
-
-        def keep(value: Any) -> Any:
-            found.append(value)
-            return np.zeros(0)
-
-        try:
-            syntax = parse_expression(code)
-            names = {*syntax.variables, *syntax.calls}
+        part = Factor(ast.unparse(node), (), False, self.factor.constants, self.factor.functions)
+        with suppress(DataError):  # a slice, or a branch that is never taken
+            names = {*part.syntax.variables, *part.syntax.calls}
             if names <= self.fixed and names & self.own:
-                functions = self.factor.functions | {"_keep": keep}
-                part = Factor(f"_keep(({code}))", (), False, self.factor.constants, functions)
-                part.evaluate(Table({}, pd.RangeIndex(0)))
-        except DataError:
-            pass  # a slice, or a branch that is never taken
-        return found[0] if found else _UNKNOWN
+                return part.compute(Table({}, pd.RangeIndex(0)))
+        return _UNKNOWN
 
     def _selects_rows(self, node: Any) -> bool:
         if isinstance(node, ast.Call):

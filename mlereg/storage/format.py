@@ -1,12 +1,13 @@
-"""The keys of the current format, and the records that they are read from and into.
+"""The records of a fit as the dicts of the current format, and back.
 
-A key never changes. A new one needs no new format if its field's default describes the fits
-that were saved without it.
+A field's name is its key, and a key never changes: the tests hold frozen files to that. A new
+one needs no new format if its field's default describes the fits that were saved without it.
 """
 
+from dataclasses import fields
 from importlib import import_module
 from types import ModuleType
-from typing import Any
+from typing import Any, TypeVar
 
 from scipy import stats
 
@@ -21,105 +22,37 @@ from mlereg.families.catalogue.from_scipy import ScipyFamily
 from mlereg.families.linked import LinkedFamily
 from mlereg.families.links import get_link
 from mlereg.formula.factors import Factor
-from mlereg.formula.functions import HELPERS, Center, Moments
+from mlereg.formula.functions import HELPERS
 from mlereg.formula.portable import revive, stateful
-from mlereg.formula.splines import BSpline, CyclicSpline, NaturalSpline, TensorProduct
+from mlereg.formula.transforms import Learnt, Transform
 from mlereg.frames.columns import Coded, Table
 from mlereg.inference.covariance import Covariance
 from mlereg.inference.estimate import Convergence, Estimate
 from mlereg.linalg.basis import Basis
-from mlereg.storage.constants import Reduced, reduce, refuse_rows
+from mlereg.storage.constants import reduce, refuse_rows
 
 State = dict[str, Any]
+_Record = TypeVar("_Record")
 
-_SPLINE = {"knots": "knots", "lower_bound": "lower_bound", "upper_bound": "upper_bound"}
-# For each record, the file's keys and the attributes that they hold as they are.
-KEYS: dict[type, dict[str, str]] = {
-    Basis: {"width": "width", "triangle": "triangle", "dense_only": "dense_only"},
-    BSpline: _SPLINE | {"degree": "degree"},
-    Coded: {
-        "codes": "codes",
-        "levels": "levels",
-        "declared": "declared",
-        "intended": "intended",
-        "ordered": "ordered",
-    },
-    Convergence: {
-        "method": "method",
-        "iterations": "iterations",
-        "kind": "kind",
-        "message": "message",
-        "decrement": "decrement",
-        "evaluations": "evaluations",
-    },
-    Covariance: {
-        "axes": "axes",
-        "core": "core",
-        "kind": "kind",
-        "description": "description",
-        "df": "df",
-        "blind": "blind",
-    },
-    CyclicSpline: _SPLINE | {"constraints": "constraints"},
-    Design: {"arguments": "arguments", "weight_unit": "weight_unit", "from_arrays": "from_arrays"},
-    Equation: {
-        "formula": "formula",
-        "offsets": "offsets",
-        "names": "names",
-        "kept": "kept",
-        "aliases": "aliases",
-        "anchored": "anchored",
-        "anchor_added": "anchor_added",
-    },
-    Estimate: {
-        "params": "params",
-        "llf": "llf",
-        "axes": "axes",
-        "status": "status",
-        "df": "df",
-        "reml": "reml",
-    },
-    Factor: {
-        "code": "code",
-        "columns": "columns",
-        "bare": "bare",
-        "levels": "levels",
-        "width": "width",
-        "rowwise": "rowwise",
-        "dtypes": "dtypes",
-    },
-    Moments: {"count": "count", "mean": "mean", "squares": "squares"},
-    NaturalSpline: _SPLINE | {"constraints": "constraints"},
-    Piece: {"term": "term", "factors": "factors", "codings": "codings", "widths": "widths"},
-    Sample: {"count": "count", "size": "size", "dropped": "dropped", "censored": "censored"},
-    Table: {"index": "index"},
-    TensorProduct: {"constraints": "constraints"},
-}
-KEYS[Reduced] = KEYS[Factor] | {"expression": "expression"}
-# The attributes that the functions below take apart.
-NESTED: dict[type, set[str]] = {
-    Design: {"family", "response", "factors", "equations"},
-    Equation: {"pieces"},
-    Estimate: {"convergence"},
-    Factor: {"constants", "functions", "transforms"},
-    Reduced: {"constants", "functions", "transforms"},
-    Sample: {"design", "bases", "table"},
-    Table: {"columns", "single"},
-}
-# The attributes that a loaded fit computes again, or does without.
-DERIVED: dict[type, set[str]] = {
+# The fields that are not saved as they are: they stand elsewhere, or a loaded fit does without.
+_APART: dict[type, set[str]] = {
     Coded: {"contrast"},
-    Sample: {"rows", "frame", "positions"},
+    Design: {"family", "response", "factors", "equations"},
+    Sample: {"design", "bases", "rows", "frame", "positions"},
     Table: {"finite"},
 }
 
 
+def _keys(kind: type) -> list[str]:
+    return [each.name for each in fields(kind) if each.name not in _APART.get(kind, ())]
+
+
 def fields_of(record: Any, **nested: Any) -> State:
-    return {key: getattr(record, name) for key, name in KEYS[type(record)].items()} | nested
+    return {key: getattr(record, key) for key in _keys(type(record))} | nested
 
 
-def record_of(kind: type, state: State, **nested: Any) -> Any:
-    return kind(**{name: state[key] for key, name in KEYS[kind].items() if key in state} | nested)
+def record_of(kind: type[_Record], state: State, **nested: Any) -> _Record:
+    return kind(**{key: state[key] for key in _keys(kind) if key in state} | nested)
 
 
 def results_state(results: Any) -> State:
@@ -219,7 +152,7 @@ def _factor_state(factor: Factor, sample: Sample) -> State:
     if sample.rows is None:
         refuse_rows(factor.code, constants | functions, sample.count)
         for each in transforms:
-            if not (each is None or isinstance(each, Center) or type(each) in KEYS):
+            if not (each is None or isinstance(each, Transform)):
                 refuse_rows(factor.code, {type(each).__name__: vars(each)}, sample.count)
     return fields_of(
         factor,
@@ -227,20 +160,15 @@ def _factor_state(factor: Factor, sample: Sample) -> State:
         constants=constants,
         functions=functions,
         references=references,
-        transforms=[None if each is None else _transform_state(each) for each in transforms],
+        transforms=list(map(_transform_state, transforms)),
     )
 
 
 def _factor(state: State) -> Factor:
     functions = {name: _referent(*each) for name, each in state["references"].items()}
-    factor: Factor = record_of(
-        Factor if state["expression"] == state["code"] else Reduced,
-        state,
-        constants=state["constants"],
-        functions=state["functions"] | functions,
-    )
+    factor = record_of(Factor, state, functions=state["functions"] | functions)
     sites = zip(factor.transform_classes().items(), state["transforms"], strict=True)
-    factor.transforms = {site: _transform(kind, s) for (site, kind), s in sites if s is not None}
+    factor.transforms = {site: revive(kind, s) for (site, kind), s in sites if s is not None}
     return factor
 
 
@@ -262,18 +190,10 @@ def _referent(kind: str, name: Any) -> Any:
     return finders[kind](name)
 
 
-def _transform_state(transform: Any) -> State:
-    if isinstance(transform, Center):
-        return fields_of(transform.moments)
-    return fields_of(transform) if type(transform) in KEYS else dict(vars(transform))
-
-
-def _transform(kind: type, state: State) -> Any:
-    if issubclass(kind, Center):
-        transform = kind()
-        transform.moments = record_of(Moments, state)
-        return transform
-    return record_of(kind, state) if kind in KEYS else revive(kind, state)
+def _transform_state(transform: Learnt | None) -> State | None:
+    if transform is None:
+        return None
+    return transform.learnt() if isinstance(transform, Transform) else dict(vars(transform))
 
 
 def _table_state(table: Table) -> State:

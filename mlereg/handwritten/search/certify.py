@@ -8,9 +8,9 @@ from mlereg.derivatives import Array, Derivatives
 from mlereg.handwritten.search.function import Function
 from mlereg.handwritten.search.numerical import (
     Line,
-    second_differences,
     fit_line,
     invert_steps,
+    second_differences,
     target_curvature,
 )
 from mlereg.linalg.roots import inflation, inverse_root
