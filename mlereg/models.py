@@ -23,7 +23,7 @@ from mlereg.families.base import LOCATION, SCALE, SHAPE, Family
 from mlereg.families.linked import LinkedFamily
 from mlereg.formula.parsing import parse_formula
 from mlereg.formula.scope import scope_of
-from mlereg.frames.groups import labels_of, ways_of
+from mlereg.frames.alignment import ways_of
 from mlereg.frames.reading import as_frame, is_dask
 from mlereg.inference.covariance import Choice, Covariance, covariance
 from mlereg.inference.expected import expected_information
@@ -318,9 +318,7 @@ class Regression(GenericLikelihoodModel):
             from mlereg.partitioned.clusters import PartitionClusters
 
             return PartitionClusters.of(rows, ways)
-        return Clusters.of(
-            [labels_of(w, sample.frame, sample.positions, sample.table.index) for w in ways]
-        )
+        return Clusters.of([sample.alignment.series(way, "groups") for way in ways])
 
     def fit(
         self,

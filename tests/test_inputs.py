@@ -14,6 +14,7 @@ import pyarrow as pa
 import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
 from support import assert_same_fit
 
 from mlereg import DataError, DataWarning, Regression, regression
@@ -426,3 +427,16 @@ def test_splines_learn_from_frequencies_without_repeating_rows(term, data):
     assert_allclose(regression(f"y ~ {term}", data, freq_weights="w").exog, want, atol=1e-10)
     huge = regression(f"y ~ {term}", data, freq_weights=data.w * 1e10)
     assert_allclose(huge.exog, want, atol=0.01)
+
+
+def test_per_row_arguments_meet_fitted_and_new_rows_alike(data):
+    data.loc[3, "x"] = np.nan
+    fit, y = regression("y ~ x", data).fit(), data.y
+    want = stats.norm.cdf(y, fit.predict(data), fit.predict(data, "sd"))
+    for given in ("y", y, y.sample(frac=1), y.to_frame(), y.to_numpy(), y.to_numpy()[:, None]):
+        assert_allclose(fit.predict(data, "cdf", y=given), want)
+        assert_allclose(fit.predict(None, "cdf", y=given), np.delete(want, 3))
+    with pytest.raises(DataError, match="239 values.*240 rows"):
+        fit.predict(data, "cdf", y=y.drop(3).to_numpy())
+    with pytest.raises(DataError, match="missing in 1 row"):
+        fit.get_robustcov_results("cluster", groups=[np.nan, *map(str, range(239))])

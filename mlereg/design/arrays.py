@@ -15,9 +15,10 @@ from mlereg.errors import DataError, counted, listing, warn
 from mlereg.families.base import EQUATIONS, LOCATION, Family, prefix_of
 from mlereg.formula.factors import Factor
 from mlereg.formula.parsing import Formula
+from mlereg.frames.alignment import Alignment, Frame, as_array
 from mlereg.frames.columns import convert, is_numeric
 from mlereg.frames.foreign import is_foreign_table, native
-from mlereg.frames.reading import Frame, align, as_array, as_frame
+from mlereg.frames.reading import as_frame
 
 # The keyword that gives each equation's matrix.
 EXOG = {name: "exog" if name == LOCATION else f"exog_{name}" for name in EQUATIONS}
@@ -82,7 +83,7 @@ def _columns(data: Any, index: pd.Index, argument: str) -> tuple[list[str], list
     data = data.toarray() if sparse.issparse(data) else as_frame(data) if _is_table(data) else data
     if len(data) != len(index):
         raise DataError(f"{argument} has {counted(len(data))}, but the others have {len(index):,}.")
-    data = align(data, index, argument) if by_index else data
+    data = Alignment(index=index).select(data, argument) if by_index else data
     if isinstance(data, Frame):
         if not (names := list(data.columns)) or all(isinstance(name, str) for name in names):
             if len(twice := data.columns[data.columns.duplicated()]):

@@ -15,8 +15,9 @@ from mlereg.formula.binding import bind
 from mlereg.formula.factors import Factor
 from mlereg.formula.parsing import Formula, parse_formula
 from mlereg.formula.portable import snapshot
+from mlereg.frames.alignment import Alignment, Frame
 from mlereg.frames.columns import Table, is_numeric, number_type
-from mlereg.frames.reading import Frame, Reading, aligned, read, select_rows
+from mlereg.frames.reading import Reading, read, select_rows
 
 WEIGHTS = ("freq_weights", "var_weights", "prob_weights")
 ARGUMENTS = (*WEIGHTS, *CENSOR, *TRUNCATE)
@@ -138,7 +139,7 @@ class Plan:
         factors = {code: bind(code, frame, scope, sources) for code in codes}
         for factor in (response, *factors.values()):
             for name in () if factor.bare else factor.columns:
-                if dtype := number_type(aligned(sources[name], frame, name)):
+                if dtype := number_type(Alignment(frame).column(sources[name], name)):
                     factor.dtypes[name] = dtype
         return cls.of(family, formulas, response, factors, sources, options, scope)
 

@@ -27,8 +27,9 @@ from mlereg.formula.functions import Bounds
 from mlereg.formula.levels import Tally, refuse_disguised_numbers
 from mlereg.formula.syntax import CATEGORICAL
 from mlereg.formula.transforms import learn_at_once
+from mlereg.frames.alignment import Alignment, Frame
 from mlereg.frames.columns import Coded, Table
-from mlereg.frames.reading import Frame, Reading
+from mlereg.frames.reading import Reading
 from mlereg.likelihood.block import Block, Rows
 from mlereg.likelihood.rank import analyse
 from mlereg.linalg.basis import Basis
@@ -98,6 +99,12 @@ class Sample:
     table: Table | None = None
     frame: Frame | None = None
     positions: Array | None = None
+
+    @property
+    def alignment(self) -> Alignment:
+        return Alignment(
+            self.frame, self.positions, None if self.table is None else self.table.index
+        )
 
     def with_constant(self, chosen: Collection[int]) -> "Sample":
         """Return the same rows with only an intercept and any offset in the `chosen` equations."""

@@ -15,7 +15,7 @@ from mlereg.formula.factors import Factor
 from mlereg.formula.functions import HELPERS, R_SPELLINGS
 from mlereg.formula.portable import freeze, snapshot
 from mlereg.formula.syntax import parse_expression
-from mlereg.frames.reading import no_such_column
+from mlereg.frames.alignment import no_such_column
 
 # patsy's stateful transforms, which the caller may have imported under other names.
 _TRANSFORMS = ("center", "standardize", "bs", "cr", "cc", "te")

@@ -3,18 +3,16 @@
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from pandas.api.extensions import ExtensionArray
 
 from mlereg.derivatives import Array
-from mlereg.errors import DataError, NotApplicableError, counted, listing, nearest
+from mlereg.errors import DataError, NotApplicableError, listing
+from mlereg.frames.alignment import Alignment, Frame, in_level_order
 from mlereg.frames.columns import Column, Table, convert, number_type
 from mlereg.frames.foreign import ForeignFrame, is_dask, is_foreign_table, native
-
-Frame: TypeAlias = pd.DataFrame | ForeignFrame
 
 
 def as_frame(data: Any) -> Frame:
@@ -50,106 +48,6 @@ def as_frame(data: Any) -> Frame:
     )
 
 
-def no_such_column(name: str, frame: Frame) -> DataError:
-    """Explain a missing column, including the usual ways in which a file is misread."""
-    headers = [str(column) for column in frame.columns]
-    wanted = name.strip().casefold()
-    start = f"There is no column {name!r}."
-    if any(header.strip().casefold() == wanted for header in headers):
-        return DataError(f"{start} {nearest(name, frame.columns)} Rename it, or quote it with Q().")
-    for header in headers:
-        for separator in ";\t|,":
-            if separator in header and wanted in header.casefold():
-                return DataError(
-                    f"{start} The header {header!r} holds several names, so the file was "
-                    f"split wrongly: read it with pd.read_csv(..., sep={separator!r})."
-                )
-    top = frame.head(8)
-    cells = [*top.to_numpy(dtype=object).ravel(), *top.index.to_flat_index()]
-    if any(wanted in str(cell).casefold() for cell in cells if len(wanted) > 2):
-        return DataError(
-            f"{start} That name appears in the first rows, so the header is not the file's "
-            "first line: read it with pd.read_csv(..., skiprows=...)."
-        )
-    if not headers:
-        return DataError(f"{start} Without a frame, pass the values themselves.")
-    if name in frame.index.names:
-        return DataError(f"{start} It is in the index: use data.reset_index().")
-    return DataError(f"{start} {nearest(name, frame.columns)}")
-
-
-def column_of(frame: Frame, name: str) -> pd.Series:
-    """Return the one column called `name`."""
-    if name not in frame.columns:
-        raise no_such_column(name, frame)
-    column = frame[name]
-    if column.ndim > 1:
-        raise DataError(
-            f"{column.shape[1]} columns are called {name!r}. Rename or drop the copies."
-        )
-    return column
-
-
-def aligned(values: Any, frame: Frame, argument: str) -> Any:
-    """Resolve a per-row argument: a column name, a Series by its index, or an array."""
-    if isinstance(values, str):
-        return column_of(frame, values)
-    if is_foreign_table(values) and values.shape[1] == 1:
-        values = values[as_frame(values).columns[0]]
-    if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
-        values = values.iloc[:, 0]
-    if isinstance(values, pd.Series):
-        return align(values, frame.index, argument)
-    array = as_array(values)
-    array = array[:, 0] if array.ndim == 2 and array.shape[1] == 1 else array
-    if array.shape != (len(frame),):
-        raise DataError(
-            f"{argument} needs one value for each of the data's {counted(len(frame))}, "
-            f"but has shape {array.shape}. A column name is the safest way to give it."
-        )
-    return array
-
-
-def as_array(values: Any) -> Any:
-    """Return values that have no index as an array, keeping their gaps and categories."""
-    values = native(values.array if isinstance(values, pd.Index) else values)
-    plain = isinstance(values, pd.arrays.NumpyExtensionArray)
-    return values if isinstance(values, ExtensionArray) and not plain else np.asarray(values)
-
-
-def _in_level_order(labels: pd.Index, index: pd.Index, argument: str) -> pd.Index:
-    """Put a MultiIndex's levels in the order that their names have in `index`."""
-    mine, theirs = list(labels.names), list(index.names)
-    shared = [name for name in mine if name is not None and name in theirs]
-    if len(mine) != len(theirs) or all(mine.index(name) == theirs.index(name) for name in shared):
-        return labels
-    if len(set(shared)) < len(mine):
-        raise DataError(
-            f"{argument} has the index levels {mine}, but the data have {theirs}. Name them alike."
-        )
-    return labels.reorder_levels(theirs)
-
-
-def align(values: Any, index: pd.Index, argument: str) -> Any:
-    """Order a Series or frame by `index`."""
-    if (labels := _in_level_order(values.index, index, argument)) is not values.index:
-        values = values.set_axis(labels)
-    if values.index.equals(index):
-        return values
-    if not values.index.is_unique:
-        raise DataError(
-            f"{argument} cannot be aligned with the data: its index differs from theirs and "
-            "repeats labels. Make it a column of the data, or pass an array in their order."
-        )
-    positions = values.index.get_indexer(index)
-    if (absent := positions < 0).any():
-        raise DataError(
-            f"{argument} is aligned by index, and lacks {counted(absent.sum())} of the data, "
-            f"such as {listing(index[absent], 3)}. Pass an array to match by position."
-        )
-    return values.iloc[positions]
-
-
 def columns_in(query: str, columns: pd.Index) -> list[str]:
     """Return the columns that a query may refer to."""
     words = {a or b for a, b in re.findall(r"`([^`]*)`|(\w+)", query)}
@@ -160,13 +58,13 @@ def select_rows(frame: Frame, subset: Any, scope: Mapping[str, Any]) -> Array:
     """Return the positions that a mask, index labels or a query string select."""
     subset = _query(frame, subset, scope) if isinstance(subset, str) else native(subset)
     if isinstance(subset, pd.MultiIndex):
-        subset = _in_level_order(subset, frame.index, "subset")
+        subset = in_level_order(subset, frame.index, "subset")
     elif not isinstance(subset, slice):
         subset = list(subset) if isinstance(subset, set | range) else subset
         if is_foreign_table(subset) or (np.ndim(subset) == 2 and np.shape(subset)[1] == 1):
-            subset = aligned(subset, frame, "subset")
+            subset = Alignment(frame).column(subset, "subset")
         if pd.api.types.infer_dtype(subset if np.ndim(subset) else [subset]) == "boolean":
-            mask, missing = convert(aligned(subset, frame, "subset"), "subset")
+            mask, missing = convert(Alignment(frame).column(subset, "subset"), "subset")
             return np.flatnonzero(mask if missing is None else mask & ~missing)
         zero_one = np.ndim(subset) == 1 and len(subset) == len(frame) > 2 and set(subset) == {0, 1}
         if zero_one:
@@ -227,7 +125,7 @@ def read(
     columns: dict[str, Column] = {}
     finite, single, counts, incomplete = set(), set(), {}, None
     for name, source in sources.items():
-        values = aligned(source, frame, name)
+        values = Alignment(frame).column(source, name)
         columns[name], missing = convert(values, name)
         if values.dtype.kind == "f" and number_type(values) == "float32":
             single.add(name)

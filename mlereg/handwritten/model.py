@@ -10,7 +10,7 @@ from mlereg import storage
 from mlereg.coefficients import in_order
 from mlereg.derivatives import Array
 from mlereg.errors import DataError, NotApplicableError
-from mlereg.frames.groups import labels_of, ways_of
+from mlereg.frames.alignment import Alignment, ways_of
 from mlereg.handwritten.problem import HandwrittenProblem
 from mlereg.handwritten.results import HandwrittenResults
 from mlereg.handwritten.search.constrained import Region
@@ -89,7 +89,7 @@ class HandwrittenModel:
             raise DataError(
                 "A hand-written likelihood has no columns. Pass the labels themselves as groups."
             )
-        return Clusters.of([labels_of(np.asarray(way), None, None, index) for way in ways])
+        return Clusters.of([Alignment(index=index).series(np.asarray(w), "groups") for w in ways])
 
     def _without_rows(self) -> Self:
         return type(self)(self.exog_names, self.nobs, self.endog_names, None)

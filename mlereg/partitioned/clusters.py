@@ -8,16 +8,17 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from dask.dataframe.utils import make_meta
 
 from mlereg.derivatives import Array
 from mlereg.errors import DataError
-from mlereg.frames.reading import Reading, column_of
+from mlereg.frames.alignment import column_of
+from mlereg.frames.reading import Reading
 from mlereg.inference.collapse import marked_products
 from mlereg.inference.estimate import Scores
 from mlereg.inference.sandwich import group_sums, missing_labels
 from mlereg.likelihood.block import Block, add_each
 from mlereg.partitioned.rows import Builder, Partitions
-from mlereg.partitioned.sample import empty_like
 
 # The rows without a label, and each cluster's summed scores.
 Sums = tuple[int, pd.DataFrame]
@@ -34,7 +35,7 @@ class PartitionClusters:
         for way in ways:
             if not isinstance(way, str):
                 raise DataError("With a Dask frame, groups must be one or two columns' names.")
-            column_of(empty_like(rows.data), way)
+            column_of(make_meta(rows.data), way)
         return cls(ways)
 
     @property

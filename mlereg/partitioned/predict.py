@@ -9,7 +9,7 @@ import pandas as pd
 
 from mlereg.design.new_rows import NewRows, read_new
 from mlereg.errors import DataError
-from mlereg.frames.reading import column_of
+from mlereg.frames.alignment import Alignment
 from mlereg.prediction.fitted import Fitted
 from mlereg.prediction.quantities import Quantity
 
@@ -25,10 +25,8 @@ class _Predictor:
 
     def _column(self, quantity: Quantity, frame: pd.DataFrame, rows: NewRows) -> Any:
         if isinstance(quantity.argument, str):
-            y = column_of(frame, quantity.argument).to_numpy(float, na_value=np.nan)
-            quantity = replace(
-                quantity, argument=y if rows.positions is None else y[rows.positions]
-            )
+            y = Alignment(frame, rows.positions).series(quantity.argument, "y")
+            quantity = replace(quantity, argument=y.to_numpy(float, na_value=np.nan))
         with np.errstate(all="ignore"):
             return rows.spread(self.fitted.values(quantity, rows.block))
 

@@ -14,7 +14,8 @@ from mlereg.errors import DataError
 from mlereg.formula.factors import Factor
 from mlereg.formula.splines import BSpline, NaturalSpline
 from mlereg.formula.transforms import Center, learn_at_once
-from mlereg.frames.reading import column_of, columns_in
+from mlereg.frames.alignment import column_of
+from mlereg.frames.reading import columns_in
 from mlereg.likelihood.block import add_each
 from mlereg.partitioned.query import require_rowwise_query
 from mlereg.partitioned.rows import Builder, Partitions, checksum, stack
@@ -22,11 +23,6 @@ from mlereg.partitioned.tasks import fold, lazily, run
 
 # By factor's key, a call site and the transform that some rows would give it.
 Transforms = dict[str, tuple[int, Any]]
-
-
-def empty_like(data: Any) -> pd.DataFrame:
-    """Return a frame with the columns of a Dask frame, and no rows."""
-    return pd.DataFrame(columns=data.columns)
 
 
 def prepare_partitions(plan_for: Callable[[pd.DataFrame], Plan], data: Any) -> Sample:
@@ -57,7 +53,7 @@ def _needed_columns(plan: Plan, data: Any) -> list[str]:
             raise DataError(
                 f"With a Dask frame, {name} must be a column's name. Add it with data.assign()."
             )
-        column_of(empty_like(data), source)
+        column_of(make_meta(data), source)
     if not (plan.subset is None or isinstance(plan.subset, str)):
         raise DataError("With a Dask frame, subset must be a query string, such as 'age > 30'.")
     require_rowwise_query(plan.subset or "")

@@ -12,7 +12,6 @@ from mlereg.design.new_rows import Needs, NewRows
 from mlereg.errors import DataError, counted
 from mlereg.families.linked import Outcome
 from mlereg.families.predictive.distribution import Distribution
-from mlereg.frames.groups import labels_of
 from mlereg.inference.covariance import Covariance
 from mlereg.inference.estimate import Estimate
 from mlereg.inference.wald import critical_value, estimate_table
@@ -338,9 +337,7 @@ class Predictions:
             return split(slice(None))
         own = isinstance(by, str) and by in sample.table.columns
         labels = pd.Series(
-            sample.table.series(by).array
-            if own
-            else labels_of(by, sample.frame, sample.positions, sample.table.index, "by")
+            sample.table.series(by).array if own else sample.alignment.series(by, "by")
         )
         if missing := labels.isna().sum():
             raise DataError(f"by is missing in {counted(missing)} of the fit.")

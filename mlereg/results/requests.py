@@ -10,8 +10,8 @@ from mlereg.design.arrays import EXOG, new_frame
 from mlereg.design.new_rows import Needs, NewRows, read_new
 from mlereg.errors import DataError, NotApplicableError, nearest
 from mlereg.families.base import LOCATION, SCALE
-from mlereg.frames.groups import labels_of
-from mlereg.frames.reading import aligned, as_frame, is_dask
+from mlereg.frames.alignment import Alignment
+from mlereg.frames.reading import as_frame, is_dask
 from mlereg.prediction.fitted import Fitted
 from mlereg.prediction.quantities import LISTS, Quantity
 
@@ -47,10 +47,9 @@ def rows_for(model: Any, new: Any, needs: Needs, **arrays: Any) -> NewRows:
 def on_rows(values: Any, name: str, model: Any, new: Any, rows: NewRows) -> Any:
     """Align a column's name, a Series or an array with the usable rows."""
     if new is None:
-        return labels_of(values, model._sample.frame, model._sample.positions, rows.index, name)
+        return model._sample.alignment.series(values, name)
     frame = as_frame(new) if isinstance(values, str) else pd.DataFrame(index=rows.index)
-    values = pd.Series(aligned(values, frame, name)).array
-    return values if rows.positions is None else values[rows.positions]
+    return Alignment(frame, rows.positions).series(values, name)
 
 
 def per_row(quantity: Quantity, model: Any, new: Any, rows: NewRows) -> Quantity:
