@@ -21,12 +21,14 @@ from mlereg.families.base import (
 )
 from mlereg.families.links import IDENTITY, LOG, LOGIT, get_link
 from mlereg.families.numerics.differences import differences
-from mlereg.families.numerics.integrated import Integrated
+from mlereg.families.numerics.integrated import Integrated, distinct_rows
 
 # The methods of a frozen scipy distribution, and their names on a random variable such as
 # scipy.stats.Normal(mu=0, sigma=1).
 _RENAMED = {"sf": "ccdf", "logsf": "logccdf", "ppf": "icdf", "isf": "iccdf", "var": "variance"}
 _KEPT = ("logpdf", "logpmf", "cdf", "logcdf", "mean", "support")
+# Links whose predictors have no units, so that a change of 1 matters.
+_UNITLESS = (LOG, LOGIT)
 _SPELLING = (
     "distribution= must be a function from the parameters to a scipy distribution, such as "
     "lambda mean, sd: scipy.stats.Normal(mu=mean, sigma=sd)"
@@ -102,35 +104,51 @@ class LogDensityFamily(Family):
         # A parameter in unknown units starts from a long step, which then shrinks.
         size = np.abs(y).max(initial=0.0) or 1.0
         units = [
-            1.0 if each.link in (LOG, LOGIT) else np.abs(v) + size
+            1.0 if each.link in _UNITLESS else np.abs(v) + size
             for each, v in zip(self.parameters, u, strict=True)
         ]
         return differences(at, u, units)
 
-    def units(self, u: Predictors) -> Predictors:
-        units: list[Any] = [
-            1.0 if each.link in (LOG, LOGIT) else np.where(v == 0, 1.0, np.abs(v))
+    def units(self, u: Predictors, found: Any = None) -> Predictors:
+        """`found` is the distribution at `u`, if that is at hand."""
+        units = [
+            1.0 if each.link in _UNITLESS else np.where(v == 0, 1.0, np.abs(v))
             for each, v in zip(self.parameters, u, strict=True)
         ]
-        if self.parameters[0].link is IDENTITY and self.support is REAL:
-            frozen = self._unchecked(self.natural_parameters(u))
-            units[0] = frozen.ppf(0.75) - frozen.ppf(0.25) if self.frozen else frozen.width
-        return units
+        if not self._shifts:
+            return units
+        found = found or self._unchecked(self.natural_parameters(u))
+        width = found.ppf(0.75) - found.ppf(0.25) if self.frozen else found.width
+        return self.replacing(units, LOCATION, width)
+
+    @property
+    def _shifts(self) -> bool:
+        """Whether the location is taken to be in the response's units."""
+        return self.parameter(LOCATION).link is IDENTITY and self.support is REAL
 
     def rough_units(self, y: Array, u: Predictors) -> Predictors:
         units = []
         for equation, each, v in zip(self.equations, self.parameters, u, strict=True):
-            if equation == LOCATION and each.link is IDENTITY and self.support is REAL:
-                v = y - v
+            v = y - v if equation == LOCATION and self._shifts else v
             # A shape may pass through zero, where its size says nothing.
             least = 0.0 if equation in (LOCATION, SCALE) else 1.0
-            units.append(1.0 if each.link in (LOG, LOGIT) else max(np.abs(v).mean(), least) or 1.0)
+            units.append(1.0 if each.link in _UNITLESS else max(np.abs(v).mean(), least) or 1.0)
         return units
 
-    def log_tail_value(self, y: Array, u: Predictors, upper: bool) -> Array:
+    def log_tail(self, y: Array, u: Predictors, upper: bool) -> Orders:
+        if self.frozen is not None:
+            return super().log_tail(y, u, upper)
+        # Factors and a common limit leave few distinct rows.
+        (ends, *distinct), places = distinct_rows([y, *u])
         # To a search, a point at which the mass is not 1 is merely outside the domain.
-        frozen = self._unchecked(self.natural_parameters(u))
-        return frozen.logsf(y) if upper else frozen.logcdf(y)
+        found = self._unchecked(self.natural_parameters(distinct))
+
+        def at(*v: Any) -> Array:
+            # Finding the nodes costs most, and one set serves all the differences.
+            return found.log_tail(ends, upper, self.natural_parameters(v))
+
+        orders = differences(at, distinct, self.units(distinct, found))
+        return (np.asarray(entries)[..., places] for entries in orders)
 
     def distribution(self, *parameters: Any) -> Any:
         found = self._unchecked(parameters)
@@ -155,7 +173,7 @@ class LogDensityFamily(Family):
         """
         moderate = [
             np.clip(value, *each.link.inverse(np.array([-3.0, 3.0])))
-            if each.link in (LOG, LOGIT)
+            if each.link in _UNITLESS
             else value
             for each, value in zip(self.parameters, parameters, strict=True)
         ]

@@ -17,6 +17,13 @@ _REACH = 4.2  # the outermost node is 4e22 widths from the peak
 _TOLERANCE = 1e-6
 
 
+def distinct_rows(values: Sequence[Any]) -> tuple[Array, Array]:
+    """Return the distinct combinations of some per-row values, and each row's place among them."""
+    stacked = np.array(np.broadcast_arrays(*values), float)
+    distinct, places = np.unique(stacked.reshape(len(values), -1), axis=1, return_inverse=True)
+    return distinct, places.reshape(stacked.shape[1:])
+
+
 class Integrated:
     """A frozen distribution by quadrature. It is NaN on rows where its mass is not found to be 1.
 
@@ -38,14 +45,11 @@ class Integrated:
     ) -> None:
         self._function, self.axis = log_density, Axis(*ends)
         self._given = np.array(np.broadcast_arrays(*parameters), float)
-        # Factors leave few distinct rows.
-        distinct, places = np.unique(
-            self._given.reshape(len(parameters), -1), axis=1, return_inverse=True
-        )
+        distinct, places = distinct_rows(parameters)
         with np.errstate(all="ignore"):
             peak, width = self._find_peak(distinct)
             mass, settled = self._find_mass(peak, width, distinct)
-        proper, places = np.abs(mass - 1) < _TOLERANCE, places.reshape(self._given.shape[1:])
+        proper = np.abs(mass - 1) < _TOLERANCE
         self.peak, self.width = peak[places], np.where(proper, width, np.nan)[places]
         self.failed = np.isnan(self.width) & np.isfinite(self._given).all(axis=0)
         self.wrong_masses = mass[settled & ~proper]
@@ -118,9 +122,12 @@ class Integrated:
         log = np.where(np.isnan(t), np.nan, log)
         return np.where(outward == sign, log, log1mexp(log))
 
-    def _tail_at(self, y: Any, sign: float) -> Array:
+    def log_tail(self, y: Any, upper: bool, nearby: Sequence[Any] | None = None) -> Array:
+        """Return log P(Y > y) or log P(Y <= y); for `nearby` parameters, from the same nodes."""
+        parameters = self._given if nearby is None else nearby
         with np.errstate(all="ignore"):
-            return self._log_tail(self.axis.position(y), sign, self.peak, self.width, *self._given)
+            t, sign = self.axis.position(y), 1.0 if upper else -1.0
+            return self._log_tail(t, sign, self.peak, self.width, *parameters)
 
     def _invert(self, probability: Any, sign: float) -> Array:
         def gap(z: Any, log: Any, peak: Any, width: Any, *parameters: Any) -> Array:
@@ -144,10 +151,10 @@ class Integrated:
             return np.where(outside, -np.inf, self._log_density(y, self._given))
 
     def logcdf(self, y: Any) -> Array:
-        return self._tail_at(y, -1.0)
+        return self.log_tail(y, False)
 
     def logsf(self, y: Any) -> Array:
-        return self._tail_at(y, 1.0)
+        return self.log_tail(y, True)
 
     def cdf(self, y: Any) -> Array:
         return np.exp(self.logcdf(y))
