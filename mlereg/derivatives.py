@@ -8,6 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
+# One value per row, or one that all rows share.
+Values: TypeAlias = Array | float
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,11 +7,11 @@ from typing import Any
 from scipy import stats
 
 from mlereg.errors import DataError, listing
-from mlereg.families.base import EQUATIONS, Family
+from mlereg.families.base import EQUATIONS, LOCATION, Family
 from mlereg.families.catalogue import counts, location_scale, skewed
 from mlereg.families.catalogue.from_scipy import ScipyFamily
 from mlereg.families.linked import LinkedFamily
-from mlereg.families.links import get_link
+from mlereg.families.links import Link, get_link
 
 FAMILIES: dict[str, Family] = {
     family.name: family
@@ -50,7 +50,7 @@ _ELSEWHERE = {
 def get_family(family: Any) -> Family:
     """Resolve the ``family=`` keyword."""
     if isinstance(family, Family):
-        return family
+        return _checked(family)
     if isinstance(family, stats.rv_continuous):
         return ScipyFamily(family)
     if not isinstance(family, str):
@@ -65,6 +65,17 @@ def get_family(family: Any) -> Family:
         )
         raise DataError(f"Unknown family {family!r}. {hint}")
     return FAMILIES[name]
+
+
+def _checked(family: Family) -> Family:
+    """Refuse a subclass whose parameters cannot be given their equations and links."""
+    named = tuple(name for name in EQUATIONS if name == LOCATION or name in family.equations)
+    if named != family.equations or not all(isinstance(p.link, Link) for p in family.parameters):
+        raise DataError(
+            f"The {family.name} family's parameters need a link each, such as mlereg.LOG, and "
+            f"equations in the order {listing(EQUATIONS)}, from the first; got {family.parameters}."
+        )
+    return family
 
 
 def link_family(family: Family, names: Sequence[str | None]) -> LinkedFamily:

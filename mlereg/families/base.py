@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import copy
 from functools import cached_property
 from types import MappingProxyType, SimpleNamespace
-from typing import Any, ClassVar, NamedTuple, TypeAlias
+from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -55,6 +55,9 @@ class Parameter(NamedTuple):
         False for a parameter whose level is not identified, such as a latent scale.
     starts
         Natural predictors to try first. The location and the scale start from the data instead.
+    role
+        "centre" for a location about which the density is symmetric, and "spread" for a scale
+        whose square the variance is proportional to, which gives ``var_weights`` a meaning.
     """
 
     meaning: str
@@ -63,6 +66,7 @@ class Parameter(NamedTuple):
     limit: Limit | None = None
     intercept: bool = True
     starts: tuple[float, ...] = (0.0,)
+    role: Literal["centre", "spread"] | None = None
 
 
 class Support(NamedTuple):
@@ -91,23 +95,44 @@ POSITIVE = Support("numbers above 0", 0.0)
 class Family:
     """A distribution of the response, with up to four parameters.
 
+    Make one with `from_logpdf`, or for speed, write a subclass with exact derivatives.
+
     Attributes
     ----------
     name, parameters, support
         As shown in summaries and messages.
     location_is_mean
-        Whether the first parameter is the response's mean.
-    scale_is_spread
-        Whether the variance is proportional to the squared scale, which gives
-        ``var_weights`` a meaning.
+        Whether the location is the response's mean.
     least_squares
         Whether the log density is quadratic in the location, as REML and Koenker's test need.
     numerical
         Whether derivatives come from differences, so that smoothness must be checked.
     resists_outliers
         Whether a far row may stop pulling on the location, which then can have several maxima.
+    special_cases
+        The classes of families that this one is at some natural predictors, by equation.
     constants
         The outcome's named values on the rows in hand, such as numbers of trials.
+
+    Examples
+    --------
+    `log_density` takes each parameter through its default link, and yields the value,
+    the gradient and the Hessian's lower triangle.
+
+    >>> import mlereg, numpy as np
+    >>> from mlereg.families.base import POSITIVE, Parameter
+    >>> from mlereg.families.links import LOG
+    >>> class Rayleigh(mlereg.Family):
+    ...     name, support, location_is_mean = "rayleigh", POSITIVE, False
+    ...     parameters = (Parameter("mode", LOG),)
+    ...     def log_density(self, y, u):
+    ...         square = y**2 * np.exp(-2 * u[0])
+    ...         yield np.log(y) - 2 * u[0] - square / 2
+    ...         yield (square - 2,)
+    ...         yield (-2 * square,)
+    >>> fit = mlereg.regression("y ~ 1", {"y": [2, 14]}, family=Rayleigh()).fit()
+    >>> print(np.exp(2 * fit.params["Intercept"]).round(3))
+    50.0
     """
 
     # Set where that family is defined, since it extends this class.
@@ -117,10 +142,10 @@ class Family:
     parameters: tuple[Parameter, ...]
     support: Support = REAL
     location_is_mean: bool = True
-    scale_is_spread: bool = False
     least_squares: bool = False
     numerical: bool = False
     resists_outliers: bool = False
+    special_cases: ClassVar[Mapping[type, dict[str, float]]] = {}
     constants: Mapping[str, Array] = MappingProxyType({})
 
     def __eq__(self, other: object) -> bool:
@@ -146,10 +171,21 @@ class Family:
     def parameter(self, equation: str) -> Parameter:
         return self.parameters[self.position(equation)]
 
+    @property
+    def location_link(self) -> Link:
+        return self.parameter(LOCATION).link
+
     @cached_property
     def limits(self) -> dict[int, Limit]:
         """The limiting models, by the positions of the parameters that have one."""
         return {i: each.limit for i, each in enumerate(self.parameters) if each.limit}
+
+    def has_role(self, role: str) -> bool:
+        return any(each.role == role for each in self.parameters)
+
+    @property
+    def scale_is_spread(self) -> bool:
+        return self.has_role("spread")
 
     def given(self, constants: Mapping[str, Array]) -> "Family":
         """Return this family on rows with these `constants`."""
@@ -169,7 +205,7 @@ class Family:
 
     def reduces_to(self, other: "Family") -> dict[str, float] | None:
         """Return interior natural predictors, by equation, at which this family is `other`."""
-        return {} if other == self else None
+        return {} if other == self else self.special_cases.get(type(other))
 
     @property
     def latent_scale(self) -> bool:
@@ -184,7 +220,7 @@ class Family:
         """Yield the log density or log probability, with its derivatives."""
         raise NotImplementedError
 
-    def distribution(self, *parameters: Any) -> Any:
+    def distribution(self, *parameters: Any, **named: Any) -> Any:
         """Return the frozen scipy distribution, for moments, quantiles and draws."""
         raise NotImplementedError
 
@@ -207,21 +243,25 @@ class Family:
             return None
         return self.distribution(*parameters).mean() * probability_between(biased, lower, upper)
 
-    def size_biased(self, *parameters: Any) -> Any:
+    def crps(self, y: Array, u: Predictors, integrate: Callable[..., Array]) -> Array:
+        """Return each row's CRPS, by a shorter route than ``integrate(y, u)`` if there is one."""
+        return integrate(y, u)
+
+    def size_biased(self, *parameters: Any, **named: Any) -> Any:
         """Return the frozen distribution with the density y f(y) / mean, if it is a known one."""
         return None
 
     @property
     def circular(self) -> bool:
         """Whether the density repeats itself, as that of an angle does."""
-        if not self.numerical or self.support.discrete or self.parameters[0].link is not IDENTITY:
+        if not self.numerical or self.support.discrete or self.location_link is not IDENTITY:
             return False
         y = np.clip([0.3, 0.7, 1.9], self.support.lower, self.support.upper)
-        others = [each.starts[0] for each in self.parameters[1:]]
+        u = [np.float64(each.starts[0]) for each in self.parameters]
         with np.errstate(all="ignore"):
             here, *turned = (
-                next(self.log_density(y, [np.float64(turn), *map(np.float64, others)]))
-                for turn in (0, 2 * np.pi, 360, 24)
+                next(self.log_density(y, self.replacing(u, LOCATION, np.float64(turn))))
+                for turn in (0, 2 * np.pi, 360, 24)  # radians, degrees and hours
             )
         return bool(np.isfinite(here).all() and np.ptp(here)) and any(
             np.allclose(here, each, 1e-9, 0) for each in turned
@@ -252,19 +292,19 @@ class Family:
         return [each.link.inverse(value) for each, value in zip(self.parameters, u, strict=True)]
 
     def rough_location(self, y: Array) -> Array:
-        """Return each row's own guess at the first natural predictor."""
-        return self.parameters[0].link.forward(y)
+        """Return each row's own guess at the natural location."""
+        return self.location_link.forward(y)
 
     def rough_dispersion(self, y: Array, location: Any) -> Array:
-        """Return a squared residual for each row, given the first natural predictor."""
+        """Return a squared residual for each row, given the natural location."""
         return (self.rough_location(y) - location) ** 2
 
     def rough_scale(self, dispersion: Any) -> Any:
-        """Return the second natural predictor that suits a mean `rough_dispersion`."""
+        """Return the natural scale that suits a mean `rough_dispersion`."""
         return np.log(dispersion) / 2
 
     def rough_centre(self, scale: float) -> float:
-        """Return how far `rough_location` lies above the first natural predictor, on average."""
+        """Return how far `rough_location` lies above the natural location, on average."""
         return 0.0
 
 

@@ -57,6 +57,10 @@ class Outcome:
         return self.map(lambda part: take(part, rows))
 
     @property
+    def limited(self) -> bool:
+        return self.censor_left is not None or self.truncate_left is not None
+
+    @property
     def uncensored(self) -> "Outcome":
         return replace(self, censor_left=None, censor_right=None)
 

@@ -45,10 +45,7 @@ class Terms:
         return block.predictors([self.fitted.params[positions] for positions in self.positions])
 
     def gradient(self, block: Block, weights: Array) -> Array:
-        total = np.zeros(len(self.fitted.params))
-        for positions, matrix, row in zip(self.positions, block.matrices, weights, strict=True):
-            total[positions] = matrix.sums(row)
-        return total
+        return self.fitted.gradient(block, weights, self.positions)
 
 
 class Chunk:
@@ -83,21 +80,17 @@ class Chunk:
 
     @cached_property
     def here(self) -> Derivatives:
-        return self.block.weigh(
-            self.fitted.derivatives(self.quantity, self.predictors, self.block, 2)
-        )
+        rows = self.fitted.derivatives(self.quantity, self.predictors, self.block, 2)
+        return self.block.weigh(rows)
 
     def slope(self, terms: Terms, key: str, derivative: Array) -> Array:
         """Sum the effect that passes through one factor, whose own derivative is given."""
         change = self._reduced(terms.block(self.values(terms.codes) | {key: derivative}, self.rows))
-        moves, slopes, curvatures = terms.predictors(change), self.here.gradient, self.here.hessian
+        moves, (_, slopes, curvatures) = terms.predictors(change), self.here.parts
         effect = sum((slope * move).sum() for slope, move in zip(slopes, moves, strict=True))
-        moved_slopes = sum(
-            curvature * move for curvature, move in zip(curvatures, moves, strict=True)
-        )
-        return np.append(
-            effect, self.fitted.gradient(self.block, moved_slopes) + terms.gradient(change, slopes)
-        )
+        turns: Any = sum(each * move for each, move in zip(curvatures, moves, strict=True))
+        gradient = self.fitted.gradient(self.block, turns) + terms.gradient(change, slopes)
+        return np.append(effect, gradient)
 
     def level(self, terms: Terms, changed: Collection[str], columns: dict[str, Column]) -> Array:
         """Sum the quantity with some variables set to other values."""
@@ -113,9 +106,8 @@ class Chunk:
                 {argument_key(name): columns[source] for name, source in moved.items()}
             )
             block = self._reduced(replace(self.rows, outcome=self.design.limits(table)))
-        value, slopes = block.weigh(
-            self.fitted.derivatives(self.quantity, predictors, block, 1)
-        ).parts
+        rows = self.fitted.derivatives(self.quantity, predictors, block, 1)
+        value, slopes = block.weigh(rows).parts
         gradient = self.fitted.gradient(self.block, slopes)
         gradient += terms.gradient(new, slopes) - terms.gradient(old, slopes)
         return np.append(value.sum(), gradient) * self.determined(table)
@@ -124,9 +116,8 @@ class Chunk:
         """Return 1, or NaN if the changed rows need a column that was left out as collinear."""
         if not self.design.omitted:
             return 1.0
-        return (
-            1.0 if build(self.design, table, Needs(self.design.every_equation))[1].all() else np.nan
-        )
+        _, estimable = build(self.design, table, Needs(self.design.every_equation))
+        return 1.0 if estimable.all() else np.nan
 
 
 # From a chunk and its place among all rows, to the sum of an effect and of its gradient.
@@ -149,9 +140,8 @@ def average(
     total = np.zeros((len(summands), len(fitted.params) + 1))
     with np.errstate(all="ignore"):
         for span in [slice(None)] if collapse else fitted.chunks(len(rows.block)):
-            chunk = Chunk(
-                fitted, quantity.on(span), rows.table.take(span), rows.block.take(span), collapse
-            )
+            table, block = rows.table.take(span), rows.block.take(span)
+            chunk = Chunk(fitted, quantity.on(span), table, block, collapse)
             for i, summand in enumerate(summands):
                 total[i] += summand(chunk, span)
     return total / rows.block.row_weights.sum()

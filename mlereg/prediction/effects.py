@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -10,13 +11,13 @@ import pandas as pd
 from mlereg.derivatives import Array
 from mlereg.design.new_rows import Needs, NewRows, build
 from mlereg.design.plan import WEIGHTS
-from mlereg.frames.columns import Column, Table, is_numeric
+from mlereg.frames.columns import Column, Table
 from mlereg.inference.wald import estimate_table
 from mlereg.prediction.averaging import Chunk, Summand, Terms, average, users_of
 from mlereg.prediction.fitted import Fitted
 from mlereg.prediction.quantities import Quantity
 from mlereg.prediction.slopes import Slope
-from mlereg.prediction.variables import Variable
+from mlereg.prediction.variables import Variable, means_of
 
 
 @dataclass(frozen=True)
@@ -107,14 +108,8 @@ def marginal_effects(
 
 def _at_means(fitted: Fitted, rows: NewRows, variables: Sequence[Variable]) -> NewRows:
     """Set every number to its mean. Factors keep their rows, and enter at their shares."""
-    factors = {key for variable in variables if variable.levels for key in variable.keys}
-    table, weights = rows.table, rows.block.weights
-    means = {
-        name: np.full(len(table), np.average(column, weights=weights))
-        for name, column in table.columns.items()
-        if is_numeric(column) and name not in factors
-    }
-    table = table.assign(means)
+    means, weights = means_of(rows.table, variables, rows.block.weights), rows.block.weights
+    table = rows.table.assign({name: mean.repeat(len(rows.table)) for name, mean in means.items()})
     block = build(fitted.design, table, Needs(fitted.design.every_equation, limits=True))[0]
     return replace(rows, table=table, block=replace(block, weights=weights))
 
@@ -144,11 +139,7 @@ def _given(fitted: Fitted, quantity: Quantity) -> str:
 
 
 def _checked(effects: Effects, quantity: Quantity) -> Effects:
-    undefined = [
-        name
-        for name, row in zip(effects.names, effects.sums, strict=True)
-        if not np.isfinite(row[0])
-    ]
+    undefined = list(compress(effects.names, ~np.isfinite(effects.sums[:, 0])))
     if undefined:
         quantity.warn(
             f"The effect is NaN for {', '.join(undefined)}. The causes are a term that jumps "

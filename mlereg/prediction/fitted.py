@@ -1,18 +1,17 @@
 """A fitted model as a function of rows."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
-from mlereg.derivatives import Array, Derivatives
+from mlereg.derivatives import Array, Derivatives, Values
 from mlereg.design.design import Design
 from mlereg.errors import counted, warn
 from mlereg.families.base import Family, Predictors, collect
 from mlereg.families.linked import LinkedFamily
-from mlereg.families.links import LOG
+from mlereg.families.links import IDENTITY, LOG
 from mlereg.families.numerics.differences import STEP, differences
 from mlereg.families.outcome import Outcome
 from mlereg.families.predictive.distribution import Distribution
@@ -51,12 +50,12 @@ class Fitted:
         size = int(np.clip(4_000_000 // (len(self.params) + 1), 512, 32_768))
         return (slice(start, start + size) for start in range(0, max(count, 1), size))
 
-    def predictors(self, block: Block) -> list[Any]:
+    def predictors(self, block: Block) -> list[Values]:
         """Return the linear predictors; 0 for an equation that was not built."""
         pairs = zip(self.spans, block.matrices, strict=True)
         return block.predictors([self.params[span][: matrix.width] for span, matrix in pairs])
 
-    def natural(self, block: Block) -> list[Any]:
+    def natural(self, block: Block) -> list[Values]:
         return self.linked.natural(self.predictors(block), block.outcome.var_weights)
 
     def family(self, latent: bool) -> Family:
@@ -67,7 +66,7 @@ class Fitted:
     ) -> Distribution:
         return Distribution(self.family(latent), u, limits.unlimited if latent else limits, count)
 
-    def warn_out_of_range(self, block: Block, equations: Any) -> None:
+    def warn_out_of_range(self, block: Block, equations: Collection[int]) -> None:
         """Count the rows where a link has put a parameter outside its range."""
         relinked = [i for i in self.linked.relinked if i in equations]
         u = self.linked.natural(self.predictors(block)) if relinked else []
@@ -106,28 +105,28 @@ class Fitted:
         """
         quantity.require_smooth(self.design, self.distribution(u, limits, count, quantity.latent))
         needed = list(quantity.needs.equations)
-        # A parameter alone is differentiated without the others, which were not built.
         family = self.family(quantity.latent).given(limits.constants)
-        units = family.units(u) if len(needed) == len(u) else None
 
-        def at(*moved: Any) -> Array:
+        def at(*moved: Values) -> Array:
             v = [moved[needed.index(i)] if i in needed else each for i, each in enumerate(u)]
             return self.at(quantity, v, limits, count)
 
-        if units is None:
-            linear = self.design.family.parameters[needed[0]].link.name == "identity"
-            units = [np.abs(u[needed[0]]) + 1.0 if linear else 1.0]
+        if len(needed) == len(u):
+            units = family.units(u)
+        else:
+            # A parameter alone is differentiated without the others, which were not built.
+            (i,) = needed
+            units = [np.abs(u[i]) + 1.0 if family.parameters[i].link is IDENTITY else 1.0]
         if steps is not None:
             pairs = zip(steps, units, strict=True)
             units = [np.clip(4 * step / STEP, unit, 250 * unit) for step, unit in pairs]
-        some = collect(
-            differences(at, [u[i] for i in needed], [unit / 4 for unit in units], adapt=False),
-            order,
-            count,
-        )
+        orders = differences(at, [u[i] for i in needed], [unit / 4 for unit in units], adapt=False)
+        some = collect(orders, order, count)
         if len(needed) == len(u):
             return some
-        parts = [np.zeros((len(u),) * degree + (count,)) for degree in range(order + 1)]
+        parts: list[Array] = [
+            np.zeros((len(u),) * degree + (count,)) for degree in range(order + 1)
+        ]
         for degree, part in enumerate(some.parts):
             parts[degree][(needed[0],) * degree] = part[(0,) * degree]
         return Derivatives(*parts)
@@ -150,19 +149,21 @@ class Fitted:
             rows = Derivatives(rows.value, rows.gradient, wide.hessian)
         return self.linked.through_links(rows, predictors, quantity.needs.equations)
 
-    def gradient(self, block: Block, weights: Any) -> Array:
-        """Sum (equations, rows) weights over the designs into one vector of coefficients."""
+    def gradient(
+        self, block: Block, weights: Array, places: Sequence[Array] | None = None
+    ) -> Array:
+        """Sum (equations, rows) weights into the coefficients, or into those at `places`."""
         total = np.zeros(len(self.params))
-        for span, matrix, row in zip(self.spans, block.matrices, weights, strict=True):
+        for place, matrix, row in zip(places or self.spans, block.matrices, weights, strict=True):
             if matrix.width:
-                total[span] = matrix.sums(row)
+                total[place] = matrix.sums(row)
         return total
 
     def errors(self, gradients: Array) -> Array:
         """Return the standard errors of functions with these gradients."""
         return root(self.covariance.variances(gradients @ self.covariance.axes))
 
-    def displaced(self, u: Predictors, moves: Predictors, fold: bool = False) -> list[Any]:
+    def displaced(self, u: Predictors, moves: Predictors, fold: bool = False) -> list[Values]:
         """Add first-order `moves` to the natural predictors, on a scale where they stay sensible.
 
         Near its limit, a log alpha or log df has an enormous standard error, while alpha
@@ -171,7 +172,7 @@ class Fitted:
         """
         family, moved = self.design.family, []
         for i, (value, move) in enumerate(zip(u, moves, strict=True)):
-            sign = -family.limit.sign if family.limit and family.limit.equation == i else 0
+            sign = -family.limits[i].sign if i in family.limits else 0
             if fold and i in self.linked.relinked and family.parameters[i].link is LOG:
                 sign = sign or 1
             factor = np.abs(1 + sign * move) if fold else 1 + sign * move

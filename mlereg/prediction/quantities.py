@@ -2,17 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from mlereg.derivatives import Array
 from mlereg.design.design import Design
 from mlereg.design.new_rows import Needs
 from mlereg.errors import DataError, NotApplicableError, listing, nearest
-from mlereg.families import EQUATIONS
-from mlereg.families.base import take
-from mlereg.families.catalogue.location_scale import Logistic, Normal, StudentT
+from mlereg.families.base import EQUATIONS, LOCATION, SCALE, take
 from mlereg.families.outcome import Outcome
 from mlereg.families.predictive.distribution import Distribution, Once
 
@@ -30,6 +29,8 @@ _METHODS = {
 # Several values of y=. Anything else with a length has one value per row.
 LISTS = (list, tuple, range)
 
+Which: TypeAlias = str | Callable[[Distribution], Array]
+
 
 @dataclass(frozen=True)
 class Quantity:
@@ -45,24 +46,29 @@ class Quantity:
         Shared by all that one call evaluates, so that it warns once of values that do not exist.
     """
 
-    which: Any
-    argument: Any
+    which: Which
+    argument: ArrayLike
     needs: Needs
     latent: bool
     warn: Once = field(default_factory=Once, compare=False)
 
     @classmethod
     def of(
-        cls, design: Design, which: Any = "mean", q: Any = None, y: Any = None, latent: bool = False
+        cls,
+        design: Design,
+        which: Which = "mean",
+        q: Any = None,
+        y: Any = None,
+        latent: bool = False,
     ) -> "Quantity":
         family, every = design.family.latent if latent else design.family, design.every_equation
-        parameters = EQUATIONS[: len(every)]
+        parameters = family.equations
         if not callable(which) and which not in (*_METHODS, *parameters):
             choices = nearest(which, [*_METHODS, *parameters])
             raise DataError(
                 f"which={which!r} is no quantity of the {family.name} family. {choices}"
             )
-        wanted = _METHODS.get(which, (None, None))[1]
+        wanted = None if callable(which) else _METHODS.get(which, (None, None))[1]
         for keyword, value in (("q", q), ("y", y)):
             if (value is None) == (keyword == wanted):
                 verb = "needs" if value is None else "takes no"
@@ -77,12 +83,12 @@ class Quantity:
             )
         limited = not latent and design.limited
         # The centre of a symmetric distribution is the same at any variance.
-        centre = which in ("mean", "median") and isinstance(family, Normal | Logistic | StudentT)
+        centre = which in ("mean", "median") and family.has_role("centre")
         needs = Needs(every, limited, var_weights=limited or not centre)
         if which in parameters:
-            needs = Needs([parameters.index(which)], var_weights=which == "scale")
+            needs = Needs([family.position(which)], var_weights=which == SCALE)
         elif which == "mean" and family.location_is_mean and not limited:
-            needs = Needs([0], var_weights=False)
+            needs = Needs([family.position(LOCATION)], var_weights=False)
         return cls(which, y if q is None else q, needs, latent)
 
     @property
@@ -91,21 +97,22 @@ class Quantity:
             name = getattr(self.which, "__name__", "<lambda>")
             return "quantity" if name == "<lambda>" else name
         if self.which == "quantile":
-            return f"{self.argument:g} quantile"
+            return f"{np.asarray(self.argument):g} quantile"
         return f"{self.which} at {self.argument!s}" if np.isscalar(self.argument) else self.which
 
-    def on(self, rows: Any) -> "Quantity":
+    def on(self, rows: Array | slice) -> "Quantity":
         return replace(self, argument=take(self.argument, rows))
 
     def __call__(self, distribution: Distribution) -> Array:
         distribution.warn = self.warn
         if self.which in EQUATIONS:
-            return distribution.parameters[EQUATIONS.index(self.which)]
+            (position,) = self.needs.equations
+            return distribution.parameters[position]
         if not callable(self.which):
             method: Callable[..., Array] = getattr(distribution, _METHODS[self.which][0])
             return method() if self.argument is None else method(self.argument)
         value = np.asarray(self.which(distribution), float)
-        if value.shape != distribution.parameters[0].shape:
+        if value.shape != np.broadcast(*distribution.parameters).shape:
             raise DataError(
                 f"A function for which= must return one value per row, not shape {value.shape}."
             )

@@ -7,7 +7,6 @@ from scipy import special
 
 from mlereg.derivatives import Array
 from mlereg.families.base import Family, Predictors
-from mlereg.families.catalogue.location_scale import Logistic, Normal, StudentT
 from mlereg.families.outcome import Outcome
 from mlereg.families.predictive.distribution import Distribution, Once, as_generator
 from mlereg.likelihood.block import Block
@@ -59,16 +58,9 @@ def scores(fitted: Fitted, block: Block, alpha: float) -> dict[str, float]:
 
 
 def _crps(family: Family, u: Predictors, limits: Outcome, y: Array, warn: Once) -> Array:
-    plain = limits.censor_left is None and limits.truncate_left is None
-    if plain and isinstance(family, Normal | Logistic | StudentT) and not any(map(np.ndim, u[2:])):
-        # All rows share one standard shape, so a single integral serves: only E|Z - z| differs.
-        location, scale, *shape = family.natural_parameters(u)
-        z = np.append((y - location) / scale, 0.0)
-        tail = family.kernel.tail_moment(z, *shape)
-        if np.isfinite(tail[-1]):
-            standard = Distribution(family, [0.0, 0.0, *u[2:]], limits, 1)
-            distance = z * (2 * standard.cdf(z) - 1) + 2 * tail
-            return scale * (distance[:-1] - distance[-1] + standard.crps(z[-1:]))
-    distribution = Distribution(family, u, limits, len(y))
-    distribution.warn = warn
-    return distribution.crps(y)
+    def integrate(y: Array, u: Predictors) -> Array:
+        distribution = Distribution(family, u, limits, len(y))
+        distribution.warn = warn
+        return distribution.crps(y)
+
+    return integrate(y, u) if limits.limited else family.crps(y, u, integrate)

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from mlereg.derivatives import Array
+from mlereg.derivatives import Array, Values
 from mlereg.errors import DataError
+from mlereg.families.numerics.differences import secant
 from mlereg.formula.factors import Factor
 from mlereg.frames.columns import Table
 from mlereg.prediction.averaging import Chunk, Terms, users_of
@@ -44,11 +45,11 @@ class Slope:
         """Difference the whole quantity, for a variable that is also a limit."""
         x, step = chunk.table.columns[self.keys[0]], 1e-4 * self._range[2]
         terms = Terms(chunk.fitted, self.factors)
-        below, above = (
-            chunk.level(terms, self.factors, dict.fromkeys(self.keys, at))
-            for at in (x - step, x + step)
-        )
-        return (above - below) / (2 * step)
+
+        def level(move: Values) -> Array:
+            return chunk.level(terms, self.factors, dict.fromkeys(self.keys, x + move))
+
+        return secant(level, -step, step)
 
     def _moved(self, table: Table, values: Array) -> Table:
         return table.assign(dict.fromkeys(self.keys, values))
@@ -76,14 +77,11 @@ class Slope:
         return fine * np.nan if on_a_jump or between_jumps else fine
 
     def _difference(self, factor: Factor, table: Table, step: Any) -> Array:
-        def across(low: Array, high: Array) -> Array:
-            below, above = (factor.evaluate(self._moved(table, at)) for at in (low, high))
-            return ((above - below).T / (high - low)).T
+        def at(values: Any) -> Any:
+            return factor.evaluate(self._moved(table, values))
 
-        x = table.columns[self.keys[0]]
+        x, (low, high, _) = table.columns[self.keys[0]], self._range
         try:
-            return across(x - step, x + step)
+            return secant(at, x - step, x + step)
         except DataError:  # a spline or a root ends where the data do
-            return across(
-                np.maximum(x - step, self._range[0]), np.minimum(x + step, self._range[1])
-            )
+            return secant(at, np.maximum(x - step, low), np.minimum(x + step, high))

@@ -9,8 +9,8 @@ from scipy import special
 
 from mlereg.derivatives import Array
 from mlereg.design.new_rows import NewRows
-from mlereg.families.base import Predictors
-from mlereg.families.links import IDENTITY
+from mlereg.families.base import LOCATION, Predictors
+from mlereg.families.links import IDENTITY, LOG, LOGIT, SOFTPLUS
 from mlereg.families.modifiers import modified
 from mlereg.families.outcome import Outcome
 from mlereg.inference.collapse import loads
@@ -20,6 +20,8 @@ from mlereg.prediction.fitted import Fitted
 from mlereg.prediction.quantities import Quantity
 
 _COLUMNS = ["mean", "mean_se", "mean_ci_lower", "mean_ci_upper", "obs_ci_lower", "obs_ci_upper"]
+# Past this natural predictor, a parameter with a limit only stands in for infinity.
+_AT_LIMIT = 9
 
 
 class Prediction:
@@ -30,11 +32,11 @@ class Prediction:
         self._frames: dict[float, pd.DataFrame] = {}
         with np.errstate(all="ignore"):
             fitted.warn_out_of_range(rows.block, fitted.design.every_equation)
-            first = rows.block.take(slice(0, 1000))
-            distribution = fitted.distribution(
-                fitted.natural(first), first.outcome, len(first), quantity.latent
-            )
-            quantity.on(slice(0, 1000)).require_smooth(fitted.design, distribution)
+            head = slice(0, 1000)
+            first = rows.block.take(head)
+            u, limits = fitted.natural(first), first.outcome
+            distribution = fitted.distribution(u, limits, len(first), quantity.latent)
+            quantity.on(head).require_smooth(fitted.design, distribution)
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """Tabulate the quantity and its intervals.
@@ -95,29 +97,29 @@ def _summarise(fitted: Fitted, quantity: Quantity, block: Block, alpha: float) -
     # The interval's ends are the quantity itself at the predictors' least favourable
     # values, so they cannot leave its range.
     reach = critical_value(alpha, fitted.df) * direction
-    if len(quantity.needs.equations) == 1:
-        extremes = [list(map(np.add, u, sign * reach)) for sign in (-1, 1)]
-        if list(quantity.needs.equations) == [0] and _link_sets_the_range(fitted):
-            linked, predictor = fitted.linked, fitted.predictors(block)[0]
-            move = reach[0] / linked.slopes(0, predictor)[0]
-            extremes = [
-                [linked.natural_one(0, predictor + sign * move), *u[1:]] for sign in (-1, 1)
-            ]
-    else:
+    family, linked = fitted.design.family, fitted.linked
+    alone = next(iter(quantity.needs.equations)) if len(quantity.needs.equations) == 1 else None
+    if alone is None:
         extremes = [fitted.displaced(u, list(sign * reach)) for sign in (-1, 1)]
+    elif alone == family.position(LOCATION) and _link_sets_the_range(fitted):
+        predictor = fitted.predictors(block)[alone]
+        move = reach[alone] / linked.slopes(alone, predictor)[0]
+        locations = (linked.natural_one(alone, predictor + sign * move) for sign in (-1, 1))
+        extremes = [family.replacing(u, LOCATION, location) for location in locations]
+    else:
+        extremes = [list(map(np.add, u, sign * reach)) for sign in (-1, 1)]
     ends = [fitted.at(quantity, extreme, limits, count) for extreme in extremes]
     interval = [se, np.minimum.reduce([*ends, value]), np.maximum.reduce([*ends, value])]
-    limit = fitted.design.family.limit
-    if limit and list(quantity.needs.equations) == [limit.equation]:
-        interval = [np.where(limit.sign * u[limit.equation] > 9, np.nan, each) for each in interval]
+    lacks = np.zeros(count, bool)
+    if alone in family.limits:
+        lacks |= family.limits[alone].sign * u[alone] > _AT_LIMIT
     observation = observation_interval(fitted, block, covariance, alpha, quantity.latent)
     if (cov := fitted.covariance).blind is not None:
-        part, whole = (_products(fitted, block, each) for each in (cov.blind_moves, cov.axes))
-        lacks = loads(*(_steepest(each, slopes)[0] ** 2 for each in (part, whole)))
-        interval = [np.where(lacks, np.nan, each) for each in interval]
+        part, whole = (predictor_covariance(fitted, block, x) for x in (cov.blind_moves, cov.axes))
+        lacks |= loads(*(_steepest(each, slopes)[0] ** 2 for each in (part, whole)))
         in_any = loads(part.diagonal(), whole.diagonal()).any(axis=1)
         observation = [np.where(in_any, np.nan, each) for each in observation]
-    return [value, *interval, *observation]
+    return [value, *np.where(lacks, np.nan, interval), *observation]
 
 
 def _steepest(covariance: Array, slopes: Array) -> tuple[Array, Array]:
@@ -129,17 +131,17 @@ def _steepest(covariance: Array, slopes: Array) -> tuple[Array, Array]:
 
 def _link_sets_the_range(fitted: Fitted) -> bool:
     """Whether the chosen link bounds a location that the family leaves free."""
-    default = fitted.design.family.parameters[0].link
-    return default is IDENTITY and fitted.linked.links[0].name in ("log", "logit", "softplus")
+    family = fitted.design.family
+    chosen = fitted.linked.links[family.position(LOCATION)]
+    return family.location_link is IDENTITY and chosen in (LOG, LOGIT, SOFTPLUS)
 
 
-def predictor_covariance(fitted: Fitted, block: Block) -> Array:
-    """Return each row's (equations, equations) covariance of the natural predictors."""
-    return _products(fitted, block, fitted.covariance.root)
+def predictor_covariance(fitted: Fitted, block: Block, root: Array | None = None) -> Array:
+    """Return each row's (equations, equations) covariance of the natural predictors.
 
-
-def _products(fitted: Fitted, block: Block, root: Array) -> Array:
-    moves = fitted.natural_moves(block, root)
+    `root` stands in for the root of the coefficients' covariance.
+    """
+    moves = fitted.natural_moves(block, fitted.covariance.root if root is None else root)
     covariance = np.empty((len(moves), len(moves), len(block)))
     for i, own in enumerate(moves):
         for j in range(i + 1):
@@ -159,19 +161,20 @@ def observation_interval(
     u, count, z = fitted.natural(block), len(block), critical_value(alpha, None)
     limits = block.outcome.unlimited if latent else block.outcome
     uncensored = replace(limits.uncensored, var_weights=None)
+    family, at = fitted.design.family, fitted.design.family.position(LOCATION)
     plain, ends = fitted.distribution(u, uncensored, count, latent), []
     for sign, end in zip((-1, 1), plain.interval(1 - alpha), strict=True):
         slopes = _probit_slopes(fitted, u, uncensored, end, latent)
         whole = ((covariance * slopes).sum(axis=1) * slopes).sum(axis=0)
-        location = np.minimum(covariance[0, 0] * slopes[0] ** 2, whole)
+        location = np.minimum(covariance[at, at] * slopes[at] ** 2, whole)
         inverse_df = 2 * (whole - location) / (z * z * fitted.shrinkage)
         if fitted.df and fitted.covariance.df:
             # With clusters, the location's own variance is known only from a few sums.
             inverse_df += (location / (1 + location)) ** 2 / fitted.df
         widened = _student_quantile(z, alpha, inverse_df) / np.sqrt(fitted.shrinkage)
         # For the normal family this turns z * sigma into z * sqrt(sigma^2 + se^2).
-        shift = widened * np.sqrt(covariance[0, 0] * location) / (np.sqrt(1 + location) + 1)
-        moved = [u[0] - sign * np.sign(slopes[0]) * shift, *u[1:]]
+        shift = widened * np.sqrt(covariance[at, at] * location) / (np.sqrt(1 + location) + 1)
+        moved = family.replacing(u, LOCATION, u[at] - sign * np.sign(slopes[at]) * shift)
         distribution = fitted.distribution(moved, limits, count, latent)
         tail = np.maximum(special.ndtr(-widened), 1e-15 if plain.discrete else 1e-300)
         ends.append(distribution.ppf(tail) if sign < 0 else distribution.isf(tail))

@@ -1,5 +1,6 @@
 """The data's variables, as things that can be set to other values."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -118,16 +119,23 @@ def _levels(design: Design, name: str, table: Table) -> list[Any] | None:
     return levels
 
 
+def means_of(table: Table, variables: Iterable[Variable], weights: Any) -> dict[str, Array]:
+    """Return the mean of each column of numbers that is not a factor."""
+    factors = {key for variable in variables if variable.levels for key in variable.keys}
+    return {
+        name: np.array([np.average(column, weights=weights)])
+        for name, column in table.columns.items()
+        if is_numeric(column) and name not in factors
+    }
+
+
 def typical_row(design: Design, table: Table, weights: Array | None) -> Table:
     """Return one row with each number at its mean, and each factor at its commonest level."""
-    factors = {key for v in variables_of(design, table).values() if v.levels for key in v.keys}
-    columns = {}
-    for name, column in table.columns.items():
-        if is_numeric(column) and name not in factors:
-            columns[name] = np.array([np.average(column, weights=weights)])
-        else:
-            codes = code(column).codes
-            columns[name] = column[
-                np.flatnonzero(codes == np.bincount(codes, weights).argmax())[:1]
-            ]
+
+    def commonest(column: Column) -> Column:
+        codes = code(column).codes
+        return column[np.flatnonzero(codes == np.bincount(codes, weights).argmax())[:1]]
+
+    means = means_of(table, variables_of(design, table).values(), weights)
+    columns = {k: means[k] if k in means else commonest(v) for k, v in table.columns.items()}
     return Table(columns, pd.RangeIndex(1))

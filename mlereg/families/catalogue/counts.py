@@ -44,8 +44,8 @@ class Poisson(Counts):
     def log_tail_value(self, y: Array, u: Predictors, upper: bool) -> Array:
         return log_gamma_tail(y + 1, np.exp(u[0]), not upper)
 
-    def distribution(self, *parameters: Any) -> Any:
-        return stats.poisson(parameters[0])
+    def distribution(self, mean: Array) -> Any:
+        return stats.poisson(mean)
 
 
 class NegativeBinomial(Counts):
@@ -80,8 +80,7 @@ class NegativeBinomial(Counts):
         size, logit = np.exp(-u[1]), u[0] + u[1]
         return log_beta_tail(y + 1, size, logit) if upper else log_beta_tail(size, y + 1, -logit)
 
-    def distribution(self, *parameters: Any) -> Any:
-        mean, alpha = parameters
+    def distribution(self, mean: Array, alpha: Array) -> Any:
         # This near the limit, scipy's negative binomial is too noisy to differentiate.
         if not np.any(alpha * np.maximum(mean, 100) > 1e-5):
             return stats.poisson(mean + 0 * alpha)
@@ -116,5 +115,5 @@ class Geometric(Counts):
         all_fail = -y * softplus(-u[0])
         return all_fail if upper else log1mexp(all_fail)
 
-    def distribution(self, *parameters: Any) -> Any:
-        return stats.geom(1 / parameters[0])
+    def distribution(self, mean: Array) -> Any:
+        return stats.geom(1 / mean)

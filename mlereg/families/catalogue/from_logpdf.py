@@ -36,7 +36,34 @@ _SPELLING = (
 
 
 class LogDensityFamily(Family):
-    """See `Family.from_logpdf`."""
+    """Make a family from a log density.
+
+    Parameters
+    ----------
+    function : callable
+        ``function(y, location, [scale, [shape, [tail]]])`` returns one log density per row.
+    links : sequence of str, or dict
+        One link for each parameter; a dict's keys name the parameters in summaries.
+    support : (float, float), optional
+        The range of the response; by default, all numbers.
+    discrete : bool, default False
+        Whether `function` is the log probability of whole numbers.
+    start : sequence of float, optional
+        A plausible value of each parameter.
+    distribution : callable, optional
+        From the parameters to a frozen scipy distribution. Without it, tails,
+        moments and quantiles come from integrating `function`.
+    name : str, optional
+
+    Examples
+    --------
+    >>> import mlereg
+    >>> from scipy import stats
+    >>> gumbel = mlereg.Family.from_logpdf(stats.gumbel_r.logpdf, ["identity", "log"])
+    >>> fit = mlereg.regression("income ~ educate", mlereg.load_turnout(), family=gumbel).fit()
+    >>> print(round(fit.llf, 1))
+    -4502.0
+    """
 
     numerical = resists_outliers = True
     location_is_mean = False
@@ -187,19 +214,19 @@ class LogDensityFamily(Family):
     def rough_location(self, y: Array) -> Array:
         if self.start is not None:
             return np.full(len(y), self.parameter(LOCATION).starts[0])
-        link = self.parameters[0].link
+        link = self.location_link
         guess = y if link is IDENTITY else link.forward(0.9 * y + 0.1 * y.mean())
         return np.where(np.isfinite(guess), guess, 0.0)
 
     def rough_dispersion(self, y: Array, location: Any) -> Array:
         if self.start is None:
             return super().rough_dispersion(y, location)
-        return (y - self.parameters[0].link.inverse(location)) ** 2
+        return (y - self.location_link.inverse(location)) ** 2
 
     def rough_scale(self, dispersion: Any) -> Any:
         if self.start is not None:
             return self.parameter(SCALE).starts[0]
-        guess = self.parameters[1].link.forward(np.sqrt(dispersion))
+        guess = self.parameter(SCALE).link.forward(np.sqrt(dispersion))
         return np.where(np.isfinite(guess), guess, 0.0)[()]
 
 
@@ -221,33 +248,4 @@ def _as_frozen(given: Any) -> Any:
     return SimpleNamespace(**{old: getattr(given, new, None) for old, new in names.items()})
 
 
-def from_logpdf(
-    function: Callable[..., Array], links: Sequence[str] | Mapping[str, str], **options: Any
-) -> Family:
-    """Make a family from a log density.
-
-    Parameters
-    ----------
-    function : callable
-        ``function(y, location, [scale, [shape, [tail]]])`` returns one log density per row.
-    links : sequence of str, or dict
-        One link for each parameter; a dict's keys name the parameters in summaries.
-    support : (float, float), optional
-        The range of the response; by default, all numbers.
-    discrete : bool, default False
-        Whether `function` is the log probability of whole numbers.
-    start : sequence of float, optional
-        A plausible value of each parameter.
-    distribution : callable, optional
-        From the parameters to a frozen scipy distribution. Without it, tails,
-        moments and quantiles come from integrating `function`.
-    name : str, optional
-
-    Returns
-    -------
-    Family
-    """
-    return LogDensityFamily(function, links, **options)
-
-
-Family.from_logpdf = staticmethod(from_logpdf)
+Family.from_logpdf = LogDensityFamily

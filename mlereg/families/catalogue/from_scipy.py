@@ -54,7 +54,7 @@ class ScipyFamily(LocationScale):
                 "function, and pass it to mlereg.Family.from_logpdf."
             )
         self.name = f"scipy.stats.{scipy.name}"
-        self.parameters = (Parameter("location", IDENTITY), Parameter("scale", LOG))
+        self.parameters = (Parameter("location", IDENTITY), Parameter("scale", LOG, role="spread"))
         link = _shape_link(scipy) if scipy.numargs else IDENTITY
         starts = (0.1, -0.1, 2.0, -2.0) if link is IDENTITY else (1.2, 0.0, 2.5)
         if scipy.numargs:

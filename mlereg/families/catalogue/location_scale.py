@@ -1,7 +1,7 @@
 """Families made from a kernel: for the response, for its log, or for a latent variable."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy import stats
@@ -21,6 +21,8 @@ from mlereg.families.base import (
 from mlereg.families.catalogue import kernels
 from mlereg.families.links import IDENTITY, LOG
 from mlereg.families.numerics.shifted import Shifted
+
+_MEAN = Parameter("mean", IDENTITY, role="centre")
 
 
 def _unstandardize(orders: Orders, z: Any, rate: Any, log_jacobian: Any = None) -> Orders:
@@ -43,7 +45,6 @@ class LocationScale(Family):
     """y = location + scale * z."""
 
     kernel: kernels.Kernel
-    scale_is_spread = True
 
     def log_density(self, y: Array, u: Predictors) -> Orders:
         log_rate = -u[1]
@@ -57,7 +58,7 @@ class LocationScale(Family):
         tail = self.kernel.log_sf if upper else self.kernel.log_cdf
         return _unstandardize(tail(z, *u[2:]), z, rate)
 
-    def distribution(self, *parameters: Any) -> Any:
+    def distribution(self, *parameters: Any, **named: Any) -> Any:
         location, scale, *shape = parameters
         return Shifted(self.kernel.scipy, shape, location, scale)
 
@@ -70,6 +71,18 @@ class LocationScale(Family):
             moments.append(np.where(np.isinf(end), 0.0, moment))
         share = probability_between(self.distribution(*parameters), lower, upper)
         return location * share + scale * (moments[0] - moments[1])
+
+    def crps(self, y: Array, u: Predictors, integrate: Callable[..., Array]) -> Array:
+        if not self.has_role("centre") or any(map(np.ndim, u[2:])):
+            return integrate(y, u)
+        # All rows share one standard shape, so a single integral serves: only E|Z - z| differs.
+        location, scale, *shape = self.natural_parameters(u)
+        z = np.append((y - location) / scale, 0.0)
+        tail = self.kernel.tail_moment(z, *shape)
+        if not np.isfinite(tail[-1]):
+            return integrate(y, u)
+        distance = z * (2 * self.kernel.scipy.cdf(z, *shape) - 1) + 2 * tail
+        return scale * (distance[:-1] - distance[-1] + integrate(z[-1:], [0.0, 0.0, *u[2:]]))
 
     def information(self, u: Predictors) -> Sequence[Any] | None:
         standard = self.kernel.information(*u[2:])
@@ -96,21 +109,21 @@ class Normal(LocationScale):
     name = "normal"
     least_squares = True
     kernel = kernels.Normal()
-    parameters = (Parameter("mean", IDENTITY), Parameter("standard deviation", LOG))
+    parameters = (_MEAN, Parameter("standard deviation", LOG, role="spread"))
 
 
 class Logistic(LocationScale):
     name = "logistic"
     kernel = kernels.Logistic()
-    parameters = (Parameter("mean", IDENTITY), Parameter("logistic scale", LOG))
+    parameters = (_MEAN, Parameter("logistic scale", LOG, role="spread"))
 
 
 class StudentT(LocationScale):
     name = "t"
     kernel = kernels.StudentT()
     parameters = (
-        Parameter("location", IDENTITY),
-        Parameter("scale", LOG),
+        Parameter("location", IDENTITY, role="centre"),
+        Parameter("scale", LOG, role="spread"),
         Parameter(
             "degrees of freedom", LOG, limit=Limit("normal", +1), starts=tuple(np.log([6, 2, 30]))
         ),
@@ -125,7 +138,6 @@ class LogLocationScale(LocationScale):
     support = POSITIVE
     parameters = (Parameter("log-scale location", IDENTITY), Parameter("log-scale spread", LOG))
     location_is_mean = False
-    scale_is_spread = False
     partial_mean = Family.partial_mean
 
     def log_density(self, y: Array, u: Predictors) -> Orders:
@@ -148,34 +160,19 @@ class LogNormal(LogLocationScale):
     name = "lognormal"
     kernel = kernels.Normal()
 
-    def distribution(self, *parameters: Any) -> Any:
-        return Shifted(stats.lognorm, [parameters[1]], 0.0, np.exp(parameters[0]))
+    def distribution(self, location: Array, scale: Array) -> Any:
+        return Shifted(stats.lognorm, [scale], 0.0, np.exp(location))
 
-    def size_biased(self, *parameters: Any) -> Any:
-        return self.distribution(parameters[0] + parameters[1] ** 2, parameters[1])
+    def size_biased(self, location: Array, scale: Array) -> Any:
+        return self.distribution(location + scale**2, scale)
 
 
 class LogLogistic(LogLocationScale):
     name = "loglogistic"
     kernel = kernels.Logistic()
 
-    def distribution(self, *parameters: Any) -> Any:
-        return Shifted(stats.fisk, [1 / parameters[1]], 0.0, np.exp(parameters[0]))
-
-
-class Weibull(LogLocationScale):
-    name = "weibull"
-    kernel = kernels.ExtremeValue()
-
-    def reduces_to(self, other: Family) -> dict[str, float] | None:
-        return {SCALE: 0.0} if isinstance(other, Exponential) else super().reduces_to(other)
-
-    def distribution(self, *parameters: Any) -> Any:
-        return Shifted(stats.weibull_min, [1 / parameters[1]], 0.0, np.exp(parameters[0]))
-
-    def size_biased(self, *parameters: Any) -> Any:
-        shapes = [1 + parameters[1], 1 / parameters[1]]
-        return Shifted(stats.gengamma, shapes, 0.0, np.exp(parameters[0]))
+    def distribution(self, location: Array, scale: Array) -> Any:
+        return Shifted(stats.fisk, [1 / scale], 0.0, np.exp(location))
 
 
 class Exponential(Family):
@@ -199,14 +196,26 @@ class Exponential(Family):
     def information(self, u: Predictors) -> Sequence[Any]:
         return (1.0,)
 
-    def distribution(self, *parameters: Any) -> Any:
-        return Shifted(stats.expon, [], 0.0, parameters[0])
+    def distribution(self, mean: Array) -> Any:
+        return Shifted(stats.expon, [], 0.0, mean)
 
-    def size_biased(self, *parameters: Any) -> Any:
-        return Shifted(stats.gamma, [2.0], 0.0, parameters[0])
+    def size_biased(self, mean: Array) -> Any:
+        return Shifted(stats.gamma, [2.0], 0.0, mean)
 
     def rough_location(self, y: Array) -> Array:
         return np.log(y + 0.1 * y.mean()) + 0.3
+
+
+class Weibull(LogLocationScale):
+    name = "weibull"
+    kernel = kernels.ExtremeValue()
+    special_cases: ClassVar = {Exponential: {SCALE: 0.0}}
+
+    def distribution(self, location: Array, scale: Array) -> Any:
+        return Shifted(stats.weibull_min, [1 / scale], 0.0, np.exp(location))
+
+    def size_biased(self, location: Array, scale: Array) -> Any:
+        return Shifted(stats.gengamma, [1 + scale, 1 / scale], 0.0, np.exp(location))
 
 
 class Binary(Family):
@@ -226,8 +235,8 @@ class Binary(Family):
         z = -u[0] * rate
         return _unstandardize(self.latent.kernel.log_cdf(z), z, rate)
 
-    def distribution(self, *parameters: Any) -> Any:
-        return stats.bernoulli(self.latent.kernel.scipy.cdf(parameters[0] / parameters[1]))
+    def distribution(self, location: Array, scale: Array) -> Any:
+        return stats.bernoulli(self.latent.kernel.scipy.cdf(location / scale))
 
     def information(self, u: Predictors) -> Sequence[Any]:
         rate, kernel = np.exp(-u[1]), self.latent.kernel

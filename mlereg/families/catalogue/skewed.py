@@ -1,7 +1,7 @@
 """The gamma and beta families."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy import special, stats
@@ -28,11 +28,8 @@ def _curvature(x: Any) -> Any:
 class Gamma(Family):
     name = "gamma"
     support = POSITIVE
-    parameters = (Parameter("mean", LOG), Parameter("coefficient of variation", LOG))
-    scale_is_spread = True
-
-    def reduces_to(self, other: Family) -> dict[str, float] | None:
-        return {SCALE: 0.0} if isinstance(other, Exponential) else super().reduces_to(other)
+    parameters = (Parameter("mean", LOG), Parameter("coefficient of variation", LOG, role="spread"))
+    special_cases: ClassVar = {Exponential: {SCALE: 0.0}}
 
     def log_density(self, y: Array, u: Predictors) -> Orders:
         shape, log = np.exp(-2 * u[1]), np.log(y)
@@ -54,12 +51,10 @@ class Gamma(Family):
         shape = np.exp(-2 * u[1])
         return log_gamma_tail(shape, shape * y * np.exp(-u[0]), upper)
 
-    def distribution(self, *parameters: Any) -> Any:
-        mean, variation = parameters
+    def distribution(self, mean: Array, variation: Array) -> Any:
         return Shifted(stats.gamma, [variation**-2], 0.0, mean * variation**2)
 
-    def size_biased(self, *parameters: Any) -> Any:
-        mean, variation = parameters
+    def size_biased(self, mean: Array, variation: Array) -> Any:
         return Shifted(stats.gamma, [variation**-2 + 1], 0.0, mean * variation**2)
 
     def units(self, u: Predictors) -> Predictors:
@@ -109,12 +104,10 @@ class Beta(Family):
         a, b = special.expit(u[0]) * precision, special.expit(-u[0]) * precision
         return log_beta_tail(b, a, -logit) if upper else log_beta_tail(a, b, logit)
 
-    def distribution(self, *parameters: Any) -> Any:
-        mean, precision = parameters
+    def distribution(self, mean: Array, precision: Array) -> Any:
         return stats.beta(mean * precision, (1 - mean) * precision)
 
-    def size_biased(self, *parameters: Any) -> Any:
-        mean, precision = parameters
+    def size_biased(self, mean: Array, precision: Array) -> Any:
         return stats.beta(mean * precision + 1, (1 - mean) * precision)
 
     def units(self, u: Predictors) -> Predictors:

@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from mlereg.derivatives import Array, Values
+
 # In units of the predictor. Fourth-order formulas then err by about 1e-10, from
 # truncation and from rounding alike.
 STEP = 4e-3
@@ -55,6 +57,11 @@ def differences(
             triangle.append((joint - curvatures[i] - curvatures[j]) / (2 * step * steps[j]))
         triangle.append(curvatures[i] / step**2)
     yield triangle
+
+
+def secant(function: Callable[[Values], Array], low: Values, high: Values) -> Array:
+    """Return the slope between two places, of a costly function whose rows come first."""
+    return ((function(high) - function(low)).T / (high - low)).T
 
 
 def _second_difference(centre: Any, line: Sequence[Any]) -> Any:

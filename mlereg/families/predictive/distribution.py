@@ -113,7 +113,7 @@ class Distribution(Expectations):
     @quietly
     def mean(self) -> Array:
         """Return the mean; inf or NaN, with a warning, where there is none."""
-        if self._family.location_is_mean and not (self._truncated or self._censored):
+        if self._family.location_is_mean and not self._limits.limited:
             return self._location
         return self._explained("mean", self._at_any_scale(Distribution._mean))
 

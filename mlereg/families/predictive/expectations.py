@@ -37,10 +37,8 @@ class Expectations(Limited):
     """A part of `mlereg.families.predictive.distribution.Distribution`."""
 
     def _mean(self) -> Array:
-        if not (self._truncated or self._censored):
-            return self._moment("mean", lambda: np.positive, 1)
-        left, right = (np.clip(limit, *self._window) for limit in self._clip)
-        inner = self._family.partial_mean(self._given, left, right)
+        ends = (np.clip(limit, *self._window) for limit in self._clip)
+        inner = self._family.partial_mean(self._given, *ends) if self._limits.limited else None
         if inner is None or (np.isnan(inner) & ~np.isnan(self.parameters).any(axis=0)).any():
             return self._moment("mean", lambda: np.positive, 1)
         total = inner / self._outside[2]
@@ -59,7 +57,7 @@ class Expectations(Limited):
     def _moment(self, name: str, integrand: Callable[[], Function], power: int) -> Array:
         """Take a moment from scipy's method `name` if that serves, and else integrate."""
         integrated = isinstance(self._base, Integrated)
-        closed = not (self._truncated or self._censored or integrated)
+        closed = not (self._limits.limited or integrated)
         if closed and not self._family.numerical:
             return getattr(self._base, name)()
         # Quadrature gives a number for a moment that does not exist, and so do some of scipy's

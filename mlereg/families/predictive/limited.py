@@ -63,17 +63,19 @@ class Limited:
         if not self._truncated:
             return 0.0, 0.0, 1.0
         left, right = self._window
-        return self._base.cdf(left), self._base.sf(right), self._between(left, right)
-
-    def _between(self, lower: Any, upper: Any) -> Array:
-        return probability_between(self._base, lower, upper)
+        return (
+            self._base.cdf(left),
+            self._base.sf(right),
+            probability_between(self._base, left, right),
+        )
 
     def _uncensored_tail(self, y: Any, upper: bool) -> Array:
         if not self._truncated:
             return self._base.sf(y) if upper else self._base.cdf(y)
         left, right = self._window
         y = np.clip(y, left, right)
-        return (self._between(y, right) if upper else self._between(left, y)) / self._outside[2]
+        ends = (y, right) if upper else (left, y)
+        return probability_between(self._base, *ends) / self._outside[2]
 
     def _tail(self, y: Any, upper: bool) -> Array:
         if self._censored:
@@ -91,7 +93,7 @@ class Limited:
             # scipy skips a NaN, so each row is inverted once.
             below, above = np.where(low, below, np.nan), np.where(low, np.nan, above)
             y = np.where(low, self._base.ppf(below), self._base.isf(above))
-        return np.clip(y, *self.support()) if self._truncated or self._censored else y
+        return np.clip(y, *self.support()) if self._limits.limited else y
 
     @quietly
     def support(self) -> tuple[Array, ...]:
@@ -116,19 +118,19 @@ class Limited:
     @quietly
     def logcdf(self, y: Any) -> Array:
         """Return log P(Y <= y)."""
-        return np.log(self.cdf(y)) if self._truncated or self._censored else self._base.logcdf(y)
+        return np.log(self.cdf(y)) if self._limits.limited else self._base.logcdf(y)
 
     @quietly
     def logsf(self, y: Any) -> Array:
         """Return log P(Y > y)."""
-        return np.log(self.sf(y)) if self._truncated or self._censored else self._base.logsf(y)
+        return np.log(self.sf(y)) if self._limits.limited else self._base.logsf(y)
 
     @quietly
     def logpdf(self, y: Any) -> Array:
         """Return the log density, or for counts the log probability."""
         y = np.asarray(y)
         log = self._base.logpmf(y) if self.discrete else self._base.logpdf(y)
-        if not (self._truncated or self._censored):
+        if not self._limits.limited:
             return log
         log = log - np.log(self._outside[2])
         for limit, upper in zip(self._clip, (False, True), strict=True):
