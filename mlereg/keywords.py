@@ -1,9 +1,12 @@
-"""How this package spells the keywords that other packages have."""
+"""Keywords: this package's own in signatures, and advice on those of other packages."""
 
-from collections.abc import Collection, Iterable
+import inspect
+from collections.abc import Callable, Collection, Iterable, Mapping
+from typing import Any, TypeVar
 
 from mlereg.errors import DataError, nearest
 
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 _CLUSTER = "fit(cov_type='cluster', cov_kwds={'groups': 'column'})"
 _ADVICE = {
     "weights weight sample_weight sample_weights": (
@@ -43,3 +46,17 @@ def refuse_unknown(given: Iterable[str], known: Collection[str]) -> None:
         if name not in known:
             advice = next((text for key, text in _ADVICE.items() if name in key.split()), None)
             raise KeywordError(f"Unknown keyword {name!r}. {advice or nearest(name, known)}")
+
+
+def spelt_out(defaults: Mapping[str, object]) -> Callable[[_Function], _Function]:
+    """Show a table of keywords in place of a function's ``**``, to help() and completion."""
+
+    def spell(function: Any) -> Any:
+        signature, kind = inspect.signature(function), inspect.Parameter.KEYWORD_ONLY
+        *named, _ = signature.parameters.values()
+        new = [name for name in defaults if name not in signature.parameters]
+        named += [inspect.Parameter(name, kind, default=defaults[name]) for name in new]
+        function.__signature__ = signature.replace(parameters=named)
+        return function
+
+    return spell

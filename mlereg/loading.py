@@ -14,7 +14,7 @@ def saved_as(name: str) -> Callable[[_Model], _Model]:
     """Give a class of models the name by which files know it, and any subclass of it."""
 
     def register(kind: Any) -> Any:
-        _MODELS[name], kind._saved_name = kind, name
+        _MODELS[name], kind.saved_name = kind, name
         return kind
 
     return register
@@ -48,6 +48,4 @@ def restore(saved: Any) -> Any:
     with finding_functions():
         state = storage.current(saved)
         model = _MODELS[state["model"]]._from_state(state)
-    return (
-        model._results_class(model, *storage.results_parts(state)) if "estimate" in state else model
-    )
+    return model._results(*storage.results_parts(state)) if "estimate" in state else model

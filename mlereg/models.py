@@ -1,53 +1,51 @@
 """The regression models."""
 
-import copy
 import inspect
 from collections.abc import Mapping
-from dataclasses import fields, replace
-from functools import cached_property, partial
+from dataclasses import asdict, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
-from statsmodels.base.model import GenericLikelihoodModel
 
 from mlereg import storage
 from mlereg.coefficients import by_position, in_order
 from mlereg.derivatives import Array, Derivatives
 from mlereg.design.arrays import plan_arrays
 from mlereg.design.plan import Options, Plan
-from mlereg.design.sample import Sample, prepare
+from mlereg.design.sample import prepare
 from mlereg.errors import DataError, NotApplicableError
 from mlereg.estimation.search import Request
-from mlereg.families import FAMILIES, get_family, link_family
-from mlereg.families.base import LOCATION, SCALE, SHAPE, Family
+from mlereg.families import get_family, link_family
+from mlereg.families.base import EQUATIONS, LOCATION, SCALE, SHAPE, TAIL, Family, prefix_of
 from mlereg.families.linked import LinkedFamily
 from mlereg.formula.parsing import parse_formula
 from mlereg.formula.scope import scope_of
-from mlereg.frames.alignment import ways_of
 from mlereg.frames.reading import as_frame, is_dask
-from mlereg.inference.covariance import Choice, Covariance, covariance
+from mlereg.inference.covariance import Choice, Covariance
+from mlereg.inference.estimate import Estimate
 from mlereg.inference.expected import expected_information
-from mlereg.inference.fitting import fit
-from mlereg.inference.problem import RegressionProblem
-from mlereg.inference.sandwich import Clustering, Clusters, dense_scores
-from mlereg.keywords import refuse_unknown
-from mlereg.likelihood.block import Block
+from mlereg.inference.sandwich import dense_scores
+from mlereg.keywords import KeywordError, refuse_unknown, spelt_out
 from mlereg.likelihood.objective import Layout, Likelihood
-from mlereg.likelihood.rank import spans_constant
 from mlereg.linalg.basis import Basis
-from mlereg.loading import restore, saved_as
+from mlereg.loading import saved_as
 from mlereg.newton.methods import checked_maxiter, method_name, print_iteration
 from mlereg.prediction.fitted import Fitted
-from mlereg.results.labels import Labels
 from mlereg.results.regression import RegressionResults
-from mlereg.results.requests import predict
+from mlereg.results.regression_record import RegressionFit
+from mlereg.results.requests import MATRICES, predict_with
+from mlereg.results.specification import RegressionSpecification
+from mlereg.results.statsmodels_shim import StatsmodelsRegression
 
-_LINKS = ("link", "scale_link", "shape_link")
-_KEYWORDS = ("family", *_LINKS, *(field.name for field in fields(Options)))
+_LINKS = [f"{prefix_of(equation)}link" for equation in EQUATIONS]
+# The keywords of every model, and those that formulas add, with their defaults.
+KEYWORDS = {"family": "normal"} | dict.fromkeys(_LINKS) | asdict(Options())
+FORMULAS = dict.fromkeys(equation for equation in EQUATIONS if equation != LOCATION)
 
 
 @saved_as("Regression")
-class Regression(GenericLikelihoodModel):
+class Regression(StatsmodelsRegression):
     """A regression with an equation for each of the family's parameters.
 
     `regression` makes one from formulas, and documents the keywords.
@@ -56,208 +54,123 @@ class Regression(GenericLikelihoodModel):
     ----------
     endog : array_like
         The response.
-    exog, exog_scale, exog_shape : array_like, optional
+    exog, exog_scale, exog_shape, exog_tail : array_like, optional
         Each equation's design, with its own constant. None is an intercept alone.
     **keywords
-        As in `regression`, apart from ``scale``, ``shape`` and ``eval_env``.
+        As in `regression`, apart from the formulas and ``eval_env``.
     """
 
-    # The scale link of the normal family, where it is not the family's own.
-    _normal_scale_link: str | None = None
-    _exog_is_scale = False
-    _saved_name: str
-    _results_class = RegressionResults
+    # The scale link of least squares, where it is not the family's own.
+    _sigma_link: str | None = None
+    # The equation that the formula's terms, or a lone matrix, belong to.
+    _main_equation = LOCATION
 
+    @spelt_out(KEYWORDS)
     def __init__(
         self,
         endog: Any,
         exog: Any = None,
         exog_scale: Any = None,
         exog_shape: Any = None,
+        exog_tail: Any = None,
         **keywords: Any,
     ) -> None:
+        designs = {LOCATION: exog, SCALE: exog_scale, SHAPE: exog_shape, TAIL: exog_tail}
+        self._read_arrays(endog, designs, keywords)
+
+    def _read_arrays(self, endog: Any, designs: dict[str, Any], keywords: dict[str, Any]) -> None:
         linked, options = self._read_keywords(keywords)
-        designs = {LOCATION: exog, SCALE: exog_scale, SHAPE: exog_shape}
-        plan, frame = plan_arrays(linked.family, endog, designs, options)
-        self._adopt(prepare(plan, frame, from_arrays=True), linked)
+        sample = prepare(*plan_arrays(linked.family, endog, designs, options), from_arrays=True)
+        self.spec = RegressionSpecification(sample, linked, self._main_equation)
 
     @classmethod
+    @spelt_out(FORMULAS | KEYWORDS)
     def from_formula(
         cls, formula: str, data: Any, subset: Any = None, *, eval_env: Any = 0, **keywords: Any
     ) -> Self:
         """Make the model from formulas; see `regression`."""
-        texts = cls._formulas(formula, keywords)
+        texts, scope = cls._formulas(formula, keywords), scope_of(eval_env)
         linked, options = cls._read_keywords(keywords | {"subset": subset})
-        named = zip((LOCATION, SCALE, SHAPE), texts, strict=True)
-        formulas = {name: parse_formula(text, name) for name, text in named}
-        scope, model = scope_of(eval_env), cls.__new__(cls)
+        formulas = {name: parse_formula(text, name) for name, text in texts.items()}
         plan_for = partial(
             Plan.from_formulas, linked.family, formulas, options=options, scope=scope
         )
         if is_dask(data):
             from mlereg.partitioned.sample import prepare_partitions
 
-            model._adopt(prepare_partitions(plan_for, data), linked)
+            sample = prepare_partitions(plan_for, data)
         else:
             frame = as_frame(data)
-            model._adopt(prepare(plan_for(frame), frame), linked)
-        return model
+            sample = prepare(plan_for(frame), frame)
+        return cls.from_spec(RegressionSpecification(sample, linked, cls._main_equation))
 
     @classmethod
-    def _formulas(cls, formula: str, keywords: dict[str, Any]) -> list[str]:
-        """Return the three formulas, taking theirs out of `keywords`."""
-        others = (keywords.pop(name, None) for name in ("scale", "shape"))
-        return [formula, *("~ 1" if text is None else text for text in others)]
+    def _formulas(cls, formula: str, keywords: dict[str, Any]) -> dict[str, str]:
+        """Return the formulas by equation, taking theirs out of `keywords`."""
+        others = {name: keywords.pop(name, None) for name in FORMULAS}
+        return {LOCATION: formula} | {name: x for name, x in others.items() if x is not None}
 
     @classmethod
     def _read_keywords(cls, keywords: dict[str, Any]) -> tuple[LinkedFamily, Options]:
         for name in keywords:
-            if name in ("scale", "exog_scale", "shape"):
-                equation = name.removeprefix("exog_")
-                raise TypeError(
+            if (equation := name.removeprefix("exog_")) in FORMULAS:
+                raise KeywordError(
                     f"{cls.__name__} takes no {name}= here. To model both the location and the "
                     f"{equation}, use mlereg.regression(formula, data, {equation}='~ z'), or with "
                     f"arrays mlereg.Regression(endog, exog, exog_{equation}=...)."
                 )
-        refuse_unknown(keywords, ("scale", "shape", *_KEYWORDS))
-        family = get_family(keywords.pop("family", "normal"))
-        links = [keywords.pop(name, None) for name in _LINKS]
+        refuse_unknown(keywords, FORMULAS | KEYWORDS)
+        family = get_family(keywords.pop("family", KEYWORDS["family"]))
+        links = {name: keywords.pop(name, None) for name in _LINKS}
         if family.circular:
             raise DataError(
                 f"The density {family.name} is circular, so a linear location has a peak for every "
                 "turn, and its slope can come out with either sign. Write the likelihood for "
                 "mlereg.maximize, with a location such as mu + 2 * np.arctan(x @ beta)."
             )
-        if family.latent_scale and links[0] is not None:
+        if family.support.binary and links["link"] is not None:
             raise DataError(
-                f"family={family.name!r} takes no link={links[0]!r}. A link for a binary outcome "
-                "is the probability's, and is never stacked on the latent model. Use "
+                f"family={family.name!r} takes no link={links['link']!r}. A link for a binary "
+                "outcome is the probability's, and is never stacked on the latent model. Use "
                 "family='logit' or family='probit' alone. For risk ratios use family='poisson', "
                 "and for risk differences family='normal', each with fit(cov_type='HC1')."
             )
-        if family == FAMILIES["normal"] and links[1] is None:
-            links[1] = cls._normal_scale_link
-        return link_family(family, links), Options(**keywords)
-
-    def _adopt(self, sample: Sample, linked: LinkedFamily) -> None:
-        # statsmodels' constructor is skipped: it would scan the data again, and run an SVD.
-        self._sample, self._linked, self._design = sample, linked, sample.design
-
-    @cached_property
-    def data(self) -> Any:
-        """The labels that statsmodels' tools look for."""
-        table = self._sample.table
-        return Labels(self.endog_names, self.exog_names, None if table is None else table.index)
+        if family.least_squares and links["scale_link"] is None:
+            links["scale_link"] = cls._sigma_link
+        return link_family(family, list(links.values())), Options(**keywords)
 
     @property
     def family(self) -> Family:
         """The response's distribution."""
-        return self._linked.family
+        return self.spec.linked.family
 
     @property
     def formula(self) -> str:
         """The location's formula."""
-        return self._design.equations[0].formula
+        return self.spec.design.equation(LOCATION).formula
 
-    @property
-    def endog_names(self) -> str:
-        """The response's name."""
-        return self._design.response.code
+    def _exog(self, equation: str) -> Array | None:
+        matrices = dict(zip(self.family.equations, self.spec.block.matrices, strict=True))
+        return _read_only(matrices[equation].to_array().T) if equation in matrices else None
 
-    @property
-    def exog_names(self) -> list[str]:
-        """The names of all coefficients, in order."""
-        return list(self._design.names)
-
-    @property
-    def _terms(self) -> list[str]:
-        return self._design.terms
-
-    @property
-    def weighting(self) -> str | None:
-        """'freq_weights', 'prob_weights' or None."""
-        return self._design.weighting
-
-    @property
-    def nobs(self) -> float:
-        """The number of rows, or the sum of the frequency weights."""
-        size = self._sample.size
-        return int(size) if size.is_integer() else size
-
-    @property
-    def nparams(self) -> int:
-        """The number of coefficients."""
-        return len(self._design.names)
-
-    @property
-    def k_extra(self) -> int:
-        """The number of scale and shape coefficients."""
-        return self.nparams - self._sample.bases[0].width
-
-    @cached_property
-    def k_constant(self) -> int:
-        """1 if the location's columns span a constant, and otherwise 0."""
-        if any(not piece.factors for piece in self._design.equations[0].pieces):
-            return 1
-        return int(spans_constant(self._likelihood, 0))
-
-    @property
-    def df_model(self) -> float:
-        """The number of location coefficients, less the constant."""
-        return self._sample.bases[0].width - self.k_constant
-
-    @property
-    def df_resid(self) -> float:
-        """Observations less coefficients."""
-        return self.nobs - self.nparams
-
-    @property
-    def _likelihood(self) -> Likelihood:
-        sample = self._sample
-        if sample.rows is None:
-            raise NotApplicableError("This needs the fitted rows, which were removed or not saved.")
-        return Likelihood(
-            sample.rows, Layout(self._linked, sample.bases), sample.count, sample.size
-        )
-
-    @property
-    def _block(self) -> Block:
-        rows = self._likelihood.rows
-        if not isinstance(rows, Block):
-            raise NotApplicableError(
-                "This would bring every row of the Dask frame into memory. Pass a pandas frame "
-                "of the rows wanted, such as data.sample(frac=0.01).compute(), where the method "
-                "takes one; predict() also takes a Dask frame."
-            )
-        return rows
-
-    @property
-    def endog(self) -> Array:
-        """The fitted rows' response."""
-        return _read_only(self._block.outcome.y)
-
-    def _exog(self, equation: int) -> Array | None:
-        matrices = self._block.matrices
-        return _read_only(matrices[equation].to_array().T) if equation < len(matrices) else None
-
-    exog = property(lambda self: self._exog(0), doc="The location's design.")
-    exog_scale = property(lambda self: self._exog(1), doc="The scale's design.")
-    exog_shape = property(lambda self: self._exog(2), doc="The shape's design.")
+    endog = property(lambda self: _read_only(self.spec.block.outcome.y), doc="The response.")
+    exog = property(lambda self: self._exog(LOCATION), doc="The location's design.")
+    exog_scale = property(lambda self: self._exog(SCALE), doc="The scale's design.")
+    exog_shape = property(lambda self: self._exog(SHAPE), doc="The shape's design.")
+    exog_tail = property(lambda self: self._exog(TAIL), doc="The tail's design.")
 
     def _raw(self, params: Any) -> tuple[Likelihood, Array]:
         """Return the likelihood in the design's own coefficients, and the point asked for."""
-        likelihood, bases = self._likelihood, tuple(Basis(b.width) for b in self._sample.bases)
-        raw = Likelihood(
-            likelihood.rows, Layout(self._linked, bases), likelihood.count, likelihood.size
-        )
-        return raw, in_order(params, self._design.names, "params")
+        bases = tuple(Basis(basis.width) for basis in self.spec.sample.bases)
+        raw = replace(self.spec.likelihood, layout=Layout(self.spec.linked, bases))
+        return raw, in_order(params, self.spec.names, "params")
 
     def _sums(self, params: Any, order: int) -> Derivatives:
         likelihood, point = self._raw(params)
         return likelihood(point, order)
 
     def _rows(self, params: Any, order: int) -> Derivatives:
-        (likelihood, point), block = self._raw(params), self._block
+        (likelihood, point), block = self._raw(params), self.spec.block
         with np.errstate(all="ignore"):
             return block.weigh(likelihood.layout.row_derivatives(point, order, block))
 
@@ -265,10 +178,6 @@ class Regression(GenericLikelihoodModel):
         """Return the log-likelihood; -inf where a parameter is out of its range."""
         value = float(self._sums(params, 0).value)
         return -np.inf if np.isnan(value) else value
-
-    def nloglike(self, params: Any) -> float:
-        """Return the negative log-likelihood."""
-        return -self.loglike(params)
 
     def loglikeobs(self, params: Any) -> Array:
         """Return each row's log-likelihood, times its weight."""
@@ -281,7 +190,7 @@ class Regression(GenericLikelihoodModel):
 
     def score_obs(self, params: Any) -> Array:
         """Return each row's gradient, times its weight, as (rows, coefficients)."""
-        return dense_scores(self._block, self._rows(params, 1).gradient).T
+        return dense_scores(self.spec.block, self._rows(params, 1).gradient).T
 
     def hessian(self, params: Any) -> Array:
         """Return the exact Hessian."""
@@ -289,36 +198,26 @@ class Regression(GenericLikelihoodModel):
 
     def information(self, params: Any) -> Array:
         """Return the expected information."""
-        if self._design.response.gives_bounds:
+        if self.spec.design.response.gives_bounds:
             raise NotApplicableError("With Surv or Interval there is only the observed -hessian().")
         return expected_information(*self._raw(params))
 
-    def predict(self, params: Any, exog: Any = None, which: Any = "mean", **keywords: Any) -> Any:
+    @spelt_out(MATRICES)
+    def predict(
+        self,
+        params: Any,
+        exog: Any = None,
+        which: Any = "mean",
+        *,
+        q: Any = None,
+        y: Any = None,
+        latent: bool = False,
+        **arrays: Any,
+    ) -> Any:
         """Predict at any coefficients; the arguments are those of the results' ``predict``."""
-        point = in_order(params, self._design.names, "params")
-        fitted = Fitted(self._design, self._linked, point, Covariance(np.zeros((len(point), 0))))
-        return predict(self, fitted, exog, which, **keywords)
-
-    def hessian_factor(self, *args: Any, **kwargs: Any) -> None:
-        """Refuse, since several equations have no one factor per row."""
-        raise NotApplicableError("This model has several equations. Use hessian(params).")
-
-    def expandparams(self, params: Any) -> None:
-        """Refuse; results always hold every coefficient."""
-        raise NotApplicableError("Hold coefficients with fit(fixed={'name': value}).")
-
-    reduceparams = expandparams
-
-    def initialize(self) -> None:
-        """Do nothing: a model is complete once made, and never changes."""
-
-    def _clusters(self, groups: Any) -> Clustering:
-        sample, rows, ways = self._sample, self._likelihood.rows, ways_of(groups)
-        if sample.table is None:
-            from mlereg.partitioned.clusters import PartitionClusters
-
-            return PartitionClusters.of(rows, ways)
-        return Clusters.of([sample.alignment.series(way, "groups") for way in ways])
+        spec, point = self.spec, in_order(params, self.spec.names, "params")
+        fitted = Fitted(spec.design, spec.linked, point, Covariance(np.zeros((len(point), 0))))
+        return predict_with(spec, fitted, exog, which, q, y, latent, arrays)
 
     def fit(
         self,
@@ -370,7 +269,7 @@ class Regression(GenericLikelihoodModel):
         """
         if unknown:
             refuse_unknown(unknown, list(inspect.signature(self.fit).parameters)[:-1])
-        names, likelihood = self._design.names, self._likelihood
+        names = self.spec.names
         request = Request(
             start=None if start_params is None else in_order(start_params, names, "start_params"),
             fixed={} if fixed is None else by_position(fixed, names, "fixed"),
@@ -379,44 +278,17 @@ class Regression(GenericLikelihoodModel):
             reml=bool(reml),
             report=print_iteration if disp else None,
         )
-        choice = Choice.of(cov_type, cov_kwds, self.weighting, self._clusters)
-        estimate, likelihood, information = fit(self._sample, likelihood, request)
-        problem = RegressionProblem(self._sample, likelihood, request.reml, information)
-        found = covariance(problem, estimate, choice, names)
-        return RegressionResults(self, estimate, found, use_t, problem, choice)
-
-    def _like(self, sample: Sample) -> Self:
-        """Return this model on a changed sample."""
-        model = type(self).__new__(type(self))
-        model._adopt(sample, self._linked)
-        return model
-
-    def _without_rows(self) -> Self:
-        model = self._like(replace(self._sample, rows=None, table=None, frame=None, positions=None))
-        model.k_constant = self.k_constant
-        return model
-
-    def _state(self) -> dict[str, Any]:
-        head = {"model": self._saved_name, "k_constant": self.k_constant}
-        return head | storage.sample_state(self._sample, self._linked)
+        choice = Choice.of(cov_type, cov_kwds, self.weighting, self.spec.clusters)
+        fit = RegressionFit.of(self.spec, request).with_covariance(choice)
+        return RegressionResults(self, fit.using_t(use_t))
 
     @classmethod
-    def _from_state(cls, state: dict[str, Any]) -> Self:
-        model = cls.__new__(cls)
-        model._adopt(*storage.restore_sample(state))
-        model.k_constant = state["k_constant"]
-        return model
+    def _from_state(cls, state: storage.State) -> Self:
+        parts = *storage.restore_sample(state), cls._main_equation, state["k_constant"]
+        return cls.from_spec(RegressionSpecification(*parts))
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return restore, (storage.portable(self._state()),)
-
-    def __copy__(self) -> Self:
-        twin = self._like(self._sample)
-        twin.__dict__ |= self.__dict__
-        return twin
-
-    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
-        return copy.copy(self)  # a sample never changes
+    def _results(self, estimate: Estimate, cov: Covariance, use_t: bool) -> RegressionResults:
+        return RegressionResults(self, RegressionFit(self.spec, estimate, cov).using_t(use_t))
 
 
 def _read_only(array: Array) -> Array:

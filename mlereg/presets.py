@@ -2,54 +2,48 @@
 
 from typing import Any
 
+from mlereg.families.base import LOCATION, SCALE
 from mlereg.formula.parsing import parse_formula
+from mlereg.keywords import spelt_out
 from mlereg.loading import saved_as
-from mlereg.models import Regression
+from mlereg.models import KEYWORDS, Regression
+
+
+class _Preset(Regression):
+    _sigma_link = "identity"
+
+    @spelt_out(KEYWORDS)
+    def __init__(self, endog: Any, exog: Any = None, **keywords: Any) -> None:
+        self._read_arrays(endog, {self._main_equation: exog}, keywords)
+
+    @classmethod
+    def _formulas(cls, formula: str, keywords: dict[str, Any]) -> dict[str, str]:
+        if SCALE in keywords:
+            cls._read_keywords({SCALE: keywords[SCALE]})  # refuses, with advice
+        return super()._formulas(formula, keywords)
 
 
 @saved_as("LocationModel")
-class LocationModel(Regression):
+class LocationModel(_Preset):
     """A regression whose scale is constant; for the normal family, sigma itself.
 
-    Parameters
-    ----------
-    endog, exog : array_like
-    **keywords
-        As in `Regression`.
+    The arguments are those of `Regression`, with the one design ``exog``.
     """
-
-    _normal_scale_link = "identity"
-
-    def __init__(self, endog: Any, exog: Any = None, **keywords: Any) -> None:
-        self._read_keywords(dict(keywords))
-        super().__init__(endog, exog, **keywords)
-
-    @classmethod
-    def _formulas(cls, formula: str, keywords: dict[str, Any]) -> list[str]:
-        return [formula, "~ 1", keywords.pop("shape", "~ 1")]
 
 
 @saved_as("ScaleModel")
-class ScaleModel(Regression):
+class ScaleModel(_Preset):
     """A regression whose location is constant; for the normal family, sigma is linear.
 
-    Parameters
-    ----------
-    endog : array_like
-    exog : array_like
-        The scale's design.
-    **keywords
-        As in `Regression`.
+    The arguments are those of `Regression`, with the one design ``exog``, which is the scale's.
     """
 
-    _normal_scale_link = "identity"
-    _exog_is_scale = True
-
-    def __init__(self, endog: Any, exog: Any = None, **keywords: Any) -> None:
-        self._read_keywords(dict(keywords))
-        super().__init__(endog, None, exog, **keywords)
+    _main_equation = SCALE
 
     @classmethod
-    def _formulas(cls, formula: str, keywords: dict[str, Any]) -> list[str]:
-        response = parse_formula(formula).response
-        return [f"{response} ~ 1", "~" + formula.rpartition("~")[2], keywords.pop("shape", "~ 1")]
+    def _formulas(cls, formula: str, keywords: dict[str, Any]) -> dict[str, str]:
+        response, terms = parse_formula(formula).response, formula.rpartition("~")[2]
+        return super()._formulas(formula, keywords) | {
+            LOCATION: f"{response} ~ 1",
+            SCALE: f"~{terms}",
+        }

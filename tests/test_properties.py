@@ -60,7 +60,7 @@ def test_block_size(seed, link, size):
     want = fit_to(simulate(seed), link)
     with mock.patch.object(block, "BLOCK_ROWS", size):
         got = fit_to(simulate(seed), link)
-        assert len(got.model._block.pieces) > 1
+        assert len(got.model.spec.block.pieces) > 1
     assert_same_fit(got, want)
 
 
@@ -181,7 +181,7 @@ def assert_peak(logpdf, fit):
 
     top = loglike(params)
     assert top == pytest.approx(fit.llf, abs=1e-6)
-    for axis in fit._estimate.axes.T:
+    for axis in fit._record.estimate.axes.T:
         for way in (-1e-3, 1e-3):
             assert (top - loglike(params + way * axis)) / 5e-7 == pytest.approx(1, abs=0.3)
 

@@ -375,7 +375,7 @@ def test_frames_among_the_arguments_of_maximize():
     extras = SimpleNamespace(frame=frame, step=pd.DateOffset(months=1), none={pd.NaT: pd.NA})
     fit = mlereg.maximize(in_frame, [1, 1], args=(frame, extras))
     assert_no_foreign_objects(saved(fit))
-    got, got_extras = reloaded(fit).model._problem.args
+    got, got_extras = reloaded(fit).model.spec.problem.args
     pd.testing.assert_frame_equal(got, frame)
     pd.testing.assert_frame_equal(got_extras.frame, frame)
     assert (got_extras.step, got_extras.none) == (extras.step, extras.none)

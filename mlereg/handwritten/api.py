@@ -10,12 +10,12 @@ from scipy import optimize, sparse
 from mlereg.coefficients import by_position, in_order, position_of
 from mlereg.derivatives import Array
 from mlereg.errors import DataError, listing
-from mlereg.handwritten.model import HandwrittenModel
+from mlereg.handwritten.model import HandwrittenModel, HandwrittenResults
 from mlereg.handwritten.problem import HandwrittenProblem
-from mlereg.handwritten.results import HandwrittenResults
+from mlereg.handwritten.record import HandwrittenFit, HandwrittenSpecification
 from mlereg.handwritten.search.constrained import Region
 from mlereg.handwritten.search.strategies import Tactics
-from mlereg.inference.covariance import Choice, covariance
+from mlereg.inference.covariance import Choice, Covariance
 from mlereg.newton.methods import checked_maxiter, method_name, print_iteration
 
 
@@ -91,12 +91,10 @@ def maximize(
     )
     estimate = problem.solve(point, held, tactics)
     problem.nobs = (problem.rows or np.nan) if nobs is None else nobs
-    model = HandwrittenModel(
-        names, problem.nobs, str(getattr(loglike, "__name__", "loglike")), problem
-    )
-    return HandwrittenResults(
-        model, estimate, covariance(problem, estimate, Choice()), False, problem, Choice()
-    )
+    name = str(getattr(loglike, "__name__", "loglike"))
+    spec = HandwrittenSpecification(names, problem.nobs, name, problem)
+    fit = HandwrittenFit(spec, estimate, Covariance(estimate.axes), Choice())
+    return HandwrittenResults(HandwrittenModel.from_spec(spec), fit)
 
 
 def _fixed(fixed: Any, names: list[Any], start: Array) -> dict[int, float]:
@@ -131,13 +129,8 @@ def _region(bounds: Any, constraints: Any, names: list[Any]) -> Region:
         if not ends[i, 0] <= ends[i, 1]:
             raise DataError(f"The bounds of {name!r} are {pair!r}; the lower one must come first.")
     rows, lower, upper = np.zeros((0, count)), np.zeros(0), np.zeros(0)
-    for each in (
-        []
-        if constraints is None
-        else constraints
-        if isinstance(constraints, list | tuple)
-        else [constraints]
-    ):
+    constraints = [] if constraints is None else constraints
+    for each in constraints if isinstance(constraints, list | tuple) else [constraints]:
         if not isinstance(each, optimize.LinearConstraint) or each.A.shape[1] != count:
             raise DataError(
                 f"constraints takes scipy.optimize.LinearConstraint with {count} columns. maxLik's "
@@ -148,11 +141,5 @@ def _region(bounds: Any, constraints: Any, names: list[Any]) -> Region:
         lower, upper = np.append(lower, each.lb), np.append(upper, each.ub)
     equal = lower == upper
     limits = np.append(-lower[~equal], upper[~equal])
-    return Region(
-        ends[:, 0],
-        ends[:, 1],
-        np.vstack([-rows[~equal], rows[~equal]]),
-        limits,
-        rows[equal],
-        lower[equal],
-    )
+    sides = np.vstack([-rows[~equal], rows[~equal]])
+    return Region(ends[:, 0], ends[:, 1], sides, limits, rows[equal], lower[equal])

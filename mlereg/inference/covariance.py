@@ -1,6 +1,6 @@
 """The covariance of an estimate, by each of the supported methods."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from numbers import Integral
@@ -37,19 +37,22 @@ class Covariance:
 
     Attributes
     ----------
-    df
-        The degrees of freedom of its tests, where it has its own: the clusters less one.
+    cluster_df
+        The clusters less one, where there are clusters.
     blind
         Columns of unit length, each a combination of the axes whose variance the
         sandwich cannot estimate; see `mlereg.inference.collapse`. None if there are none.
+    df
+        The degrees of freedom of its tests and intervals, or None for the normal.
     """
 
     axes: Array
     core: Array | None = None
     kind: str = "nonrobust"
     description: str = DESCRIPTIONS["nonrobust"]
-    df: int | None = None
+    cluster_df: int | None = None
     blind: Array | None = None
+    df: float | None = None
 
     @cached_property
     def matrix(self) -> Array:
@@ -146,7 +149,7 @@ class Choice:
 
 
 def covariance(
-    problem: Problem, estimate: Estimate, choice: Choice, names: Sequence[Any] = ()
+    problem: Problem, estimate: Estimate, choice: Choice, names: Sequence[Hashable] = ()
 ) -> Covariance:
     """Compute the chosen covariance, and warn of its flaws by the coefficients' `names`."""
     plain, kind = Covariance(estimate.axes), choice.kind
@@ -206,7 +209,7 @@ def sandwich(problem: Problem, estimate: Estimate, choice: Choice) -> Covariance
     return replace(found, blind=blind) if flat.any() else found
 
 
-def _checked(found: Covariance, choice: Choice, names: Sequence[Any]) -> Covariance:
+def _checked(found: Covariance, choice: Choice, names: Sequence[Hashable]) -> Covariance:
     """Give one warning of all that is wrong with a sandwich, and mend negative variances."""
     flaws = []
     if found.blind is not None:
@@ -217,10 +220,10 @@ def _checked(found: Covariance, choice: Choice, names: Sequence[Any]) -> Covaria
             f"of any test, effect or prediction that depends on it. {why_blind(found.kind)} "
             "Pool such levels, or use cov_type='nonrobust' for them."
         )
-    if found.df is not None and found.df + 1 < _FEW_CLUSTERS:
+    if found.cluster_df is not None and found.cluster_df + 1 < _FEW_CLUSTERS:
         flaws.append(
-            f"There are only {found.df + 1} clusters. With fewer than {_FEW_CLUSTERS}, cluster "
-            "standard errors tend to be too small, and tests reject too often."
+            f"There are only {found.cluster_df + 1} clusters. With fewer than {_FEW_CLUSTERS}, "
+            "cluster standard errors tend to be too small, and tests reject too often."
         )
     two_way = choice.clusters is not None and choice.clusters.ways == 2
     if two_way and found.core is not None and (found.variances(found.axes) < 0).any():

@@ -11,6 +11,8 @@ from mlereg.likelihood.block import Block, Rows
 
 # What a summary prints in place of a standard error.
 FREE, FIXED, BOUNDARY, BOUND, KINK = "", "fixed", "at boundary", "at bound", "not smooth"
+# A restricted fit may exceed a maximum by this much, from the searches' tolerances alone.
+SAME_LLF = 1e-4
 
 
 @dataclass(frozen=True)

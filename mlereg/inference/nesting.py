@@ -5,7 +5,6 @@ relation between columns holds in the sketch exactly if, and almost surely only 
 it holds in the rows. That works wherever the rows are, however they are partitioned.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -14,22 +13,20 @@ import numpy as np
 from scipy import linalg
 
 from mlereg.derivatives import Array
-from mlereg.families import FAMILIES
-from mlereg.families.linked import LinkedFamily
+from mlereg.families.base import LOCATION
 from mlereg.likelihood.block import Block, add_each
-from mlereg.likelihood.objective import Likelihood
-from mlereg.linalg.basis import Basis
+from mlereg.likelihood.objective import Layout, Likelihood
 from mlereg.linalg.matrix import Matrix
 
-# Families that become the exponential when their scale is 1, in the interior of its range.
-_CONTAIN_EXPONENTIAL = (FAMILIES["weibull"], FAMILIES["gamma"])
+# The relative miss that counts as equality: far above rounding, and far below any real term.
+_MATCH = 1e-6
 
 
 @dataclass(frozen=True)
 class Sketch:
     """Random sums of the outcome, a constant, and each equation's working columns and offset."""
 
-    linked: LinkedFamily
+    layout: Layout
     outcome: Array
     var_weights: Array
     constant: Array
@@ -44,7 +41,7 @@ class Sketch:
         total = rows.total if isinstance(rows, Block) else rows.numbered_total
         sums = partial(layout.within, partial(_sketch, 2 * width + 16))
         outcome, var_weights, constant, *rest = total(sums, add_each)
-        return cls(layout.linked, outcome, var_weights, constant, rest[:count], rest[count:])
+        return cls(layout, outcome, var_weights, constant, rest[:count], rest[count:])
 
     def same_outcome(self, other: "Sketch") -> bool:
         sizes = np.abs(self.outcome).max(axis=1, keepdims=True)
@@ -93,7 +90,7 @@ def solve_in_span(columns: Array, targets: Array, rounding: Any = 0.0) -> Array 
     weights = np.linalg.lstsq(columns / sizes, targets, rcond=1e-11)[0] / sizes[:, None]
     misses = np.linalg.norm(targets - columns @ weights, axis=0)
     misses[:1] -= rounding  # of the first target, a difference of large predictors
-    return weights if (misses <= 1e-6 * np.linalg.norm(targets, axis=0)).all() else None
+    return weights if (misses <= _MATCH * np.linalg.norm(targets, axis=0)).all() else None
 
 
 @dataclass(frozen=True)
@@ -107,26 +104,25 @@ class Span:
 
 def embed(small: Span, large: Span) -> tuple[Array, Array] | None:
     """Return the small fit's point and directions in the large model, or None if not nested."""
-    own, other = small.sketch.linked, large.sketch.linked
-    within = own.family == FAMILIES["exponential"] and other.family in _CONTAIN_EXPONENTIAL
-    if not (own.family == other.family or within):
+    own, other = small.sketch.layout.linked, large.sketch.layout.linked
+    if (held := other.family.reduces_to(own.family)) is None:
         return None
     if not np.allclose(small.sketch.var_weights, large.sketch.var_weights, rtol=1e-10, atol=0):
         return None
     points, blocks, one = [], [], large.sketch.constant[:, None]
     for i, (point, free) in enumerate(zip(large.point, large.free, strict=True)):
-        if i < len(small.point):
-            level = small.sketch.linear_predictor(i, small.point[i])[:, None]
-            moves = small.sketch.designs[i] @ small.free[i]
+        if (equation := other.family.equations[i]) in held:
+            level, moves = other.linear(i, held[equation]) * one, one[:, :0]
         else:
-            level, moves = other.linear(i, 0.0) * one, one[:, :0]
-        both_default = i not in own.relinked and i not in other.relinked
-        if i < len(small.point) and not both_default and (within or own.links[i] != other.links[i]):
-            # Under different links, only a constant predictor carries over.
-            value = solve_in_span(one, np.hstack([level, moves]))
-            if value is None:
-                return None
-            level = other.linear(i, own.natural_one(i, value[0, 0])) * one
+            j = own.family.position(equation)
+            level = small.sketch.linear_predictor(j, small.point[j])[:, None]
+            moves = small.sketch.designs[j] @ small.free[j]
+            both_default = j not in own.relinked and i not in other.relinked
+            if not both_default and (held or own.links[j] != other.links[i]):
+                # Under different links, only a constant predictor carries over.
+                if (value := solve_in_span(one, np.hstack([level, moves]))) is None:
+                    return None
+                level = other.linear(i, own.natural_one(j, value[0, 0])) * one
         here = large.sketch.linear_predictor(i, point)[:, None]
         rounding = 1e-13 * np.linalg.norm(np.abs(large.sketch.designs[i]) @ np.abs(point))
         weights = solve_in_span(
@@ -139,12 +135,12 @@ def embed(small: Span, large: Span) -> tuple[Array, Array] | None:
     return np.concatenate(points), linalg.block_diag(*blocks)
 
 
-def same_restricted_likelihood(one: Sketch, other: Sketch, bases: Sequence[Basis]) -> bool:
+def same_restricted_likelihood(one: Sketch, other: Sketch) -> bool:
     """Whether two location designs give REML the same constant: one span, and one volume."""
-    mine, theirs = one.designs[0], other.designs[0]
+    i, j = (each.layout.linked.family.position(LOCATION) for each in (one, other))
+    mine, theirs = one.designs[i], other.designs[j]
     change = solve_in_span(mine, theirs) if mine.shape == theirs.shape else None
-    if change is None or not np.allclose(one.offsets[0], other.offsets[0]):
+    if change is None or not np.allclose(one.offsets[i], other.offsets[j]):
         return False
-    return bool(
-        abs(np.linalg.slogdet(change)[1] + bases[1].log_volume - bases[0].log_volume) < 1e-6
-    )
+    volumes = other.layout.bases[j].log_volume - one.layout.bases[i].log_volume
+    return bool(abs(np.linalg.slogdet(change)[1] + volumes) < _MATCH)

@@ -4,7 +4,7 @@ import numpy as np
 
 from mlereg.derivatives import Array
 from mlereg.errors import FitError
-from mlereg.inference.estimate import BOUNDARY, Estimate, Problem
+from mlereg.inference.estimate import BOUNDARY, SAME_LLF, Estimate, Problem
 
 
 class Profile:
@@ -32,7 +32,7 @@ class Profile:
                 break
         else:
             return np.nan
-        if found.llf > self.estimate.llf + 1e-4:
+        if found.llf > self.estimate.llf + SAME_LLF:
             raise FitError(
                 f"Profiling {self.name} found a log-likelihood of {found.llf:.6g}, above the "
                 f"fit's {self.estimate.llf:.6g}, so that was a local maximum. "

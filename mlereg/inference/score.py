@@ -8,6 +8,7 @@ from scipy import linalg, special
 
 from mlereg.derivatives import Array
 from mlereg.errors import NotApplicableError
+from mlereg.families.base import SCALE
 from mlereg.inference.wald import quadratic_form
 from mlereg.likelihood.block import Block, add_each
 from mlereg.likelihood.objective import Layout, Likelihood
@@ -58,7 +59,8 @@ def studentized_statistic(likelihood: Likelihood, point: Array, df: int) -> ChiS
 
 
 def _scale_score_sums(layout: Layout, point: Array, block: Block) -> list[Any]:
-    slopes, design = layout.row_derivatives(point, 1, block).gradient[1], block.matrices[1]
+    scale = layout.linked.family.position(SCALE)
+    slopes, design = layout.row_derivatives(point, 1, block).gradient[scale], block.matrices[scale]
     weighted = block.weigh(slopes)
     return [
         design.cross(design, block.weights),

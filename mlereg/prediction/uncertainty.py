@@ -168,7 +168,7 @@ def observation_interval(
         whole = ((covariance * slopes).sum(axis=1) * slopes).sum(axis=0)
         location = np.minimum(covariance[at, at] * slopes[at] ** 2, whole)
         inverse_df = 2 * (whole - location) / (z * z * fitted.shrinkage)
-        if fitted.df and fitted.covariance.df:
+        if fitted.df and fitted.covariance.cluster_df:
             # With clusters, the location's own variance is known only from a few sums.
             inverse_df += (location / (1 + location)) ** 2 / fitted.df
         widened = _student_quantile(z, alpha, inverse_df) / np.sqrt(fitted.shrinkage)

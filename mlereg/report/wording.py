@@ -1,21 +1,22 @@
 """What a summary says about a fit, in words."""
 
-from typing import Any
+from collections.abc import Callable, Hashable, Sequence
 
 from mlereg.design.design import Design
 from mlereg.design.sample import Sample
 from mlereg.errors import counted, listing
-from mlereg.families import EQUATIONS
+from mlereg.families.base import LOCATION
 from mlereg.families.linked import LinkedFamily
-from mlereg.inference.estimate import BOUND, BOUNDARY, KINK
+from mlereg.inference.estimate import BOUND, BOUNDARY, KINK, Estimate
+from mlereg.likelihood.objective import slices_of
 
 Description = tuple[str, list[tuple[str, str]], list[str]]
 
 
 def equation_captions(linked: LinkedFamily, design: Design) -> list[str]:
     """Say what each equation models, and through which link."""
-    parts = zip(EQUATIONS, linked.family.parameters, linked.links, strict=False)
-    # Under limits the parameters are those of the outcome beneath, not of the one observed.
+    parts = zip(linked.family.equations, linked.family.parameters, linked.links, strict=True)
+    # Under limits the parameters are those of the latent outcome, not of the one observed.
     latent = "latent " * (design.limited or design.response.gives_bounds)
     return [
         f"{equation.capitalize()}: {latent}{parameter.meaning} of {design.response.code} "
@@ -24,13 +25,23 @@ def equation_captions(linked: LinkedFamily, design: Design) -> list[str]:
     ]
 
 
-def describe_regression(fit: Any, sample: Sample) -> Description:
+def label_regression(design: Design) -> str:
+    """Write the formulas in one line, with the family unless it is that of least squares."""
+    pairs = zip(design.family.equations, design.equations, strict=True)
+    others = [f"{name} {each.formula}" for name, each in pairs if name != LOCATION and each.codes]
+    family = [] if design.family.least_squares else [design.family.name]
+    return ", ".join([design.equation(LOCATION).formula, *others, *family])
+
+
+def describe_regression(
+    sample: Sample, nobs: float, estimate: Estimate, criteria: Callable[[], tuple[float, float]]
+) -> Description:
     """Return the title, facts and notes of a regression's summary."""
-    design, family = sample.design, sample.design.family
+    design, family, convergence = sample.design, sample.design.family, estimate.convergence
     response, levels = design.response.code, design.response.levels
-    if family.latent_scale and levels:
+    if family.support.binary and levels:
         response += f" (1 is {levels[1]!r}, 0 is {levels[0]!r})"
-    observations = f"{fit.nobs:,}" + f" in {counted(sample.count)}" * (sample.size != sample.count)
+    observations = f"{nobs:,}" + f" in {counted(sample.count)}" * (sample.size != sample.count)
     if sample.dropped:
         observations += f" ({counted(sample.dropped)} dropped for missing values)"
     facts = [("Response", response), ("Observations", observations)]
@@ -40,66 +51,56 @@ def describe_regression(fit: Any, sample: Sample) -> Description:
         )
         facts.append(("Censored", ", ".join(f"{n:,.0f} {kind}" for n, kind in kinds if n) or "0"))
     for key, source in design.arguments.items():
-        facts.append(
-            (
-                key.capitalize().replace("_", " "),
-                "given per row" if source is None else f"{source}".removesuffix(".0"),
-            )
-        )
+        value = "given per row" if source is None else f"{source}".removesuffix(".0")
+        facts.append((key.capitalize().replace("_", " "), value))
     facts += [
         ("Offset", f"{code} in the {name}")
-        for name, each in zip(EQUATIONS, design.equations, strict=False)
+        for name, each in zip(family.equations, design.equations, strict=True)
         for code in each.offsets
     ]
-    kind = "Restricted log-likelihood" if fit.reml else "Log-likelihood"
+    kind = "Restricted log-likelihood" if estimate.reml else "Log-likelihood"
     if design.weighting == "prob_weights":
-        facts.append(("Pseudo log-likelihood", f"{fit.llf:.3f}"))
+        facts.append(("Pseudo log-likelihood", f"{estimate.llf:.3f}"))
     else:
-        criteria = f"{fit.aic:.2f}, {fit.bic:.2f} ({counted(fit.df_modelwc, 'coefficient')})"
-        facts += [(kind, f"{fit.llf:.3f}"), ("AIC, BIC", criteria)]
-    facts += [
-        (
-            "Converged",
-            f"in {counted(fit.convergence.iterations, 'iteration')} of {fit.convergence.method}",
-        ),
-        ("Maximum", fit.convergence.message),
-    ]
+        aic, bic = criteria()
+        both = f"{aic:.2f}, {bic:.2f} ({counted(estimate.df, 'coefficient')})"
+        facts += [(kind, f"{estimate.llf:.3f}"), ("AIC, BIC", both)]
+    search = f"in {counted(convergence.iterations, 'iteration')} of {convergence.method}"
+    facts += [("Converged", search), ("Maximum", convergence.message)]
     notes = []
     if design.omitted:
         notes.append(f"Left out as collinear: {', '.join(design.omitted)}.")
-    if family.limit and BOUNDARY in fit._estimate.status:
-        meaning = family.parameters[family.limit.equation].meaning
-        notes.append(
-            f"At boundary: the {meaning} runs to {'infinity' if family.limit.sign > 0 else 'zero'} "
-            f"for the rows concerned, where the model is the {family.limit.model} one. The marked "
-            "values only stand in for that limit; the other standard errors are the limit's."
-        )
-    method = "restricted maximum likelihood (REML)" if fit.reml else "maximum likelihood"
+    spans = slices_of([basis.width for basis in sample.bases])
+    notes += [
+        f"At boundary: the {family.parameters[i].meaning} runs to "
+        f"{'infinity' if limit.sign > 0 else 'zero'} for the rows concerned, where the model is "
+        f"the {limit.model} one. The marked values only stand in for that limit; the other "
+        "standard errors are the limit's."
+        for i, limit in family.limits.items()
+        if BOUNDARY in estimate.status[spans[i]]
+    ]
+    method = "restricted maximum likelihood (REML)" if estimate.reml else "maximum likelihood"
     name = (
         family.name.capitalize() if family.name.isalpha() and len(family.name) > 1 else family.name
     )
     return f"{name} regression by {method}", facts, notes
 
 
-def describe_handwritten(fit: Any) -> Description:
+def describe_handwritten(names: Sequence[Hashable], nobs: float, estimate: Estimate) -> Description:
     """Return the title, facts and notes of a hand-written likelihood's summary."""
-    convergence, status = fit.convergence, fit._estimate.status
+    convergence, status = estimate.convergence, estimate.status
+    evaluations = counted(convergence.evaluations or 0, "evaluation")
     facts = [
         ("Method", convergence.method),
-        (
-            "Iterations",
-            f"{convergence.iterations:,} ({counted(convergence.evaluations, 'evaluation')})",
-        ),
+        ("Iterations", f"{convergence.iterations:,} ({evaluations})"),
         ("Stopped", convergence.message),
-        ("Log-likelihood", f"{fit.llf:.3f}"),
-        ("Free parameters", f"{fit.df_modelwc}"),
+        ("Log-likelihood", f"{estimate.llf:.3f}"),
+        ("Free parameters", f"{estimate.df}"),
     ]
-    if fit.nobs > 0:
-        facts.append(("Observations", f"{fit.nobs:,}"))
+    if nobs > 0:
+        facts.append(("Observations", f"{nobs:,}"))
     notes = []
-    if at_bound := [
-        name for name, mark in zip(fit.params.index, status, strict=True) if mark == BOUND
-    ]:
+    if at_bound := [name for name, mark in zip(names, status, strict=True) if mark == BOUND]:
         notes.append(
             f"At a bound: {listing(at_bound, 20)}. A Wald standard error is not valid there; "
             "the others treat the bound as known."

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,71 +9,84 @@ from scipy import linalg
 
 from mlereg.derivatives import Array
 from mlereg.errors import NotApplicableError
-from mlereg.families import FAMILIES
+from mlereg.families.base import SCALE
 from mlereg.inference.covariance import SANDWICHES, Choice
 from mlereg.inference.nesting import embed
 from mlereg.inference.score import ChiSquared, studentized_statistic
+from mlereg.results.hypotheses import wald_tests
+from mlereg.results.regression_record import RegressionFit
 
 
-def heteroskedasticity_tests(fit: Any) -> pd.DataFrame:
-    """See ``RegressionResults.test_heteroskedasticity``."""
-    design, width = fit.model._design, len(fit.params)
-    problem, placed = replace(fit._problem, reml=False), None
-    if len(design.equations) > 1:
+def test_heteroskedasticity(fit: RegressionFit) -> pd.DataFrame:
+    """Test that the scale is constant.
+
+    Returns
+    -------
+    pandas.DataFrame
+        ``statistic``, ``df`` and ``pvalue`` of four chi-squared tests. "LR" and
+        "Score" (Breusch-Pagan) trust the family's shape, and are NaN with
+        ``prob_weights``. "Wald" uses this fit's covariance, and under ``use_t`` the F
+        distribution; it is NaN at a boundary. "Robust score"
+        (Koenker's, for the normal family) holds under any kurtosis.
+    """
+    design, width = fit.spec.design, len(fit.index)
+    problem, placed = replace(fit.problem, reml=False), None
+    if SCALE in design.family.equations:
         # The score tests are always made at the maximum-likelihood fit.
-        null = fit._constant_in([1])
+        null = fit.constant_in([SCALE])
         _refuse_limit(null)
-        if null.df_modelwc < fit.df_modelwc:
-            placed = embed(
-                null._problem.span(null._estimate, width), problem.span(fit._estimate, width)
-            )
+        if null.estimate.df < fit.estimate.df:
+            placed = embed(null.span(width), fit.span(width))
     if placed is None:
         raise NotApplicableError(
             "The test needs a scale formula with an intercept and free regressors, as in "
             "scale='~ educate'."
         )
-    (point, directions), df = placed, fit.df_modelwc - null.df_modelwc
-    score = partial(problem.score_test_at, point, directions, fit._estimate.fixed)
-    independent = fit.cov_type not in ("cluster", "HAC") and design.weighting != "prob_weights"
-    plain_normal = design.family == FAMILIES["normal"] and not (
+    (point, directions), df = placed, fit.estimate.df - null.estimate.df
+    score = partial(problem.score_test_at, point, directions, fit.estimate.fixed)
+    independent = (
+        fit.covariance.kind not in ("cluster", "HAC") and design.weighting != "prob_weights"
+    )
+    plain_normal = design.family.least_squares and not (
         design.limited or design.response.gives_bounds
     )
-    if plain_normal and independent and not fit._estimate.fixed:
+    if plain_normal and independent and not fit.estimate.fixed:
         robust = studentized_statistic(problem.likelihood, point, df)
     else:
-        robust = score(fit._score_choice() if fit.cov_type in SANDWICHES else Choice("HC0"))
+        robust = score(fit.score_choice() if fit.covariance.kind in SANDWICHES else Choice("HC0"))
     wald = ratio = classical = ChiSquared(np.nan, np.nan, df)
-    if not fit._estimate.irregular[fit._fitted.spans[1]].any():
-        (test,) = fit._wald_tests([("the scale", _scale_slopes(fit, directions))])
+    if not fit.estimate.irregular[fit.spec.spans[SCALE]].any():
+        (test,) = wald_tests(fit, [("the scale", _scale_slopes(fit, directions))])
         wald = ChiSquared(float(test.statistic) * (df if fit.use_t else 1), float(test.pvalue), df)
     if design.weighting != "prob_weights":
-        ratio = fit._likelihood_ratio(fit, fit._constant_in([1], reml=True) if fit.reml else null)
+        ratio = fit.likelihood_ratio(
+            fit.constant_in([SCALE], reml=True) if fit.estimate.reml else null
+        )
         classical = score(None)
     tests = [ratio, wald, classical, robust]
-    return pd.DataFrame(tests, ["LR", "Wald", "Score", "Robust score"])[
-        ["statistic", "df", "pvalue"]
-    ]
+    table = pd.DataFrame(tests, ["LR", "Wald", "Score", "Robust score"])
+    return table[["statistic", "df", "pvalue"]]
 
 
-def _refuse_limit(null: Any) -> None:
+def _refuse_limit(null: RegressionFit) -> None:
     """Refuse where the constant scale is at the family's limit, so that slopes have no effect."""
-    family = null.model.family
-    if null._estimate.irregular[null._fitted.spans[1]].any():
+    scale = null.spec.design.family.parameter(SCALE)
+    if scale.limit and null.estimate.irregular[null.spec.spans[SCALE]].any():
         raise NotApplicableError(
-            f"A constant {family.parameters[1].meaning} runs to its boundary, the "
-            f"{family.limit.model} limit. The scale's slopes have no effect there, so no test of "
-            f"them is chi-squared. Fit the {family.limit.model} model, and compare the AIC with "
+            f"A constant {scale.meaning} runs to its boundary, the "
+            f"{scale.limit.model} limit. The scale's slopes have no effect there, so no test of "
+            f"them is chi-squared. Fit the {scale.limit.model} model, and compare the AIC with "
             "mlereg.compare."
         )
 
 
-def _scale_slopes(fit: Any, constant: Array) -> Array:
+def _scale_slopes(fit: RegressionFit, constant: Array) -> Array:
     """Return constraints that leave the scale only the `constant` fit's working directions."""
-    span, free = fit._fitted.spans[1], fit._estimate.axes.any(axis=1)
-    identity = np.eye(len(fit.params))[span]
-    if fit.model.family.latent_scale:
+    span, free = fit.spec.spans[SCALE], np.asarray(fit.estimate.axes.any(axis=1))
+    identity = np.eye(len(fit.index))[span]
+    if not fit.spec.design.family.parameter(SCALE).intercept:
         return identity[free[span]]
-    if fit.params.index[span.start] == "scale_Intercept":
+    if fit.index[span.start] == "scale_Intercept":
         return identity[1:][free[span][1:]]
-    level = fit._problem.likelihood.layout.to_raw(constant)[span]
+    level = fit.problem.likelihood.layout.to_raw(constant)[span]
     return linalg.null_space(level.T, rcond=1e-8).T @ identity

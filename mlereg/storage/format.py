@@ -37,6 +37,7 @@ _Record = TypeVar("_Record")
 # The fields that are not saved as they are: they stand elsewhere, or a loaded fit does without.
 _APART: dict[type, set[str]] = {
     Coded: {"contrast"},
+    Covariance: {"cluster_df", "df"},
     Design: {"family", "response", "factors", "equations"},
     Sample: {"design", "bases", "rows", "frame", "positions"},
     Table: {"finite"},
@@ -55,19 +56,19 @@ def record_of(kind: type[_Record], state: State, **nested: Any) -> _Record:
     return kind(**{key: state[key] for key in _keys(kind) if key in state} | nested)
 
 
-def results_state(results: Any) -> State:
-    estimate, covariance, use_t = results._parts()
-    return results.model._state() | {
+def results_state(estimate: Estimate, covariance: Covariance) -> State:
+    return {
         "estimate": fields_of(estimate, convergence=fields_of(estimate.convergence)),
-        "covariance": fields_of(covariance),
-        "use_t": use_t,
+        "covariance": fields_of(covariance, df=covariance.cluster_df),
+        "use_t": covariance.df is not None,
     }
 
 
 def results_parts(state: State) -> tuple[Estimate, Covariance, bool]:
     convergence = record_of(Convergence, state["estimate"]["convergence"])
     estimate = record_of(Estimate, state["estimate"], convergence=convergence)
-    return estimate, record_of(Covariance, state["covariance"]), state["use_t"]
+    saved = state["covariance"]
+    return estimate, record_of(Covariance, saved, cluster_df=saved.get("df")), state["use_t"]
 
 
 def sample_state(sample: Sample, linked: LinkedFamily) -> State:

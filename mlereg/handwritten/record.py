@@ -1,0 +1,129 @@
+"""A hand-written log-likelihood's specification, and what its fit adds to the record."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from mlereg.derivatives import Array
+from mlereg.errors import DataError, NotApplicableError
+from mlereg.frames.alignment import Alignment, ways_of
+from mlereg.handwritten.problem import HandwrittenProblem
+from mlereg.handwritten.search.constrained import Region
+from mlereg.inference.covariance import Choice, sandwich
+from mlereg.inference.resampling import Replicator, resampler
+from mlereg.inference.sandwich import Clusters
+from mlereg.report import wording
+from mlereg.results.record import Fit, Nested, Specification
+from mlereg.storage import State
+
+# The saved form's keys, and the attributes that they hold.
+_REGION = {key: key for key in ("lower", "upper", "rows", "limits", "equal_rows", "equal_to")}
+_FUNCTIONS = {key: key for key in ("loglike", "args", "grad", "hess", "rows")}
+# One function of the same data gives the same total, up to the order of its sums.
+_SAME_TOTAL = 1e-12
+
+
+@dataclass(frozen=True, eq=False)
+class HandwrittenSpecification(Specification):
+    """See `Specification`. The `response` is the function's name."""
+
+    names: list[Hashable]
+    nobs: float
+    response: str
+    held: HandwrittenProblem | None
+
+    terms = property(lambda self: self.names)
+
+    @property
+    def problem(self) -> HandwrittenProblem:
+        if self.held is None:
+            raise NotApplicableError(
+                "This needs the log-likelihood, which was removed with the data."
+            )
+        return self.held
+
+    def clusters(self, groups: object) -> Clusters:
+        rows, ways = Alignment(index=pd.RangeIndex(self.problem.require_rows())), ways_of(groups)
+        if any(isinstance(way, str) for way in ways):
+            raise DataError(
+                "A hand-written likelihood has no columns. Pass the labels themselves as groups."
+            )
+        return Clusters.of([rows.series(np.asarray(way), "groups") for way in ways])
+
+    def without_rows(self) -> Self:
+        return replace(self, held=None)
+
+    def state(self) -> State:
+        held = self.held
+        return {
+            "names": self.names,
+            "nobs": self.nobs,
+            "name": self.response,
+            "functions": held and {key: getattr(held, name) for key, name in _FUNCTIONS.items()},
+            "region": held and {key: getattr(held.region, name) for key, name in _REGION.items()},
+        }
+
+    @classmethod
+    def from_state(cls, state: State) -> Self:
+        names, nobs, held = state["names"], state["nobs"], None
+        if state["functions"]:
+            region = Region(**{name: state["region"][key] for key, name in _REGION.items()})
+            functions = {name: state["functions"][key] for key, name in _FUNCTIONS.items()}
+            held = HandwrittenProblem(names=names, nobs=nobs, region=region, **functions)
+        return cls(names, nobs, state["name"], held)
+
+
+@dataclass(frozen=True, eq=False)
+class HandwrittenFit(Fit):
+    """See `Fit`."""
+
+    spec: HandwrittenSpecification
+
+    @property
+    def problem(self) -> HandwrittenProblem:
+        return self.spec.problem
+
+    @property
+    def label(self) -> str:
+        held = [f"{self.index[i]} = {value:g}" for i, value in self.estimate.fixed.items()]
+        return ", ".join([self.spec.response, *held])
+
+    def describe(self) -> wording.Description:
+        return wording.describe_handwritten(self.spec.names, self.spec.nobs, self.estimate)
+
+    def resampler(self, clusters: Clusters | None) -> tuple[Replicator, Array]:
+        problem, estimate = self.problem, self.estimate
+        replicate = resampler(problem, estimate, clusters, estimate.axes, problem.refit)
+        return replicate, sandwich(problem, estimate, Choice("HC0", clusters)).lacking
+
+    def simulator(self) -> Replicator:
+        raise NotApplicableError(
+            "A hand-written likelihood cannot draw responses. Use kind='pairs' or kind='cluster'."
+        )
+
+    def nesting(self, other: "HandwrittenFit") -> Nested | None:
+        own, theirs = self.spec.nobs, other.spec.nobs
+        if own != theirs and own > 0 and theirs > 0:
+            raise NotApplicableError(f"The fits have different rows: {own:,} and {theirs:,}.")
+        small, large = sorted([other, self], key=lambda fit: fit.estimate.df)
+        point, outer = small.estimate.params, large.problem
+        if small.estimate.df == large.estimate.df or small.spec.names != large.spec.names:
+            return None
+        # Nested means the same function of the same data, under more restrictions.
+        inner, probes = small.problem, (point, large.estimate.params)
+        with np.errstate(all="ignore"):
+            mine, yours = ([each.function().value(at) for at in probes] for each in (inner, outer))
+        if not np.allclose(mine, yours, _SAME_TOTAL, 0):
+            raise NotApplicableError(
+                "The fits maximise different functions, or use different data."
+            )
+        free = outer.fixing(large.estimate.fixed)
+        moves = inner.fixing(small.estimate.fixed).face([], point).directions
+        rows = free.equal_rows
+        holds = np.allclose(rows @ point, free.equal_to) and np.allclose(rows @ moves, 0)
+        score_test = partial(outer.score_test, small.estimate, large.estimate.fixed, null=moves)
+        return Nested(large, small, score_test) if holds and (free.slack(point) > 0).all() else None

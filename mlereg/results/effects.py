@@ -1,0 +1,183 @@
+"""A regression's effects and variances, averaged over rows."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mlereg.design.new_rows import NewRows
+from mlereg.errors import DataError, counted
+from mlereg.inference.wald import critical_value, estimate_table
+from mlereg.prediction import effects, spread
+from mlereg.prediction.quantities import Quantity
+from mlereg.prediction.variables import Variable, find_variable, variables_of
+from mlereg.results.regression_record import RegressionFit
+from mlereg.results.requests import on_rows, per_row, rows_for
+
+_STATSMODELS_AT = ("overall", "mean", "median", "zero", "all")
+
+
+def get_margeff(
+    fit: RegressionFit,
+    quantity: Any = None,
+    /,
+    at: Any = None,
+    *,
+    which: Any = None,
+    q: Any = None,
+    y: Any = None,
+    latent: bool = False,
+) -> effects.Margins:
+    """Return each variable's effect on a quantity, through all formulas at once.
+
+    A number gets its derivative, and each level of a factor its change from the reference.
+
+    Parameters
+    ----------
+    quantity
+        `which` by position. Alone, it cannot be a word that statsmodels reads as `at`
+        there, such as "mean" or "median".
+    which, q, y, latent
+        As in `predict`.
+    at : {"overall", "mean"} or DataFrame, default "overall"
+        Average over the fitted rows; evaluate with numbers at their means and
+        factors at their shares; or average over these rows.
+
+    Returns
+    -------
+    Margins
+        Call its ``summary_frame(alpha)``.
+    """
+    if quantity is not None and which is not None:
+        raise TypeError("get_margeff() got which twice: by position and by name.")
+    if at is None and isinstance(quantity, str) and quantity.lower() in _STATSMODELS_AT:
+        raise DataError(
+            f"get_margeff({quantity!r}) is ambiguous: statsmodels reads it as at=, and mlereg "
+            "as which=. Name the keyword: which='mean' or 'median' is the quantity affected, "
+            "and at='overall' or 'mean' is where the effect is taken."
+        )
+    which = next(each for each in (quantity, which, "mean") if each is not None)
+    at = "overall" if at is None else at
+    named = isinstance(at, str)
+    if named and at not in ("overall", "mean"):
+        raise DataError(f"at must be 'overall', 'mean' or a frame of rows, not {at!r}.")
+    quantity, rows, variables = _scene(fit, which, q, y, latent, None if named else at)
+    if named and at == "mean" and np.ndim(quantity.argument):
+        raise DataError("at='mean' is one row, so y= must be one number.")
+    seen = fit.spec.sample.table or rows.table
+    found = effects.marginal_effects(
+        fit.fitted, quantity, rows, list(variables.values()), seen, named and at == "mean"
+    )
+    return effects.Margins(fit.fitted, found)
+
+
+def _scene(
+    fit: RegressionFit, which: Any, q: Any, y: Any, latent: bool, new: Any
+) -> tuple[Quantity, NewRows, dict[str, Variable]]:
+    design = fit.spec.design
+    quantity = Quantity.of(design, which, q, y, latent)
+    needs = replace(
+        quantity.needs, equations=design.every_equation, limits=not latent, weights=True
+    )
+    rows = rows_for(fit.spec, new, needs)
+    quantity = per_row(quantity, fit.spec, new, rows)
+    return quantity, rows, variables_of(design, fit.spec.sample.table or rows.table)
+
+
+def contrast(
+    fit: RegressionFit,
+    first: Mapping[str, Any],
+    second: Mapping[str, Any],
+    which: Any = "mean",
+    *,
+    q: Any = None,
+    y: Any = None,
+    latent: bool = False,
+    at: Any = None,
+    alpha: float = 0.05,
+) -> pd.DataFrame:
+    """Average a quantity with some variables set as in `first`, less as in `second`.
+
+    Parameters
+    ----------
+    first, second : dict
+        For each variable a value, or a function of its column, such as
+        ``lambda x: x + 1``. Other variables keep each row's own values.
+    which, q, y, latent
+        As in `predict`.
+    at : DataFrame, optional
+        The rows to average over; by default, the fitted ones.
+    alpha : float, default 0.05
+
+    Returns
+    -------
+    pandas.DataFrame
+        One row, with the columns of `delta`. Its label names any limits that differ
+        by row, which ``latent=True`` sets aside.
+    """
+    quantity, rows, variables = _scene(fit, which, q, y, latent, at)
+
+    def setting(name: str, value: Any) -> tuple[Variable, Any]:
+        variable = find_variable(variables, name)
+        return variable, on_rows(value, name, fit.spec, at, rows) if np.ndim(value) else value
+
+    scenarios = [[setting(*item) for item in each.items()] for each in (first, second)]
+    found = effects.first_difference(fit.fitted, quantity, rows, scenarios)
+    return estimate_table(
+        found.sums[:, 0],
+        fit.fitted.errors(found.sums[:, 1:]),
+        found.names,
+        alpha,
+        fit.covariance.df,
+    )
+
+
+def decompose_variance(
+    fit: RegressionFit, by: Any = None, *, latent: bool = False, alpha: float = 0.05
+) -> pd.DataFrame:
+    """Split the outcome's variance into that between and within covariate patterns.
+
+    Parameters
+    ----------
+    by : str or array_like, optional
+        Groups of rows, each of which is split on its own.
+    latent : bool, default False
+    alpha : float, default 0.05
+
+    Returns
+    -------
+    pandas.DataFrame
+        The rows "between" (the variance of the fitted means), "within" (the mean of
+        the fitted variances) and "total", under each group. The columns are
+        ``variance``, ``share``, ``se``, ``ci_lower`` and ``ci_upper``.
+    """
+    table, block = fit.spec.table, fit.spec.block
+    mean = Quantity.of(fit.spec.design, latent=latent)
+
+    def split(rows: Any) -> pd.DataFrame:
+        with np.errstate(all="ignore"):
+            sums = spread.decompose(fit.fitted, block.take(rows), mean)
+            variance, se = sums[:, 0], fit.fitted.errors(sums[:, 1:])
+            # On the log scale, so that the interval stays positive.
+            factor = np.exp(
+                critical_value(alpha, fit.covariance.df) * np.where(variance > 0, se / variance, 0)
+            )
+            columns = {"variance": variance, "share": variance / variance[-1], "se": se}
+            columns |= {"ci_lower": variance / factor, "ci_upper": variance * factor}
+        return pd.DataFrame(columns, spread.COMPONENTS)
+
+    if by is None:
+        return split(slice(None))
+    own = isinstance(by, str) and by in table.columns
+    labels = pd.Series(
+        table.series(by).array if own else fit.spec.sample.alignment.series(by, "by")
+    )
+    if missing := labels.isna().sum():
+        raise DataError(f"by is missing in {counted(missing)} of the fit.")
+    groups = labels.groupby(labels, observed=True).indices
+    return pd.concat(
+        {level: split(rows) for level, rows in groups.items()},
+        names=[by if isinstance(by, str) else None, None],
+    )

@@ -1,0 +1,217 @@
+"""A fit as one frozen record, from which every statistic is computed."""
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+from mlereg.derivatives import Array
+from mlereg.errors import FitError, NotApplicableError, warn
+from mlereg.inference import wald
+from mlereg.inference.covariance import SANDWICHES, Choice, Covariance, covariance
+from mlereg.inference.estimate import SAME_LLF, Estimate, Problem
+from mlereg.inference.resampling import Replicator
+from mlereg.inference.sandwich import Clustering, Clusters
+from mlereg.inference.score import ChiSquared
+from mlereg.report.wording import Description
+from mlereg.storage import State
+
+
+class Specification:
+    """A model with its data. It never changes.
+
+    Attributes
+    ----------
+    names, terms
+        Each coefficient's name, and that of its term.
+    k_constant
+        1 if the location's columns span a constant, and otherwise 0.
+    """
+
+    names: Sequence[Hashable]
+    terms: Sequence[Hashable]
+    response: str
+    nobs: float
+    weighting: str | None = None
+    k_constant: int = 0
+    row_labels: pd.Index | None = None
+
+    def clusters(self, groups: object) -> Clustering:
+        """Resolve the user's ``groups`` on the fitted rows."""
+        raise NotImplementedError
+
+    def without_rows(self) -> Self:
+        raise NotImplementedError
+
+    def state(self) -> State:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """A checked maximum with its covariance.
+
+    Attributes
+    ----------
+    choice, solved
+        How the covariance was asked for, and the problem as the search left it. Both hold
+        rows, so a saved fit has neither.
+    """
+
+    spec: Specification
+    estimate: Estimate
+    covariance: Covariance
+    choice: Choice | None = None
+    solved: Problem | None = None
+
+    @property
+    def problem(self) -> Problem:
+        raise NotImplementedError
+
+    def describe(self) -> Description:
+        raise NotImplementedError
+
+    @property
+    def label(self) -> str:
+        """The model in one line."""
+        raise NotImplementedError
+
+    def nesting(self, other: Self) -> "Nested | None":
+        """Place the smaller fit in the larger; refuse likelihoods that are not on one scale."""
+        raise NotImplementedError
+
+    def resampler(self, clusters: Clusters | None) -> tuple[Replicator, Array]:
+        """Return a replicator, and flags for the coefficients that resampling cannot vary."""
+        raise NotImplementedError
+
+    def simulator(self) -> Replicator:
+        raise NotImplementedError
+
+    def sections(self) -> list[tuple[str, slice]]:
+        """Return a caption and the positions of each group of coefficients."""
+        return [("Coefficients", slice(None))]
+
+    def require_profile(self, position: int) -> None:
+        self.require_likelihood("A profile")
+
+    @property
+    def resid_is_sigma(self) -> bool:
+        """Whether the residuals' spread estimates a parameter of the model."""
+        return False
+
+    @cached_property
+    def index(self) -> pd.Index:
+        return pd.Index(self.spec.names)
+
+    def series(self, values: Array) -> pd.Series:
+        return pd.Series(values, self.index, copy=True)
+
+    def square(self, cov: Covariance) -> pd.DataFrame:
+        invalid = self.estimate.irregular | cov.lacking
+        values = np.where(invalid | invalid[:, None], np.nan, cov.matrix)
+        return pd.DataFrame(values, self.index, self.index)
+
+    @cached_property
+    def errors(self) -> Array:
+        errors = wald.root(self.covariance.variances(self.covariance.axes))
+        return np.where(self.estimate.irregular, np.nan, errors)
+
+    @property
+    def statistics(self) -> Array:
+        return wald.ratio(self.estimate.params, self.errors)
+
+    @property
+    def pvalues(self) -> Array:
+        return wald.two_sided(self.statistics, self.covariance.df)
+
+    def intervals(self, alpha: float) -> Array:
+        """Return Wald's intervals as (coefficients, 2)."""
+        margin = wald.critical_value(alpha, self.covariance.df) * self.errors
+        return self.estimate.params[:, None] + np.outer(margin, [-1, 1])
+
+    @property
+    def location_df(self) -> int:
+        """The coefficients that Student's t discounts: the location's, or without one, all."""
+        return self.estimate.df
+
+    @property
+    def df_inference(self) -> float:
+        """The degrees of freedom that Student's t has, whether or not tests use it."""
+        return self.covariance.cluster_df or self.spec.nobs - self.location_df
+
+    @property
+    def use_t(self) -> bool:
+        return self.covariance.df is not None
+
+    def using_t(self, use_t: bool | None) -> Self:
+        """Return this fit with tests by Student's t or by the normal; for None, t with clusters."""
+        use_t = self.covariance.cluster_df is not None if use_t is None else use_t
+        if use_t and not self.df_inference > 0:
+            raise NotApplicableError("use_t needs more observations than location coefficients.")
+        df = self.df_inference if use_t else None
+        return replace(self, covariance=replace(self.covariance, df=df))
+
+    def with_covariance(self, choice: Choice) -> Self:
+        found = covariance(self.problem, self.estimate, choice, self.spec.names)
+        return replace(self, covariance=found, choice=choice)
+
+    def robust(self, kind: str, keywords: Mapping[str, object], use_t: bool | None) -> Self:
+        """Change the covariance. A `use_t` that departs from the default outlasts it."""
+        choice = Choice.of(kind, keywords, self.problem.weighting, self.spec.clusters)
+        if use_t is None and self.use_t != (self.covariance.cluster_df is not None):
+            use_t = self.use_t
+        return self.with_covariance(choice).using_t(use_t)
+
+    def without_rows(self) -> Self:
+        return type(self)(self.spec.without_rows(), self.estimate, self.covariance)
+
+    def criteria(self) -> tuple[float, float]:
+        """Return the AIC and the BIC; under REML that is on n - p observations, as in nlme."""
+        self.refuse_sampling_weights("An information criterion (AIC or BIC)")
+        deviance, df = -2 * self.estimate.llf, self.estimate.df
+        size = self.df_inference if self.estimate.reml else self.spec.nobs
+        return float(deviance + 2 * df), float(deviance + np.log(size) * df)
+
+    def refuse_sampling_weights(self, what: str) -> None:
+        if self.spec.weighting == "prob_weights":
+            raise NotApplicableError(
+                f"{what} is not valid with prob_weights, under which the weighted sum is no "
+                "likelihood. Use wald_test or conf_int(), which rest on the sandwich."
+            )
+
+    def require_likelihood(self, what: str) -> None:
+        """Refuse, or warn of, inference that trusts the likelihood's shape."""
+        self.refuse_sampling_weights(what)
+        if (kind := self.covariance.kind) in SANDWICHES:
+            warn(f"{what} assumes that the model is right, and ignores cov_type={kind!r}.")
+
+    def score_choice(self) -> Choice | None:
+        """Return the covariance that a score test should share with the fit."""
+        if self.choice is None and self.covariance.kind in SANDWICHES:
+            raise NotApplicableError(
+                "A loaded fit does not hold its clusters or lags. Call get_robustcov_results first."
+            )
+        return self.choice
+
+    def likelihood_ratio(self, restricted: "Fit") -> ChiSquared:
+        large, small = self.estimate, restricted.estimate
+        if small.llf > large.llf + SAME_LLF:
+            raise FitError(
+                "The restricted fit has the higher likelihood, so the larger one is at a local "
+                "maximum. Fit that again with start_params near the restricted estimates."
+            )
+        return ChiSquared.of(max(2 * (large.llf - small.llf), 0.0), large.df - small.df)
+
+
+class Nested(NamedTuple):
+    """A fit, a special case of it, and the score test of that under a given covariance."""
+
+    large: Fit
+    small: Fit
+    score_test: Callable[[Choice | None], ChiSquared]
+
+    def likelihood_ratio(self) -> ChiSquared:
+        return self.large.likelihood_ratio(self.small)

@@ -1,0 +1,174 @@
+"""What a regression's fit adds to the record: predictions, refits and nesting."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+from scipy import linalg
+
+from mlereg.coefficients import by_position
+from mlereg.derivatives import Array
+from mlereg.errors import NotApplicableError
+from mlereg.estimation.search import Request
+from mlereg.families.base import LOCATION, SCALE
+from mlereg.inference.covariance import Choice, Covariance, sandwich
+from mlereg.inference.estimate import FIXED
+from mlereg.inference.fitting import fit
+from mlereg.inference.nesting import Span, embed, same_restricted_likelihood
+from mlereg.inference.problem import RegressionProblem
+from mlereg.inference.resampled_reml import refit_restricted
+from mlereg.inference.resampling import Refit, Replicator, resampler
+from mlereg.inference.sandwich import Clusters, in_memory
+from mlereg.inference.score import ChiSquared
+from mlereg.prediction.fitted import Fitted
+from mlereg.report import wording
+from mlereg.results.record import Fit, Nested
+from mlereg.results.specification import RegressionSpecification
+
+# Two searches that end at one maximum agree on its log-likelihood to this.
+_SAME_MAXIMUM = 1e-6
+
+
+@dataclass(frozen=True, eq=False)
+class RegressionFit(Fit):
+    """See `Fit`."""
+
+    spec: RegressionSpecification
+    solved: RegressionProblem | None = None
+
+    @classmethod
+    def of(cls, spec: RegressionSpecification, request: Request) -> "RegressionFit":
+        """Find and check the maximum, and give it the observed information's covariance."""
+        estimate, likelihood, information = fit(spec.sample, spec.likelihood, request)
+        problem = RegressionProblem(spec.sample, likelihood, estimate.reml, information)
+        return cls(spec, estimate, Covariance(estimate.axes), Choice(), problem)
+
+    @cached_property
+    def problem(self) -> RegressionProblem:
+        spec = self.spec
+        return self.solved or RegressionProblem(spec.sample, spec.likelihood, self.estimate.reml)
+
+    @property
+    def location_df(self) -> int:
+        return self._estimated(LOCATION)
+
+    def _estimated(self, equation: str) -> int:
+        return sum(self.estimate.status[i] != FIXED for i in self.spec.positions(equation))
+
+    @cached_property
+    def fitted(self) -> Fitted:
+        spec, estimate, spent = self.spec, self.estimate, 0
+        if (scales := self._estimated(SCALE)) and not spec.design.family.support.discrete:
+            # One scale coefficient is accounted for by Student's t, and REML has no location bias.
+            spent = scales - 1 + (0 if estimate.reml else self.location_df)
+        shrinkage, cov = max(spec.nobs - spent, 1) / spec.nobs, self.covariance
+        return Fitted(spec.design, spec.linked, estimate.params, cov, cov.df, shrinkage)
+
+    @property
+    def resid_is_sigma(self) -> bool:
+        design = self.spec.design
+        if not design.family.least_squares or design.arguments or design.response.gives_bounds:
+            return False
+        return not (design.equation(SCALE).codes or self.estimate.fixed)
+
+    def sections(self) -> list[tuple[str, slice]]:
+        captions = wording.equation_captions(self.spec.linked, self.spec.design)
+        return list(zip(captions, self.spec.layout.spans, strict=True))
+
+    @property
+    def label(self) -> str:
+        return wording.label_regression(self.spec.design)
+
+    def describe(self) -> wording.Description:
+        spec = self.spec
+        return wording.describe_regression(spec.sample, spec.nobs, self.estimate, self.criteria)
+
+    def require_profile(self, position: int) -> None:
+        super().require_profile(position)
+        if self.estimate.reml and position in self.spec.positions(LOCATION):
+            raise NotApplicableError(
+                "REML's likelihood says nothing about location coefficients. Use Wald "
+                "intervals for them, or fit with reml=False."
+            )
+
+    def simulator(self) -> Replicator:
+        return partial(self.problem.refit_simulated, self.estimate)
+
+    def resampler(self, clusters: Clusters | None) -> tuple[Replicator, Array]:
+        problem, estimate, reml = self.problem, self.estimate, self.estimate.reml
+        in_memory(problem.scores(estimate), "bootstrap()")
+        # Scores sum to zero only at the unrestricted maximum.
+        plain = reml and replace(problem, reml=False).refit(estimate.params, estimate.fixed)
+        cov = sandwich(problem, plain or estimate, Choice("HC0", clusters))
+        refit: Refit = problem.refit
+        if reml:
+            nested = cov.lacking[self.spec.spans[LOCATION]].any()
+            codes = clusters.codes[0][0] if clusters and nested else None
+            refit = partial(refit_restricted, problem, codes, cov.blind_moves)
+        working = linalg.block_diag(*problem.free_directions(estimate.fixed))
+        free = problem.likelihood.layout.to_raw(working)
+        free[list(estimate.fixed)] = 0.0
+        return resampler(problem, estimate, clusters, free, refit), cov.lacking
+
+    def constant_in(self, equations: Collection[str], reml: bool = False) -> "RegressionFit":
+        """Fit the model with only an intercept, and any offset, in some equations."""
+        old = self.spec
+        sample = old.sample.with_constant(list(map(old.design.family.position, equations)))
+        spec = RegressionSpecification(sample, old.linked)
+        emptied = {i for equation in equations for i in old.positions(equation)}
+        kept = {old.names[i]: value for i, value in self.estimate.fixed.items() if i not in emptied}
+        fixed = by_position(kept, spec.names, "fixed")
+        return self.of(spec, Request(start=None, fixed=fixed, reml=reml))
+
+    @cached_property
+    def null(self) -> "RegressionFit":
+        if self.estimate.reml:
+            raise NotApplicableError(
+                "REML likelihoods of different location designs cannot be compared, so there "
+                "is no null model. Fit with reml=False."
+            )
+        return self.constant_in(self.spec.design.family.equations)
+
+    @cached_property
+    def null_test(self) -> ChiSquared:
+        self.refuse_sampling_weights("A likelihood-ratio test")
+        own, null = self.estimate, self.null.estimate
+        if null.df == own.df and abs(own.llf - null.llf) < _SAME_MAXIMUM:
+            return ChiSquared(0.0, np.nan, 0)
+        if (nested := self.nesting(self.null)) is None:
+            raise NotApplicableError(
+                "The null model is no special case of this one, which lacks an intercept or "
+                "fixes a coefficient away from zero. Compare llf with llnull directly."
+            )
+        return nested.likelihood_ratio()
+
+    def span(self, width: int) -> Span:
+        return self.problem.span(self.estimate, width)
+
+    def nesting(self, other: "RegressionFit") -> Nested | None:
+        own, theirs, reml = self.spec, other.spec, self.estimate.reml
+        if reml != other.estimate.reml:
+            raise NotApplicableError("REML and ML likelihoods cannot be compared. Fit both alike.")
+        if own.design.family.support.discrete != theirs.design.family.support.discrete:
+            raise NotApplicableError(
+                "One likelihood is a probability and the other a density; they cannot be compared."
+            )
+        small, large = sorted([other, self], key=lambda each: each.estimate.df)
+        width = max(len(own.names), len(theirs.names))
+        inner, outer = small.span(width), large.span(width)
+        if own.weighting != theirs.weighting or not inner.sketch.same_outcome(outer.sketch):
+            raise NotApplicableError(
+                f"The fits have different rows or responses ({own.nobs:,} observations of "
+                f"{own.response} and {theirs.nobs:,} of {theirs.response}), or "
+                "differ in their order, weights or limits. Drop rows with missing "
+                "values beforehand, and fit both to the same frame."
+            )
+        if reml and not same_restricted_likelihood(inner.sketch, outer.sketch):
+            raise NotApplicableError(
+                "REML fits with different location designs cannot be compared. Use reml=False."
+            )
+        if small.estimate.df == large.estimate.df or (placed := embed(inner, outer)) is None:
+            return None
+        score_test = partial(large.problem.score_test_at, *placed, large.estimate.fixed)
+        return Nested(large, small, score_test)
