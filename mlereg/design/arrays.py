@@ -16,7 +16,7 @@ from mlereg.families.base import EQUATIONS, LOCATION, Family, prefix_of
 from mlereg.formula.factors import Factor
 from mlereg.formula.parsing import Formula
 from mlereg.frames.alignment import Alignment, Frame, as_array
-from mlereg.frames.columns import convert, is_numeric
+from mlereg.frames.columns import as_floats
 from mlereg.frames.foreign import is_foreign_table, native
 from mlereg.frames.reading import as_frame
 
@@ -52,8 +52,7 @@ def plan_arrays(
         terms = ((),) if design is None else tuple((prefix + label,) for label in columns)
         formulas[equation] = Formula(" + ".join(columns) or "1", None, terms)
     factor = Factor(names[0] if names else "y", (_RESPONSE,))
-    plan = Plan.of(family, formulas, factor, factors, sources, options, {})
-    return plan, pd.DataFrame(index=index)
+    return Plan(family, formulas, factor, factors, sources, options), pd.DataFrame(index=index)
 
 
 def _name_columns(columns: Sequence[Any]) -> list[Any]:
@@ -109,13 +108,12 @@ def _regressors(data: Any, index: pd.Index, argument: str) -> dict[str, Any]:
 def _numbers(values: Any, name: Any, argument: str) -> Any:
     if isinstance(values.dtype, np.dtype) and values.dtype.kind in "fiu":
         return values
-    column, missing = convert(values, name)
-    if not is_numeric(column):
+    if (column := as_floats(values, name)) is None:
         raise DataError(
             f"Column {name!r} of {argument} holds {listing(np.asarray(values)[:1])}, not numbers. "
             "Convert it with pd.to_numeric, or use a formula, which makes dummies."
         )
-    return column.astype(float) if missing is None else np.where(missing, np.nan, column)
+    return column
 
 
 def new_frame(design: Design, designs: Mapping[str, Any], equations: Sequence[int]) -> pd.DataFrame:

@@ -1,9 +1,9 @@
 """A learnt design: all that is needed to turn rows into a block, and none of the rows."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from math import prod
 
 import numpy as np
 
@@ -49,7 +49,7 @@ class Design:
     def equation(self, name: str) -> Equation:
         return self.equations[self.family.position(name)]
 
-    def _prefixed(self, labels: Callable[[Equation], list[str]]) -> list[str]:
+    def _prefixed(self, labels: Callable[[Equation], Iterable[str]]) -> list[str]:
         pairs = zip(map(prefix_of, self.family.equations), self.equations, strict=True)
         return [prefix + label for prefix, equation in pairs for label in labels(equation)]
 
@@ -65,7 +65,7 @@ class Design:
     @property
     def terms(self) -> list[str]:
         """The term of each coefficient."""
-        return self._prefixed(lambda equation: equation.fitted_terms)
+        return self._prefixed(lambda equation: np.array(equation.terms, object)[equation.kept])
 
     @property
     def weighting(self) -> str | None:
@@ -93,12 +93,8 @@ class Design:
         self, table: Table, codes: Collection[str], known: Mapping[str, Value] | None = None
     ) -> dict[str, Array]:
         """Evaluate factors as they were fitted: numbers, or positions in the levels."""
-        return {
-            code: _conform(
-                self.factors[code], known[code] if known else self.factors[code].evaluate(table)
-            )
-            for code in codes
-        }
+        known = known or {code: self.factors[code].evaluate(table) for code in codes}
+        return {code: _conform(self.factors[code], known[code]) for code in codes}
 
     def arguments_from(self, columns: Collection[str]) -> dict[str, str]:
         """Return the limits and variance weights that come from these columns."""
@@ -112,7 +108,7 @@ class Design:
         shared = {key: value for key, value in self.arguments.items() if isinstance(value, float)}
         return limits_of(shared | table_arguments(table), self.family)
 
-    def outcome(self, table: Table, value: Value = None) -> Outcome:
+    def outcome(self, table: Table, value: Value | None = None) -> Outcome:
         """Return the checked response with its limits."""
         value = self.response.evaluate(table) if value is None else value
         name = self.response.code
@@ -176,7 +172,7 @@ class Design:
         return estimable
 
 
-def _conform(factor: Factor, value: Any) -> Array:
+def _conform(factor: Factor, value: Value) -> Array:
     if factor.levels is not None:
         return recode(factor.code, code(value), factor.levels)
     if isinstance(value, Coded):
@@ -186,11 +182,10 @@ def _conform(factor: Factor, value: Any) -> Array:
                 f"{factor.code} was fitted as a number, but here holds {listing(text, 3)}. "
                 "Convert it with pd.to_numeric."
             )
-        return np.array([x if isinstance(x, int | float) else np.nan for x in value.levels], float)[
-            value.codes
-        ]
-    width = 1 if value.ndim == 1 else value.shape[1]
-    if width != factor.width:
+        numbers = [x if isinstance(x, int | float) else np.nan for x in value.levels]
+        return np.array(numbers, float)[value.codes]
+    value = np.asarray(value)
+    if (width := prod(value.shape[1:])) != factor.width:
         raise DataError(
             f"{factor.code} had {factor.width} columns in the fit, but has {width} here."
         )

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from math import prod
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,9 @@ from mlereg.linalg.matrix import Indicators, Matrix
 
 # From this many dummies up, summing by codes beats a dense product.
 _SPARSE_FROM = 6
+# Columns are built in chunks, so that a row-major source is read from memory once.
 _CHUNK_ROWS = 32768
+_SOURCE = attrgetter("factors", "widths")  # what decides a piece's columns
 
 
 @dataclass(frozen=True)
@@ -44,10 +47,6 @@ class Piece:
             width == 1 if coding is None else coding.ndim == 1
             for coding, width in zip(self.codings, self.widths, strict=True)
         )
-
-    @property
-    def key(self) -> tuple[Any, ...]:
-        return self.factors, self.widths
 
     def columns(self, values: Mapping[str, Array], rows: slice) -> Any:
         """Return (width, rows) numbers, or what broadcasts to them."""
@@ -134,11 +133,6 @@ class Equation:
         return [piece.term for piece in self.pieces for _ in range(piece.width)]
 
     @property
-    def fitted_terms(self) -> list[str]:
-        terms = self.terms
-        return [terms[i] for i in self.kept]
-
-    @property
     def dense_pieces(self) -> list[Piece]:
         return [piece for piece in self.pieces if not piece.sparse]
 
@@ -155,8 +149,8 @@ class Equation:
             "~ 1", pieces, self.offsets, ("Intercept",), kept, np.zeros((1, 0)), self.anchored
         )
 
-    def offset(self, values: Mapping[str, Array]) -> Any:
-        return sum((values[code] for code in self.offsets), np.float64(0)) if self.offsets else None
+    def offset(self, values: Mapping[str, Array]) -> Array | None:
+        return sum((values[code] for code in self.offsets), np.zeros(())) if self.offsets else None
 
 
 def build_matrices(
@@ -171,15 +165,11 @@ def build_matrices(
             matrices.append(Matrix.intercept(rows))
             continue
         leading = equations[0].dense_pieces[: len(pieces)]
-        if (
-            matrices
-            and not matrices[0].constant
-            and [p.key for p in pieces] == [p.key for p in leading]
-        ):
+        repeats = list(map(_SOURCE, pieces)) == list(map(_SOURCE, leading))
+        if repeats and matrices and not matrices[0].constant:
             dense = matrices[0].dense[:width]
         else:
             dense = np.empty((width, rows))
-            # In chunks, so that a row-major source is read from memory once.
             for first in range(0, rows, _CHUNK_ROWS):
                 span, start = slice(first, first + _CHUNK_ROWS), 0
                 for piece in pieces:
@@ -194,40 +184,29 @@ def build_matrices(
     return matrices
 
 
-def code_equations(
-    formulas: Sequence[Formula],
-    factors: Mapping[str, Factor],
-    contrasts: Mapping[str, Any],
-    anchored: Sequence[bool],
-) -> list[Equation]:
+def code_equation(
+    formula: Formula, anchored: bool, factors: Mapping[str, Factor], contrasts: Mapping[str, object]
+) -> Equation:
     """Order the terms, choose the contrasts and name the columns."""
-    if all(factor.levels is None and factor.width == 1 for factor in factors.values()):
-        return list(_plain_equations(tuple(formulas), tuple(anchored)))
-    return _ask_patsy(formulas, factors, contrasts, anchored)
+    if all(factors[code].levels is None and factors[code].width == 1 for code in formula.codes):
+        return _plain_equation(formula, anchored)
+    return _ask_patsy(formula, anchored, factors, contrasts)
 
 
 @lru_cache(maxsize=256)
-def _plain_equations(formulas: tuple[Formula, ...], anchored: tuple[bool, ...]) -> list[Equation]:
-    """With one number per factor, the columns follow from the formulas' text alone."""
-    factors = {code: Factor(code, ()) for formula in formulas for code in formula.codes}
-    return _ask_patsy(formulas, factors, {}, anchored)
+def _plain_equation(formula: Formula, anchored: bool) -> Equation:
+    """With one number per factor, the columns follow from the formula's text alone."""
+    return _ask_patsy(formula, anchored, {code: Factor(code, ()) for code in formula.codes}, {})
 
 
 def _ask_patsy(
-    formulas: Sequence[Formula],
-    factors: Mapping[str, Factor],
-    contrasts: Mapping[str, Any],
-    anchored: Sequence[bool],
-) -> list[Equation]:
+    formula: Formula, anchored: bool, factors: Mapping[str, Factor], contrasts: Mapping[str, object]
+) -> Equation:
     """Have patsy code one made-up row."""
-    term_lists = [
-        ((), *(term for term in formula.terms if term)) if anchor else formula.terms
-        for formula, anchor in zip(formulas, anchored, strict=True)
-    ]
-    for terms in term_lists:
-        refuse_wide(terms, factors)
+    terms = ((), *filter(None, formula.terms)) if anchored else formula.terms
+    refuse_wide(terms, factors)
     row, lookups = {}, {}
-    for code in dict.fromkeys(code for terms in term_lists for term in terms for code in term):
+    for code in dict.fromkeys(code for term in terms for code in term):
         levels, lookups[code] = factors[code].levels, patsy.LookupFactor(code)
         if levels is None:
             row[code] = np.zeros((1, factors[code].width))
@@ -238,38 +217,20 @@ def _ask_patsy(
             )
         else:
             row[code] = patsy.builtins.C(None, contrasts.get(code), levels)
-    wanted = [
-        [patsy.Term([lookups[code] for code in term]) for term in terms] for terms in term_lists
-    ]
+    wanted = [patsy.Term([lookups[code] for code in term]) for term in terms]
     try:
-        infos = patsy.design_matrix_builders(wanted, lambda: [row], patsy.EvalEnvironment([]))
+        [info] = patsy.design_matrix_builders([wanted], lambda: [row], patsy.EvalEnvironment([]))
     except (patsy.PatsyError, ValueError, IndexError, TypeError) as error:
-        coded = {
-            code: factors[code].levels for code, given in contrasts.items() if given is not None
-        }
+        coded = {code: factors[code].levels for code in row if contrasts.get(code) is not None}
         raise DataError(f"A contrast does not suit the fitted levels {coded}: {error}") from error
-    equations = []
-    for formula, info, anchor in zip(formulas, infos, anchored, strict=True):
-        pieces = tuple(
-            _piece(term.name(), subterm, factors)
-            for term, subterms in info.term_codings.items()
-            for subterm in subterms
-        )
-        width = len(info.column_names)
-        names, kept, aliases = tuple(info.column_names), np.arange(width), np.zeros((width, 0))
-        equations.append(
-            Equation(
-                formula.text,
-                pieces,
-                formula.offsets,
-                names,
-                kept,
-                aliases,
-                anchor,
-                anchor and () not in formula.terms,
-            )
-        )
-    return equations
+    pieces = tuple(
+        _piece(term.name(), subterm, factors)
+        for term, subterms in info.term_codings.items()
+        for subterm in subterms
+    )
+    names, added = tuple(info.column_names), anchored and () not in formula.terms
+    kept, aliases = np.arange(len(names)), np.zeros((len(names), 0))
+    return Equation(formula.text, pieces, formula.offsets, names, kept, aliases, anchored, added)
 
 
 def refuse_wide(terms: Sequence[tuple[str, ...]], factors: Mapping[str, Factor]) -> None:

@@ -3,20 +3,21 @@
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from numbers import Real
-from typing import Any
 
 import numpy as np
 
+from mlereg.derivatives import Array
 from mlereg.design.response import CENSOR, TRUNCATE
 from mlereg.errors import DataError, counted, listing
 from mlereg.families.base import LOCATION, Family
 from mlereg.formula.binding import bind
 from mlereg.formula.factors import Factor
-from mlereg.formula.parsing import Formula, parse_formula
+from mlereg.formula.parsing import Formula
 from mlereg.formula.portable import snapshot
-from mlereg.frames.alignment import Alignment, Frame
-from mlereg.frames.columns import Table, is_numeric, number_type
+from mlereg.frames.alignment import Frame
+from mlereg.frames.columns import Table, is_numeric
 from mlereg.frames.reading import Reading, read, select_rows
 
 WEIGHTS = ("freq_weights", "var_weights", "prob_weights")
@@ -28,15 +29,15 @@ RESPONSE = "~"  # the response's key beside the factors' codes
 class Options:
     """The model keywords that concern rows."""
 
-    censor: Any = None
-    truncate: Any = None
-    freq_weights: Any = None
-    var_weights: Any = None
-    prob_weights: Any = None
-    subset: Any = None
+    censor: object = None
+    truncate: object = None
+    freq_weights: object = None
+    var_weights: object = None
+    prob_weights: object = None
+    subset: object = None
     missing: str = "drop"
 
-    def arguments(self, family: Family) -> dict[str, Any]:
+    def arguments(self, family: Family) -> dict[str, object]:
         """Return the weights and limits that were given, by their keys in a table."""
         given = {name: getattr(self, name) for name in WEIGHTS}
         for name, keys in (("censor", CENSOR), ("truncate", TRUNCATE)):
@@ -71,58 +72,28 @@ class Plan:
     Attributes
     ----------
     formulas
-        In the order of the family's equations.
-    sources
-        For each column of the table: a column's name, a Series or an array.
-    shared
-        Limits that are one number for all rows.
+        By equation. One that is absent is a constant.
+    variables
+        For each of the factors' columns: a column's name, a Series or an array.
+    scope
+        What a ``subset`` query takes from the caller.
     """
 
     family: Family
-    formulas: tuple[Formula, ...]
+    formulas: Mapping[str, Formula]
     response: Factor
     factors: dict[str, Factor]
-    sources: dict[str, Any]
-    shared: dict[str, float]
-    subset: Any = None
-    scope: Mapping[str, Any] = field(default_factory=dict)
-    missing: str = "drop"
+    variables: Mapping[str, object]
+    options: Options
+    scope: Mapping[str, object] = field(default_factory=dict)
 
-    @classmethod
-    def of(
-        cls,
-        family: Family,
-        formulas: Mapping[str, Formula],
-        response: Factor,
-        factors: dict[str, Factor],
-        sources: dict[str, Any],
-        options: Options,
-        scope: Mapping[str, Any],
-    ) -> "Plan":
-        """Take `formulas` by equation. One that is absent is a constant."""
-        arguments = options.arguments(family)
-        for equation, formula in formulas.items():
-            if not (equation in family.equations or formula.is_constant):
+    def __post_init__(self) -> None:
+        for equation, formula in self.formulas.items():
+            if not (equation in self.family.equations or formula.is_constant):
                 raise DataError(
-                    f"The {family.name} family has no {equation} parameter for "
+                    f"The {self.family.name} family has no {equation} parameter for "
                     f"{formula.text!r} to model. Choose a family that has one."
                 )
-        shared = {k: v for k, v in arguments.items() if isinstance(v, float) and k not in WEIGHTS}
-        sources = sources | {argument_key(k): v for k, v in arguments.items() if k not in shared}
-        # Keep only the names that a query refers to, since the scope may have to travel.
-        query = options.subset if isinstance(options.subset, str) else ""
-        names = {name: snapshot(scope[name]) for name in _referenced(query) if name in scope}
-        return cls(
-            family,
-            tuple(formulas.get(name) or parse_formula("~ 1", name) for name in family.equations),
-            response,
-            factors,
-            sources,
-            shared,
-            options.subset,
-            names,
-            options.missing,
-        )
 
     @classmethod
     def from_formulas(
@@ -131,30 +102,41 @@ class Plan:
         formulas: Mapping[str, Formula],
         frame: Frame,
         options: Options,
-        scope: Mapping[str, Any],
+        scope: Mapping[str, object],
     ) -> "Plan":
-        sources: dict[str, Any] = {}
-        response = bind(str(formulas[LOCATION].response), frame, scope, sources)
+        variables: dict[str, object] = {}
+        response = bind(str(formulas[LOCATION].response), frame, scope, variables)
         codes = dict.fromkeys(code for formula in formulas.values() for code in formula.codes)
-        factors = {code: bind(code, frame, scope, sources) for code in codes}
-        for factor in (response, *factors.values()):
-            for name in () if factor.bare else factor.columns:
-                if dtype := number_type(Alignment(frame).column(sources[name], name)):
-                    factor.dtypes[name] = dtype
-        return cls.of(family, formulas, response, factors, sources, options, scope)
+        factors = {code: bind(code, frame, scope, variables) for code in codes}
+        # Keep only the names that a query refers to, since the scope may have to travel.
+        names = re.findall(r"@(\w+)", options.subset) if isinstance(options.subset, str) else ()
+        queried = {name: snapshot(scope[name]) for name in names if name in scope}
+        return cls(family, formulas, response, factors, variables, options, queried)
 
     @property
     def expressions(self) -> dict[str, Factor]:
         return {RESPONSE: self.response, **self.factors}
 
+    @cached_property
+    def arguments(self) -> dict[str, object]:
+        return self.options.arguments(self.family)
+
+    @cached_property
+    def sources(self) -> dict[str, object]:
+        """What gives each column of the table. A limit that is one number needs no column."""
+        given = self.arguments.items()
+        per_row = {argument_key(k): v for k, v in given if k in WEIGHTS or not isinstance(v, float)}
+        return {**self.variables, **per_row}
+
     def read(self, frame: Frame) -> Reading:
         """Return the rows of `frame` that enter the likelihood."""
-        rows = None if self.subset is None else select_rows(frame, self.subset, self.scope)
+        subset = self.options.subset
+        rows = None if subset is None else select_rows(frame, subset, self.scope)
         limits = [key for key in map(argument_key, (*CENSOR, *TRUNCATE)) if key in self.sources]
         reading = read_observed(frame, self.sources, self.response, self.factors, rows, limits)
         if limits:
             self._require_limits(reading.table)
-        if reading.missing and self.missing != "drop":
+        if reading.missing and self.options.missing != "drop":
             raise DataError(
                 f"Values are missing: {describe_missing(reading.missing)}. "
                 "Pass missing='drop' to leave those rows out."
@@ -176,10 +158,10 @@ class Plan:
 
 def read_observed(
     frame: Frame,
-    sources: Mapping[str, Any],
+    sources: Mapping[str, object],
     response: Factor,
     factors: Mapping[str, Factor],
-    rows: Any = None,
+    rows: Array | None = None,
     optional: Collection[str] = (),
 ) -> Reading:
     """Read complete rows that have a response and a positive weight."""
@@ -188,8 +170,8 @@ def read_observed(
     open_ends = set(response.columns) - regressors if interval else ()
     reading = read(frame, sources, rows, {*open_ends, *optional})
     if interval and len(reading.table):
-        lower, upper = response.evaluate(reading.table)
-        reading = reading.keep(np.isfinite(lower) | np.isfinite(upper), response.code)
+        ends = np.array(response.evaluate(reading.table))
+        reading = reading.keep(np.isfinite(ends[0]) | np.isfinite(ends[1]), response.code)
     for name, weights in table_arguments(reading.table).items():
         if name in WEIGHTS and (bad := ~((weights >= 0) & (weights < np.inf))).any():
             raise DataError(
@@ -198,7 +180,7 @@ def read_observed(
             )
     for name in WEIGHTS:
         if argument_key(name) in sources:
-            reading = reading.keep(reading.table.columns[argument_key(name)] > 0)
+            reading = reading.keep(reading.table.numbers(argument_key(name)) > 0)
     return reading
 
 
@@ -207,7 +189,7 @@ def argument_key(name: str) -> str:
     return f"{name}="
 
 
-def table_arguments(table: Table) -> dict[str, Any]:
+def table_arguments(table: Table) -> dict[str, Array]:
     """Return a table's weights and per-row limits, as floats."""
     found = {}
     for name in ARGUMENTS:
@@ -215,13 +197,9 @@ def table_arguments(table: Table) -> dict[str, Any]:
             if len(column) and not is_numeric(column):
                 example = listing(table.series(argument_key(name)).iloc[:1])
                 raise DataError(f"{name} must be numbers, but holds {example}. Use pd.to_numeric.")
-            found[name] = column.astype(float) if len(column) else np.zeros(0)
+            found[name] = column.astype(float) if is_numeric(column) else np.zeros(0)
     return found
 
 
 def describe_missing(missing: Mapping[str, int]) -> str:
     return ", ".join(f"{name} in {counted(count)}" for name, count in missing.items())
-
-
-def _referenced(query: str) -> list[str]:
-    return re.findall(r"@(\w+)", query)

@@ -10,7 +10,7 @@ from mlereg.errors import DataError
 from mlereg.families.linked import Outcome
 from mlereg.formula.factors import Factor
 from mlereg.formula.functions import Bounds
-from mlereg.frames.columns import Table
+from mlereg.frames.columns import Table, is_numeric
 
 
 def snapped(response: Factor, table: Table, value: Any, limits: Outcome) -> Any:
@@ -55,13 +55,13 @@ def _inherited(response: Factor, table: Table, rows: Array) -> Any:
     part, within = (table.take(rows), slice(None)) if response.rowwise else (table, rows)
     total: Any = 0.0
     for name in response.columns:
-        if getattr(x := part.columns[name], "dtype", None) != np.float64:
+        if not is_numeric(x := part.columns[name]) or x.dtype != np.float64:
             continue
         step = np.nan_to_num(np.sign(x) * _rounding(x, _is_single(table.columns[name])))
         with suppress(DataError):  # a column that cannot move, such as Surv's event
             moved = [response.evaluate(part.assign({name: x - i * step})) for i in range(3)]
             if isinstance(moved[0], np.ndarray | Bounds):
                 # The smaller of two steps, since one of them may cross a jump.
-                change = np.abs(np.diff(moved, axis=0)).min(axis=0)
+                change = np.abs(np.diff(np.array(moved), axis=0)).min(axis=0)
                 total = total + np.nan_to_num(change[..., within], posinf=0.0)
     return total

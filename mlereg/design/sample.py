@@ -4,18 +4,15 @@ from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from mlereg.derivatives import Array
 from mlereg.design.design import Design
-from mlereg.design.equations import Equation, code_equations, refuse_wide
+from mlereg.design.equations import Equation, code_equation, refuse_wide
 from mlereg.design.plan import (
-    ARGUMENTS,
     RESPONSE,
     Plan,
-    argument_key,
     describe_missing,
     table_arguments,
 )
@@ -25,10 +22,11 @@ from mlereg.errors import DataError, counted, listing, warn
 from mlereg.formula.factors import Value
 from mlereg.formula.functions import Bounds
 from mlereg.formula.levels import Tally, refuse_disguised_numbers
+from mlereg.formula.parsing import parse_formula
 from mlereg.formula.syntax import CATEGORICAL
 from mlereg.formula.transforms import learn_at_once
 from mlereg.frames.alignment import Alignment, Frame
-from mlereg.frames.columns import Coded, Table
+from mlereg.frames.columns import Coded, Column, Table
 from mlereg.frames.reading import Reading
 from mlereg.likelihood.block import Block, Rows
 from mlereg.likelihood.rank import analyse
@@ -48,7 +46,7 @@ class Survey:
     weight: float
     dropped: int
     missing: Counter[str]
-    shapes: dict[str, Any]
+    shapes: dict[str, Tally | int]
     across_rows: frozenset[str]
     checksum: int = 0
 
@@ -58,7 +56,7 @@ class Survey:
             mine, theirs = self.shapes[code], other.shapes[code]
             if isinstance(mine, Tally) and isinstance(theirs, Tally):
                 shapes[code] = mine + theirs
-            elif type(mine) is not type(theirs) or mine != theirs:
+            elif mine != theirs:
                 raise DataError(f"{code} is not of one type throughout. Convert it with astype().")
         return Survey(
             self.count + other.count,
@@ -151,11 +149,11 @@ def refuse_wide_terms(plan: Plan, table: Table) -> None:
     widths = {code: f.foreseen_width(table) for code, f in plan.factors.items() if len(table)}
     if max(widths.values(), default=1) > 1:
         factors = {code: replace(plan.factors[code], width=n) for code, n in widths.items()}
-        for formula in plan.formulas:
+        for formula in plan.formulas.values():
             refuse_wide(formula.terms, factors)
 
 
-def _shape(code: str, value: Value) -> Any:
+def _shape(code: str, value: Value) -> Tally | int:
     if isinstance(value, Bounds):
         if code != RESPONSE:
             raise DataError(f"{code} describes a response, so it belongs left of the ~.")
@@ -172,7 +170,7 @@ def learn(plan: Plan, found: Survey, from_arrays: bool = False) -> Design:
         )
     _settle_response(plan, found.shapes[RESPONSE])
     plan.response.rowwise = RESPONSE not in found.across_rows
-    offsets = {code for formula in plan.formulas for code in formula.offsets}
+    offsets = {code for formula in plan.formulas.values() for code in formula.offsets}
     contrasts = {}
     for code, factor in plan.factors.items():
         shape, factor.rowwise = found.shapes[code], code not in found.across_rows
@@ -183,14 +181,12 @@ def learn(plan: Plan, found: Survey, from_arrays: bool = False) -> Design:
             factor.width = shape
         if code in offsets and (factor.levels is not None or factor.width != 1):
             raise DataError(f"{code} must be one number per row.")
-    anchored = [not parameter.intercept for parameter in plan.family.parameters]
-    equations = code_equations(plan.formulas, plan.factors, contrasts, anchored)
-    if from_arrays:
-        equations = [_unprefixed(equation, plan) for equation in equations]
-    arguments: dict[str, float | str | None] = dict(plan.shared)
-    for name in ARGUMENTS:
-        if (source := plan.sources.get(argument_key(name))) is not None:
-            arguments[name] = source if isinstance(source, str) else None
+    equations = []
+    for name, parameter in zip(plan.family.equations, plan.family.parameters, strict=True):
+        formula = plan.formulas.get(name) or parse_formula("~ 1", name)
+        equation = code_equation(formula, not parameter.intercept, plan.factors, contrasts)
+        equations.append(_unprefixed(equation, plan) if from_arrays else equation)
+    arguments = {k: v if isinstance(v, str | float) else None for k, v in plan.arguments.items()}
     unit = found.weight / found.count if "prob_weights" in arguments else 1.0
     return Design(
         plan.family, plan.response, plan.factors, tuple(equations), arguments, unit, from_arrays
@@ -206,7 +202,7 @@ def _unprefixed(equation: Equation, plan: Plan) -> Equation:
     return replace(equation, pieces=pieces, names=tuple(piece.term for piece in pieces))
 
 
-def _settle_response(plan: Plan, shape: Any) -> None:
+def _settle_response(plan: Plan, shape: Tally | int) -> None:
     name, family = plan.response.code, plan.family
     if not isinstance(shape, Tally):
         if shape != 1:
@@ -246,21 +242,16 @@ def finish(design: Design, found: Survey, wide: Rows) -> Sample:
     ranks = analyse(wide, found.count, [equation.dense_positions for equation in design.equations])
     equations, bases = [], []
     for equation, rank in zip(design.equations, ranks, strict=True):
-        kept, basis = (
-            (rank.kept[1:], rank.basis.without_first())
-            if equation.anchored
-            else (rank.kept, rank.basis)
-        )
+        kept = rank.kept[1:] if equation.anchored else rank.kept
         equations.append(replace(equation, kept=kept, aliases=rank.aliases))
-        bases.append(basis)
+        bases.append(rank.basis.without_first() if equation.anchored else rank.basis)
     design = replace(design, equations=tuple(equations))
     if len(set(design.names)) < len(design.names):
         twice = [name for name, count in Counter(design.names).items() if count > 1]
         raise DataError(f"Two coefficients would be called {listing(twice)}. Rename that column.")
     if omitted := design.omitted:
-        spline = " Give cr() and cc() constraints='center'." * any(
-            "cr(" in n or "cc(" in n for n in omitted
-        )
+        cubic = any("cr(" in name or "cc(" in name for name in omitted)
+        spline = " Give cr() and cc() constraints='center'." * cubic
         warn(f"Left out, as collinear with earlier columns: {listing(omitted, 10)}.{spline}")
     rows = wide.map(design.narrow)
     return Sample(design, tuple(bases), found.count, size, found.dropped, censored, rows)
@@ -296,7 +287,7 @@ def _built_columns(design: Design, wide: Block) -> dict[str, Array]:
 
 def _detached(table: Table, built: Mapping[str, Array], copy: bool) -> Table:
     """Free a table from the user's frame, copying only what the block does not hold."""
-    columns = {}
+    columns: dict[str, Column] = {}
     for name, column in table.columns.items():
         if name in built and getattr(column, "dtype", None) == np.float64:
             columns[name] = built[name]

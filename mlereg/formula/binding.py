@@ -15,15 +15,14 @@ from mlereg.formula.factors import Factor
 from mlereg.formula.functions import HELPERS, R_SPELLINGS
 from mlereg.formula.portable import freeze, snapshot
 from mlereg.formula.syntax import parse_expression
-from mlereg.frames.alignment import no_such_column
+from mlereg.frames.alignment import Alignment, Frame, no_such_column
+from mlereg.frames.columns import number_type
 
 # patsy's stateful transforms, which the caller may have imported under other names.
 _TRANSFORMS = ("center", "standardize", "bs", "cr", "cc", "te")
 
 
-def bind(
-    code: str, frame: pd.DataFrame, scope: Mapping[str, Any], sources: dict[str, Any]
-) -> Factor:
+def bind(code: str, frame: Frame, scope: Mapping[str, Any], sources: dict[str, object]) -> Factor:
     """Resolve an expression's names, and add the per-row variables among them to `sources`."""
     syntax = parse_expression(code)
     for dotted in syntax.dotted:
@@ -67,10 +66,13 @@ def bind(
         variables = [name for name in syntax.variables if name != "np"]
         raise no_such_column(variables[0] if variables else code, frame)
     factor.columns = tuple(columns)
+    for name in () if factor.bare else columns:
+        if dtype := number_type(Alignment(frame).column(sources[name], name)):
+            factor.dtypes[name] = dtype
     return factor
 
 
-def _refuse_stata_prefix(dotted: str, frame: pd.DataFrame, scope: Mapping[str, Any]) -> None:
+def _refuse_stata_prefix(dotted: str, frame: Frame, scope: Mapping[str, Any]) -> None:
     prefix, _, name = dotted.partition(".")
     found = re.fullmatch(r"c|i|ibn|i?b(\d+)", prefix)
     owner = pd.Series if prefix in frame.columns else scope.get(prefix)

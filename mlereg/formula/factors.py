@@ -1,7 +1,7 @@
 """Evaluate one expression of a formula, on fitted rows or new ones."""
 
 import builtins
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -25,7 +25,7 @@ from mlereg.frames.columns import LARGEST, Coded, Table, code, convert, is_numer
 from mlereg.frames.foreign import native
 
 # Numbers as (rows,) or (rows, columns); labels; or a response's bounds.
-Value: TypeAlias = Any
+Value: TypeAlias = Array | Coded | Bounds
 # Makes a stateful transform from its call site, its class and the call's arguments.
 Learner: TypeAlias = Callable[[int, type, tuple[Any, ...], dict[str, Any]], Learnt]
 
@@ -55,10 +55,10 @@ class Factor:
     code: str
     columns: tuple[str, ...]
     bare: bool = True
-    constants: dict[str, Any] = field(default_factory=dict)
-    functions: dict[str, Any] = field(default_factory=dict)
+    constants: dict[str, object] = field(default_factory=dict)
+    functions: dict[str, object] = field(default_factory=dict)
     transforms: dict[int, Learnt] = field(default_factory=dict)
-    levels: list[Any] | None = None
+    levels: list[Hashable] | None = None
     width: int = 1
     rowwise: bool = True
     dtypes: dict[str, str] = field(default_factory=dict)
@@ -77,7 +77,7 @@ class Factor:
     def gives_bounds(self) -> bool:
         return self.head in ("Surv", "Interval")
 
-    def function(self, name: str) -> Any:
+    def function(self, name: str) -> object:
         return self.functions.get(name) or HELPERS.get(name) or getattr(builtins, name)
 
     def transform_classes(self) -> dict[int, type]:
@@ -191,7 +191,7 @@ class Factor:
             return value
         if isinstance(value, Coded):
             if not self.bare and (lost := value.codes < 0).any():
-                raise self._undefined("is missing", lost, table)
+                raise self._undefined("is missing", np.flatnonzero(lost), table)
             return value
         if not is_numeric(value):
             raise DataError(
@@ -206,14 +206,14 @@ class Factor:
                 (f"is beyond {LARGEST:g}", np.abs(value) > LARGEST),
             ):
                 if bad.any():
-                    raise self._undefined(problem, bad.reshape(len(value), -1).any(axis=1), table)
+                    raise self._undefined(problem, np.nonzero(bad)[0], table)
         return value
 
     def _undefined(self, problem: str, rows: Array, table: Table) -> DataError:
-        first = table.take(np.flatnonzero(rows)[:1])
+        first, count = table.take(rows[:1]), len(np.unique(rows))
         where = ", ".join(f"{name} = {listing(first.series(name))}" for name in self.columns)
         return DataError(
-            f"{self.code} {problem} in {counted(rows.sum())}, first in row {listing(first.index)} "
+            f"{self.code} {problem} in {counted(count)}, first in row {listing(first.index)} "
             f"({where}). Correct those rows, leave them out with subset=, or change the term."
         )
 
@@ -224,7 +224,7 @@ class Factor:
         seen = _comparable(value)
         ranked = value.codes if isinstance(value, Coded) else seen[:, 0]
         # A code for missing values, which a term may impute, is usually an input's extreme.
-        inputs = [table.columns[name] for name in self.columns if is_numeric(table.columns[name])]
+        inputs = [x for name in self.columns if is_numeric(x := table.columns[name])]
         ends = {end for each in (ranked, *inputs) for end in (each.argmin(), each.argmax())}
         halves = np.array_split(np.arange(len(table)), 2) if len(table) > 3 else []
         for rows in (*(np.array([end, end]) for end in ends), *halves):

@@ -12,7 +12,7 @@ from mlereg.errors import DataError, listing
 from mlereg.formula.levels import positions_in
 from mlereg.formula.splines import BSpline, CyclicSpline, NaturalSpline, TensorProduct
 from mlereg.formula.transforms import Center, Scale, Standardize
-from mlereg.frames.columns import Coded, code, convert, is_numeric
+from mlereg.frames.columns import Coded, as_floats, code, convert
 
 
 def C(data: Any, contrast: Any = None, levels: Any = None) -> Coded:  # noqa: N802
@@ -91,10 +91,9 @@ class Bounds(NamedTuple):
 
 def _numbers(values: Any, what: str) -> Array:
     series = values if isinstance(values, pd.Series) else pd.Series(np.atleast_1d(values))
-    column, missing = convert(series, what)
-    if not is_numeric(column):
+    if (column := as_floats(series, what)) is None:
         raise DataError(f"{what} must be numbers, but holds {listing(series.iloc[:1])}")
-    return column.astype(float) if missing is None else np.where(missing, np.nan, column)
+    return column
 
 
 def Interval(lower: Any, upper: Any) -> Bounds:  # noqa: N802

@@ -1,8 +1,9 @@
 """One representation for each kind of column, whatever its dtype."""
 
+from collections.abc import Hashable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeGuard, cast
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,8 @@ from mlereg.frames.foreign import without_dictionary
 
 # Squares of larger numbers overflow.
 LARGEST = 1e150
+# Positions, a mask or a slice.
+Selection: TypeAlias = Array | list[int] | slice
 
 
 @dataclass(frozen=True)
@@ -29,29 +32,29 @@ class Coded:
     """
 
     codes: Array
-    levels: list[Any]
+    levels: list[Hashable]
     declared: bool = False
     intended: bool = False
     ordered: bool = False
-    contrast: Any = None
+    contrast: object = None
 
     def __len__(self) -> int:
         return len(self.codes)
 
-    def __getitem__(self, rows: Any) -> "Coded":
+    def __getitem__(self, rows: Selection) -> "Coded":
         return replace(self, codes=self.codes[rows])
 
     def copy(self) -> "Coded":
         return self  # codes are always this package's own
 
-    def to_pandas(self) -> Any:
+    def to_pandas(self) -> pd.Categorical | Array:
         if self.declared:
             return pd.Categorical.from_codes(self.codes, pd.Index(self.levels), self.ordered)
         return pd.Series([*self.levels, None], dtype=object).to_numpy()[self.codes]
 
 
 # An array of float64, int64 or bool; labels; or a pandas array of dates.
-Column: TypeAlias = Any
+Column: TypeAlias = Array | Coded | pd.api.extensions.ExtensionArray
 
 
 def code(values: Any) -> Coded:
@@ -65,7 +68,7 @@ def code(values: Any) -> Coded:
     return Coded(codes, levels.tolist())
 
 
-def convert(values: Any, name: Any) -> tuple[Column, Array | None]:
+def convert(values: Any, name: object) -> tuple[Column, Array | None]:
     """Return a Series or array as a column, and a mask of its missing rows.
 
     The mask is None only if every value is present and finite.
@@ -106,7 +109,15 @@ def convert(values: Any, name: Any) -> tuple[Column, Array | None]:
     return coded, coded.codes < 0
 
 
-def refuse_stata_missing(values: Any, name: Any) -> None:
+def as_floats(values: Any, name: object) -> Array | None:
+    """Return a Series or array as floats, with NaN where missing; None if it is not numbers."""
+    column, missing = convert(values, name)
+    if not is_numeric(column):
+        return None
+    return column.astype(float) if missing is None else np.where(missing, np.nan, column)
+
+
+def refuse_stata_missing(values: Any, name: object) -> None:
     if marks := [str(each) for each in values if type(each).__name__ == "StataMissingValue"]:
         raise DataError(
             f"{name!r} holds Stata's missing values, such as {max(marks)}, in "
@@ -147,7 +158,7 @@ def is_tame(values: Array) -> bool:
         return bool(flat @ flat < LARGEST**2)
 
 
-def is_numeric(column: Column) -> bool:
+def is_numeric(column: object) -> TypeGuard[Array]:
     return isinstance(column, np.ndarray) and column.dtype.kind in "fiub"
 
 
@@ -159,7 +170,7 @@ class Table:
     came as float32.
     """
 
-    columns: dict[str, Column]
+    columns: Mapping[str, Column]
     index: pd.Index
     finite: frozenset[str] = field(default_factory=frozenset)
     single: frozenset[str] = field(default_factory=frozenset)
@@ -167,13 +178,17 @@ class Table:
     def __len__(self) -> int:
         return len(self.index)
 
-    def take(self, rows: Any) -> "Table":
+    def take(self, rows: Selection) -> "Table":
         columns = {name: column[rows] for name, column in self.columns.items()}
         return Table(columns, self.index[rows], self.finite, self.single)
 
-    def assign(self, columns: dict[str, Column]) -> "Table":
+    def assign(self, columns: Mapping[str, Column]) -> "Table":
         new = set(columns)
-        return Table(self.columns | columns, self.index, self.finite - new, self.single - new)
+        return Table({**self.columns, **columns}, self.index, self.finite - new, self.single - new)
+
+    def numbers(self, name: str) -> Array:
+        """Return a column that is known to be numeric."""
+        return cast(Array, self.columns[name])
 
     def series(self, name: str) -> pd.Series:
         column = self.columns[name]

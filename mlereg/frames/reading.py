@@ -11,7 +11,7 @@ import pandas as pd
 from mlereg.derivatives import Array
 from mlereg.errors import DataError, NotApplicableError, listing
 from mlereg.frames.alignment import Alignment, Frame, in_level_order
-from mlereg.frames.columns import Column, Table, convert, number_type
+from mlereg.frames.columns import Column, Table, convert, is_numeric, number_type
 from mlereg.frames.foreign import ForeignFrame, is_dask, is_foreign_table, native
 
 
@@ -65,7 +65,7 @@ def select_rows(frame: Frame, subset: Any, scope: Mapping[str, Any]) -> Array:
             subset = Alignment(frame).column(subset, "subset")
         if pd.api.types.infer_dtype(subset if np.ndim(subset) else [subset]) == "boolean":
             mask, missing = convert(Alignment(frame).column(subset, "subset"), "subset")
-            return np.flatnonzero(mask if missing is None else mask & ~missing)
+            return np.flatnonzero(np.asarray(mask) & (True if missing is None else ~missing))
         zero_one = np.ndim(subset) == 1 and len(subset) == len(frame) > 2 and set(subset) == {0, 1}
         if zero_one:
             raise DataError("subset holds only 0 and 1. For a mask, use subset.astype(bool).")
@@ -132,8 +132,8 @@ def read(
         if missing is None:
             finite.add(name)
             continue
-        if name in optional and isinstance(columns[name], np.ndarray):
-            columns[name] = np.where(missing, np.nan, columns[name])
+        if name in optional and is_numeric(numbers := columns[name]):
+            columns[name] = np.where(missing, np.nan, numbers)
             continue
         missing = missing if rows is None else missing[rows]
         if count := np.count_nonzero(missing):

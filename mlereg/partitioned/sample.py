@@ -54,11 +54,11 @@ def _needed_columns(plan: Plan, data: Any) -> list[str]:
                 f"With a Dask frame, {name} must be a column's name. Add it with data.assign()."
             )
         column_of(make_meta(data), source)
-    if not (plan.subset is None or isinstance(plan.subset, str)):
+    query = "" if plan.options.subset is None else plan.options.subset
+    if not isinstance(query, str):
         raise DataError("With a Dask frame, subset must be a query string, such as 'age > 30'.")
-    require_rowwise_query(plan.subset or "")
-    queried = columns_in(plan.subset or "", data.columns)
-    return list(dict.fromkeys([*plan.sources.values(), *queried]))
+    require_rowwise_query(query)
+    return list(dict.fromkeys([*map(str, plan.sources.values()), *columns_in(query, data.columns)]))
 
 
 def _survey(plan: Plan, frame: pd.DataFrame) -> list[Any]:
@@ -75,7 +75,8 @@ def _across_partitions(plan: Plan, surveyed: list[Any]) -> Survey:
     found, firsts = surveyed
     if not firsts:
         return found
-    among_firsts = survey(plan, replace(plan, subset=None).read(stack(*firsts)))[0]
+    plan = replace(plan, options=replace(plan.options, subset=None))
+    among_firsts = survey(plan, plan.read(stack(*firsts)))[0]
     return replace(found, across_rows=found.across_rows | among_firsts.across_rows)
 
 

@@ -89,7 +89,7 @@ def marginal_effects(
     summands: list[Summand] = []
     for variable in variables:
         if variable.levels is None:
-            summands.append(Slope(fitted, variable, seen.columns[variable.keys[0]]))
+            summands.append(Slope(fitted, variable, seen.numbers(variable.keys[0])))
         else:
             summands += [_setting(fitted, rows.table, [(variable, x)]) for x in variable.levels]
     totals, effects = iter(average(fitted, quantity, rows, at_mean, summands)), {}

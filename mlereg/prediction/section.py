@@ -61,10 +61,10 @@ def section_along(
     for key in conditions:
         column = table.columns[key]
         if key in own or (is_numeric(column) and not others[key].levels):
-            typical = typical.assign({key: _usual(column, weights)})
+            typical = typical.assign({key: _usual(table.numbers(key), weights)})
         described &= (table.series(key) == typical.series(key).iloc[0]).to_numpy()
 
-    column = table.columns[variable.keys[0]]
+    column = table.numbers(variable.keys[0])
     grid = variable.levels or np.linspace(column.min(), column.max(), 200)
     rows = typical.take(np.zeros(len(grid), int))
     rows = replace(rows.assign(variable.set_to(grid, rows)), index=pd.RangeIndex(len(grid)))

@@ -38,12 +38,12 @@ class Slope:
         )
         if not chunk.design.omitted:
             return total
-        halfway = (chunk.table.columns[self.keys[0]] + self._range[0] + self._range[2] / 3) / 2
+        halfway = (chunk.table.numbers(self.keys[0]) + self._range[0] + self._range[2] / 3) / 2
         return total * chunk.determined(self._moved(chunk.table, halfway))
 
     def _through_limits(self, chunk: Chunk) -> Array:
         """Difference the whole quantity, for a variable that is also a limit."""
-        x, step = chunk.table.columns[self.keys[0]], 1e-4 * self._range[2]
+        x, step = chunk.table.numbers(self.keys[0]), 1e-4 * self._range[2]
         terms = Terms(chunk.fitted, self.factors)
 
         def level(move: Values) -> Array:
@@ -56,7 +56,7 @@ class Slope:
 
     def _derivative(self, chunk: Chunk, code: str) -> Array:
         """Differentiate one factor; NaN if it moves in jumps."""
-        factor, x = self.factors[code], chunk.table.columns[self.keys[0]]
+        factor, x = self.factors[code], chunk.table.numbers(self.keys[0])
         if factor.bare:
             return np.ones(len(x))
         low, _, sd = self._range
@@ -80,7 +80,7 @@ class Slope:
         def at(values: Any) -> Any:
             return factor.evaluate(self._moved(table, values))
 
-        x, (low, high, _) = table.columns[self.keys[0]], self._range
+        x, (low, high, _) = table.numbers(self.keys[0]), self._range
         try:
             return secant(at, x - step, x + step)
         except DataError:  # a spline or a root ends where the data do

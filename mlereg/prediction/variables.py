@@ -84,14 +84,14 @@ def _array_variables(names: list[str], table: Table) -> dict[str, Variable]:
     """Treat equal columns of different designs as one variable, and leave constants out."""
     groups: dict[str, list[str]] = {}
     for name in names:
-        column = table.columns[name]
+        column = table.numbers(name)
         if len(column) > 1 and column.min() == column.max():
             continue
         same = (
             first
             for first in groups
-            if (table.columns[first][:8] == column[:8]).all()
-            and (table.columns[first] == column).all()
+            if (table.numbers(first)[:8] == column[:8]).all()
+            and (table.numbers(first) == column).all()
         )
         groups.setdefault(next(same, name), []).append(name)
     return {name: Variable(name, tuple(keys)) for name, keys in groups.items()}
