@@ -53,11 +53,6 @@ class RegressionProblem:
             likelihood = likelihood.on(
                 replace(block, weights=weights).take(np.flatnonzero(weights))
             )
-        return self._solve(likelihood, start, fixed)
-
-    def _solve(
-        self, likelihood: Likelihood, start: Array, fixed: Mapping[int, float]
-    ) -> Estimate | None:
         return refit(likelihood, start, fixed, self.reml, self.information)
 
     def scores(self, estimate: Estimate) -> Scores:
@@ -128,15 +123,15 @@ class RegressionProblem:
         return score_statistic(here.gradient, information, free, null, meat)
 
     def _without_limit(self, point: Array, free: Array, null: Array) -> tuple[Array, Array]:
-        """Hold an untested equation that is at its limit, where its derivatives are all noise."""
+        """Hold each untested equation that is at its limit, where its derivatives are all noise."""
         layout = self.likelihood.layout
-        if (limit := layout.linked.family.limit) is None:
-            return free, null
-        span = layout.spans[limit.equation]
-        less_free, less_null = (m[:, np.delete(m, span, axis=0).any(axis=0)] for m in (free, null))
-        untested = free.shape[1] - less_free.shape[1] == null.shape[1] - less_null.shape[1]
-        arrived = untested and least_progress(self.likelihood, point) > 12
-        return (less_free, less_null) if arrived else (free, null)
+        for position in layout.linked.family.limits:
+            span = layout.spans[position]
+            less_free, less_null = (m[:, np.delete(m, span, 0).any(axis=0)] for m in (free, null))
+            untested = free.shape[1] - less_free.shape[1] == null.shape[1] - less_null.shape[1]
+            if untested and least_progress(self.likelihood, point) > 12:
+                free, null = less_free, less_null
+        return free, null
 
     def refit_simulated(
         self, estimate: Estimate, generator: np.random.Generator
@@ -148,10 +143,7 @@ class RegressionProblem:
                 "The parametric bootstrap ignores the sampling design behind prob_weights. "
                 "Use kind='pairs' or kind='cluster'."
             )
-        block, layout = (
-            in_memory(self.scores(estimate), "bootstrap()"),
-            self.likelihood.layout,
-        )
+        block, layout = in_memory(self.scores(estimate), "bootstrap()"), self.likelihood.layout
         if block.weights is not None:
             what = "The parametric bootstrap"
             order = repeated(whole_frequencies(block, what), what, "Use kind='pairs'.")
@@ -160,7 +152,8 @@ class RegressionProblem:
         u = linked.natural(block.predictors(layout.split(estimate.params)), limits.var_weights)
         y = Distribution(linked.family, u, limits, len(block)).rvs(random_state=generator)
         simulated = replace(block, outcome=limits.seeing(y.astype(float)))
-        return self._solve(self.likelihood.on(simulated), estimate.params, estimate.fixed)
+        problem = replace(self, likelihood=self.likelihood.on(simulated))
+        return problem.refit(estimate.params, estimate.fixed)
 
 
 def row_slopes(layout: Layout, point: Array, rows: Block) -> tuple[Block, Array]:

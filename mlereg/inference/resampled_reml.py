@@ -12,11 +12,15 @@ import numpy as np
 from scipy import linalg
 
 from mlereg.derivatives import Array
+from mlereg.families.base import LOCATION
 from mlereg.inference.estimate import FREE, Estimate
 from mlereg.inference.problem import RegressionProblem
 from mlereg.likelihood.block import Block
 from mlereg.likelihood.rank import analyse
 from mlereg.linalg.matrix import Matrix
+
+# Smaller moves, beside the largest, are the noise of the directions that cause them.
+_NOISE = 1e-6
 
 
 def refit_restricted(
@@ -30,44 +34,47 @@ def refit_restricted(
     """Refit with row `weights`, where `own` spans what single clusters of `codes` inform."""
     likelihood, block = problem.likelihood, problem.likelihood.rows
     assert isinstance(block, Block)
-    width = block.matrices[0].width
-    if min(fixed, default=width) >= width and codes is None:
+    layout = likelihood.layout
+    location = layout.linked.family.position(LOCATION)
+    span, width = layout.spans[location], layout.bases[location].width
+    others = {i: value for i, value in fixed.items() if not span.start <= i < span.stop}
+    if len(others) == len(fixed) and codes is None:
         return problem.refit(start, fixed, weights)
     if codes is None:
         block = replace(block, weights=weights).take(np.flatnonzero(weights))
+        design = block.matrices[location]
     else:
-        block = _with_copies(block, codes, np.rint(weights / block.row_weights), own[:width])
-    design = block.matrices[0]
-    rank = analyse(block, len(block), [(design.width, design.dense_columns)])[0]
-    block = replace(block, matrices=(design.select(rank.kept), *block.matrices[1:]))
-    layout = replace(likelihood.layout, bases=(rank.basis, *likelihood.layout.bases[1:]))
-    count = len(rank.kept)
-    found = RegressionProblem(
-        problem.sample, replace(likelihood.on(block), layout=layout), reml=True
-    ).refit(
-        np.append(
-            np.append(start[:width], np.zeros(design.width - width))[rank.kept], start[width:]
-        ),
-        {i - width + count: value for i, value in fixed.items() if i >= width},
+        draws = np.rint(weights / block.row_weights).astype(int)
+        rows = np.repeat(np.arange(len(block)), draws)
+        block = block.take(rows)
+        design = _with_copies(block.matrices[location], rows, codes[rows], own[span])
+    alone = replace(block, matrices=(design,), offsets=(None,))
+    (rank,) = analyse(alone, len(block), [(design.width, design.dense_columns)])
+    matrices, bases = list(block.matrices), list(layout.bases)
+    matrices[location], bases[location] = design.select(rank.kept), rank.basis
+    likelihood = likelihood.on(replace(block, matrices=tuple(matrices)))
+    likelihood = replace(likelihood, layout=replace(layout, bases=tuple(bases)))
+    wide, growth = np.pad(start[span], (0, design.width - width)), len(rank.kept) - width
+    found = RegressionProblem(problem.sample, likelihood, reml=True).refit(
+        np.r_[start[: span.start], wide[rank.kept], start[span.stop :]],
+        {i + growth * (i >= span.stop): value for i, value in others.items()},
     )
     if found is None:
         return None
-    location = np.zeros(design.width)
-    location[rank.kept] = found.params[:count]
-    params = np.append(location[:width], found.params[count:])
-    return replace(found, params=params, status=(FREE,) * len(params))
+    before, kept, after = np.split(found.params, [span.start, span.stop + growth])
+    wide = np.zeros(design.width)
+    wide[rank.kept] = kept
+    return replace(found, params=np.r_[before, wide[:width], after], status=(FREE,) * len(start))
 
 
-def _with_copies(block: Block, codes: Array, draws: Array, own: Array) -> Block:
-    """Repeat the rows, and give each cluster's copies after the first their own columns."""
-    rows = np.repeat(np.arange(len(block)), draws.astype(int))
+def _with_copies(design: Matrix, rows: Array, codes: Array, own: Array) -> Matrix:
+    """Give each cluster's copies after the first their own columns. `rows` repeats the copied."""
     copy = np.arange(len(rows)) - np.searchsorted(rows, rows)
-    block, codes = block.take(rows), codes[rows]
-    moved, columns = block.matrices[0].dot(own.T), [block.matrices[0].to_array()]
-    floor = 1e-6 * np.abs(moved).max()
+    moved, columns = design.dot(own.T), [design.to_array()]
+    floor = _NOISE * np.abs(moved).max()
     for code, number in np.unique([codes[copy > 0], copy[copy > 0]], axis=1).T:
         within = (codes == code) & (copy == number)
         _, sizes, shapes = linalg.svd(moved[:, within], full_matrices=False)
         columns.append(np.zeros(((sizes > floor).sum(), len(rows))))
         columns[-1][:, within] = shapes[sizes > floor]
-    return replace(block, matrices=(Matrix(np.vstack(columns)), *block.matrices[1:]))
+    return Matrix(np.vstack(columns))
