@@ -3,7 +3,8 @@
 from mlereg.api import location_model, regression, scale_model
 from mlereg.datasets import load_turnout
 from mlereg.errors import DataError, DataWarning, FitError, NotApplicableError
-from mlereg.families.base import Family
+from mlereg.families import links
+from mlereg.families.base import Family, Limit, Parameter, Support
 from mlereg.handwritten.api import maximize
 from mlereg.handwritten.model import HandwrittenResults
 from mlereg.loading import load
@@ -20,12 +21,16 @@ __all__ = [
     "Family",
     "FitError",
     "HandwrittenResults",
+    "Limit",
     "LocationModel",
     "NotApplicableError",
+    "Parameter",
     "Regression",
     "RegressionResults",
     "ScaleModel",
+    "Support",
     "compare",
+    "links",
     "load",
     "load_turnout",
     "location_model",

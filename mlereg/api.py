@@ -66,6 +66,14 @@ def regression(
     ------
     DataError
         If the input cannot be modelled as given.
+
+    Examples
+    --------
+    >>> import mlereg
+    >>> turnout = mlereg.load_turnout()
+    >>> fit = mlereg.regression("income ~ educate + age", turnout, scale="~ educate").fit()
+    >>> fit.params.filter(like="educate").round(3).to_dict()
+    {'educate': 0.299, 'scale_educate': 0.067}
     """
     return _make(Regression, locals(), scope_of(eval_env))
 
@@ -99,6 +107,11 @@ def location_model(
     -------
     LocationModel
         For the normal family, ``scale_Intercept`` is sigma itself.
+
+    Examples
+    --------
+    >>> mlereg.location_model("income ~ educate", turnout).fit().params.round(2).to_dict()
+    {'Intercept': -0.65, 'educate': 0.38, 'scale_Intercept': 2.53}
     """
     return _make(LocationModel, locals(), scope_of(eval_env))
 
@@ -132,6 +145,11 @@ def scale_model(
     -------
     ScaleModel
         For the normal family, sigma is linear in the regressors.
+
+    Examples
+    --------
+    >>> round(mlereg.scale_model("income ~ educate + age", turnout).fit().llf, 2)
+    -4843.15
     """
     return _make(ScaleModel, locals(), scope_of(eval_env))
 

@@ -38,6 +38,12 @@ def load(fname: Any) -> Any:
     ------
     DataError
         If the file is not a saved fit, or has a newer format.
+
+    Examples
+    --------
+    >>> fit.save("income.fit")
+    >>> mlereg.load("income.fit").params.equals(fit.params)
+    True
     """
     saved = storage.read(fname)
     return saved if hasattr(saved, "llf") else restore(saved)

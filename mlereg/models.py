@@ -266,6 +266,12 @@ class Regression(StatsmodelsRegression):
         ------
         FitError
             If no maximum was found or none exists.
+
+        Examples
+        --------
+        >>> model = mlereg.regression("income ~ educate", turnout)
+        >>> model.fit(cov_type="cluster", cov_kwds={"groups": "age"}).bse.round(3).to_dict()
+        {'Intercept': 0.216, 'educate': 0.023, 'scale_Intercept': 0.026}
         """
         if unknown:
             refuse_unknown(unknown, list(inspect.signature(self.fit).parameters)[:-1])

@@ -67,6 +67,13 @@ def maximize(
     ------
     FitError
         If no maximum was found, or a supplied derivative is wrong.
+
+    Examples
+    --------
+    >>> waits = np.array([0.2, 0.9, 0.4, 0.5])
+    >>> found = mlereg.maximize(lambda p: np.log(p[0]) - p[0] * waits, {"rate": 1.0})
+    >>> print(f"{found.params.rate:.3f} ({found.bse.rate:.3f})")
+    2.000 (1.000)
     """
     labelled = isinstance(start, Mapping | pd.Series)
     names = list(start.keys()) if labelled else [f"par{i}" for i in range(np.size(start))]

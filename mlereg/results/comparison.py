@@ -24,6 +24,12 @@ def compare(*fits: Results, names: Sequence[str] | None = None) -> pd.DataFrame:
     pandas.DataFrame
         ``llf``, ``df``, ``aic`` and ``bic``; and ``lr_stat``, ``lr_df`` and
         ``lr_pvalue`` against the fit above, where one is nested in the other.
+
+    Examples
+    --------
+    >>> small = mlereg.regression("income ~ educate + age", turnout).fit()
+    >>> mlereg.compare(small, fit, names=["constant", "varying"]).aic.round(1).to_dict()
+    {'constant': 9389.6, 'varying': 9211.9}
     """
     if not fits or not all(isinstance(fit, Results) for fit in fits):
         raise DataError("compare takes fits, as in compare(model_a.fit(), model_b.fit()).")

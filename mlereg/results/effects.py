@@ -49,6 +49,13 @@ def get_margeff(
     -------
     Margins
         Call its ``summary_frame(alpha)``.
+
+    Examples
+    --------
+    >>> fit.get_margeff(which="sd").summary_frame().iloc[:, :2].round(3)
+             dy/dx  Std. Err.
+    educate  0.165      0.013
+    age      0.000      0.000
     """
     if quantity is not None and which is not None:
         raise TypeError("get_margeff() got which twice: by position and by name.")
@@ -116,6 +123,11 @@ def contrast(
     pandas.DataFrame
         One row, with the columns of `delta`. Its label names any limits that differ
         by row, which ``latent=True`` sets aside.
+
+    Examples
+    --------
+    >>> fit.contrast({"educate": 16}, {"educate": 12}, "sd").estimate.round(2).item()
+    0.73
     """
     quantity, rows, variables = _scene(fit, which, q, y, latent, at)
 

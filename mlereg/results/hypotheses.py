@@ -65,6 +65,11 @@ def wald_test(
         Whether to refer to the F distribution; by default, as ``use_t``.
     scalar : bool
         Accepted as in statsmodels. The statistic is always a scalar.
+
+    Examples
+    --------
+    >>> print(round(fit.wald_test("educate = 0, scale_educate = 0").statistic))
+    799
     """
     rows, values = _constraints(fit, r_matrix)
     found = wald.joint_statistic(fit.estimate, _covariance_or(fit, cov_p), rows, values)

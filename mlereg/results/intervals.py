@@ -99,6 +99,12 @@ def delta(fit: Fit, function: Callable[[pd.Series], Any], alpha: float = 0.05) -
     pandas.DataFrame
         One row per value: ``estimate``, ``se``, ``statistic``, ``pvalue``,
         ``ci_lower`` and ``ci_upper``.
+
+    Examples
+    --------
+    >>> fit.delta(lambda b: {"sd ratio": np.exp(4 * b.scale_educate)})[["estimate", "se"]].round(3)
+              estimate     se
+    sd ratio     1.306  0.026
     """
 
     def values(params: Array) -> Array:
@@ -131,6 +137,11 @@ def bootstrap(
     Bootstrap
         With ``bse``, ``conf_int()``, ``replicates`` and ``failed``. A coefficient that
         only one cluster or row informs is NaN in all of them.
+
+    Examples
+    --------
+    >>> fit.bootstrap(50, seed=1).bse[["educate", "scale_educate"]].round(2).to_dict()
+    {'educate': 0.01, 'scale_educate': 0.01}
     """
     if kind not in ("pairs", "cluster", "parametric"):
         raise DataError(f"kind must be 'pairs', 'cluster' or 'parametric', not {kind!r}.")

@@ -59,6 +59,13 @@ def predict(
     -------
     pandas.Series
         One value per input row, in order; NaN where a needed value is missing.
+
+    Examples
+    --------
+    >>> fit.predict({"educate": [8, 16], "age": [40, 40]}, "quantile", q=[0.1, 0.9]).round(2)
+        0.1   0.9
+    0  0.31  5.02
+    1  1.04  9.08
     """
     return predict_with(fit.spec, fit.fitted, exog, which, q, y, latent, arrays)
 
@@ -115,6 +122,13 @@ def get_prediction(
     -------
     Prediction
         Call its ``summary_frame(alpha)``.
+
+    Examples
+    --------
+    >>> table = fit.get_prediction({"educate": [12], "age": [40]}).summary_frame()
+    >>> table[["mean", "mean_se", "obs_ci_lower", "obs_ci_upper"]].round(2)
+       mean  mean_se  obs_ci_lower  obs_ci_upper
+    0  3.86     0.06         -0.86          8.58
     """
     quantity = Quantity.of(fit.spec.design, which, q, y, latent)
     rows = whole_rows(fit.spec, exog, latent, arrays)

@@ -19,6 +19,7 @@ class RegressionResults(Results):
     """A fitted regression. `Results` holds what it shares with hand-written likelihoods.
 
     Wherever a method takes ``which``, ``q``, ``y`` or ``latent``, they are as in `predict`.
+    In the examples, ``turnout`` and ``fit`` are those of `mlereg.regression`'s.
     """
 
     _record: RegressionFit
