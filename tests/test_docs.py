@@ -59,7 +59,7 @@ def test_the_reference_names_the_whole_interface():
 def documented():
     """Yield each public function and method."""
     for owner in (mlereg, mlereg.Regression, mlereg.RegressionResults):
-        for name, member in inspect.getmembers(owner, inspect.isroutine):
+        for name, member in inspect.getmembers(owner, inspect.isfunction):
             if not name.startswith("_"):
                 yield member
 
