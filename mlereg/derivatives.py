@@ -1,8 +1,8 @@
 """A value with its first two derivatives, per row or summed."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, Generic, TypeAlias, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,19 +10,25 @@ from numpy.typing import NDArray
 Array: TypeAlias = NDArray[Any]
 # One value per row, or one that all rows share.
 Values: TypeAlias = Array | float
+# Readers know from the call, or from a sibling field, whether this is None. So, by typeshed's
+# convention, it is checked as an array, and no test for None is demanded.
+OptionalArray: TypeAlias = Array | Any
+# A value, then the gradient's entries, then the Hessian's lower triangle row by row.
+Orders: TypeAlias = Iterator[Values | Sequence[Values]]
+V = TypeVar("V", bound=Values)
 
 
 @dataclass(frozen=True, slots=True)
-class Derivatives:
+class Derivatives(Generic[V]):
     """A value, gradient and Hessian. Orders that were not asked for are None.
 
     Summed, the shapes are (), (k,) and (k, k). Per row, the rows come last:
     (n,), (k, n) and (k, k, n).
     """
 
-    value: Any
-    gradient: Any = None
-    hessian: Any = None
+    value: V
+    gradient: OptionalArray = None
+    hessian: OptionalArray = None
 
     @property
     def parts(self) -> list[Any]:
@@ -38,8 +44,16 @@ class Derivatives:
     def __sub__(self, other: "Derivatives") -> "Derivatives":
         return Derivatives(*map(np.subtract, self.parts, other.parts))
 
-    def __mul__(self, weight: Any) -> "Derivatives":
+    def __mul__(self, weight: Values) -> "Derivatives":
         return Derivatives(*(part * weight for part in self.parts))
+
+
+def next_value(orders: Orders) -> Array:
+    return cast("Array", next(orders))
+
+
+def next_entries(orders: Orders) -> Sequence[Array]:
+    return cast("Sequence[Array]", next(orders))
 
 
 # From coefficients and the highest order of derivative wanted (0, 1 or 2).

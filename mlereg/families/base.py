@@ -9,7 +9,7 @@ Densities and tails are generators. They yield the value, then the gradient in
 written once, and a caller that wants only the value pays for no more.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from functools import cached_property
 from types import MappingProxyType, SimpleNamespace
@@ -17,12 +17,11 @@ from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from mlereg.derivatives import Array, Derivatives
+from mlereg.derivatives import Array, Derivatives, Orders, Values, next_entries, next_value
 from mlereg.families.links import IDENTITY, Link
 from mlereg.families.numerics.differences import differences
 
-Predictors: TypeAlias = Sequence[Any]
-Orders: TypeAlias = Iterator[Any]
+Predictors: TypeAlias = Sequence[Values]
 
 # Every equation that a family can have. Its name is its keyword and its coefficients' prefix.
 LOCATION, SCALE, SHAPE, TAIL = EQUATIONS = ("location", "scale", "shape", "tail")
@@ -195,11 +194,11 @@ class Family:
         bound.constants = constants
         return bound
 
-    def replacing(self, u: Predictors, equation: str, value: Any) -> list[Any]:
+    def replacing(self, u: Predictors, equation: str, value: Values) -> list[Values]:
         """Return the predictors with one equation's replaced."""
         return [value if name == equation else v for name, v in zip(self.equations, u, strict=True)]
 
-    def weighted(self, u: Predictors, var_weights: Any) -> list[Any]:
+    def weighted(self, u: Predictors, var_weights: Values) -> list[Values]:
         """Return the natural predictors of rows whose variance is divided by these weights."""
         return self.replacing(u, SCALE, u[self.position(SCALE)] - np.log(var_weights) / 2)
 
@@ -260,7 +259,7 @@ class Family:
         u = [np.float64(each.starts[0]) for each in self.parameters]
         with np.errstate(all="ignore"):
             here, *turned = (
-                next(self.log_density(y, self.replacing(u, LOCATION, np.float64(turn))))
+                next_value(self.log_density(y, self.replacing(u, LOCATION, np.float64(turn))))
                 for turn in (0, 2 * np.pi, 360, 24)  # radians, degrees and hours
             )
         return bool(np.isfinite(here).all() and np.ptp(here)) and any(
@@ -276,7 +275,7 @@ class Family:
     def has_information(self) -> bool:
         return self.information([0.0] * len(self.parameters)) is not None
 
-    def information(self, u: Predictors) -> Sequence[Any] | None:
+    def information(self, u: Predictors) -> Sequence[Values] | None:
         """Return a row's expected information as a lower triangle, if it has a closed form."""
         return None
 
@@ -288,7 +287,7 @@ class Family:
         """Return `units`, or a guess from the rows' responses where those are costly."""
         return self.units(u)
 
-    def natural_parameters(self, u: Predictors) -> list[Any]:
+    def natural_parameters(self, u: Predictors) -> list[Array]:
         return [each.link.inverse(value) for each, value in zip(self.parameters, u, strict=True)]
 
     def rough_location(self, y: Array) -> Array:
@@ -308,24 +307,24 @@ class Family:
         return 0.0
 
 
-def collect(orders: Orders, order: int, rows: int) -> Derivatives:
+def collect(orders: Orders, order: int, rows: int) -> Derivatives[Array]:
     """Run a family's generator as far as `order`, and stack what it yields."""
-    value = next(orders)
+    value = next_value(orders)
     if np.ndim(value) == 0:
         value = np.full(rows, value)
     if order == 0:
         return Derivatives(value)
-    slopes = next(orders)
+    slopes = next_entries(orders)
     count = len(slopes)
     gradient = np.empty((count, rows))
     for i, slope in enumerate(slopes):
         gradient[i] = slope
     if order == 1:
         return Derivatives(value, gradient)
-    return Derivatives(value, gradient, symmetric(next(orders), count, rows))
+    return Derivatives(value, gradient, symmetric(next_entries(orders), count, rows))
 
 
-def symmetric(triangle: Sequence[Any], count: int, rows: int) -> Array:
+def symmetric(triangle: Sequence[Values], count: int, rows: int) -> Array:
     """Fill a (count, count, rows) array from its lower triangle."""
     entries, whole = iter(triangle), np.empty((count, count, rows))
     for i in range(count):

@@ -3,11 +3,10 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
-from mlereg.derivatives import Array, Derivatives
+from mlereg.derivatives import Array, Derivatives, Values
 from mlereg.families.base import Family, Predictors, symmetric
 from mlereg.families.links import Link
 from mlereg.families.modifiers import modified
@@ -27,24 +26,24 @@ class LinkedFamily:
         pairs = zip(self.links, self.family.parameters, strict=True)
         return [i for i, (link, parameter) in enumerate(pairs) if link != parameter.link]
 
-    def natural(self, predictors: Predictors, var_weights: Any = None) -> list[Any]:
+    def natural(self, predictors: Predictors, var_weights: Values | None = None) -> Predictors:
         """Return the natural predictors; NaN where a parameter is out of its range."""
         u = [self.natural_one(i, predictor) for i, predictor in enumerate(predictors)]
         return u if var_weights is None else self.family.weighted(u, var_weights)
 
-    def natural_one(self, equation: int, predictor: Any) -> Any:
+    def natural_one(self, equation: int, predictor: Values) -> Values:
         if equation not in self.relinked:
             return predictor
         u = self.family.parameters[equation].link.forward(self.links[equation].inverse(predictor))
         return np.where(np.isfinite(u), u, np.nan)[()]
 
-    def linear(self, equation: int, natural: Any) -> Any:
+    def linear(self, equation: int, natural: Values) -> Values:
         """Invert `natural_one`."""
         if equation not in self.relinked:
             return natural
         return self.links[equation].forward(self.family.parameters[equation].link.inverse(natural))
 
-    def slopes(self, equation: int, predictor: Any) -> tuple[Any, Any]:
+    def slopes(self, equation: int, predictor: Values) -> tuple[Values, Values]:
         """Return the first two derivatives of a natural predictor in its linear predictor."""
         link, default = self.links[equation], self.family.parameters[equation].link
         if link == default:

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 from scipy import special
 
+from mlereg.derivatives import Array, Values
 from mlereg.errors import DataError, listing
 
 
@@ -18,22 +18,22 @@ class Link:
     """
 
     name: str
-    forward: Callable[[Any], Any] = field(compare=False)
-    inverse: Callable[[Any], Any] = field(compare=False)
-    slopes: Callable[[Any], tuple[Any, Any]] = field(compare=False)
+    forward: Callable[[Values], Array] = field(compare=False)
+    inverse: Callable[[Values], Array] = field(compare=False)
+    slopes: Callable[[Values], tuple[Values, Values]] = field(compare=False)
 
 
-def softplus(x: Any) -> Any:
+def softplus(x: Values) -> Array:
     """Return log(1 + exp(x)); several times as fast as ``np.logaddexp``."""
     return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
 
 
-def _logit_slopes(eta: Any) -> tuple[Any, Any]:
+def _logit_slopes(eta: Values) -> tuple[Values, Values]:
     p, q = special.expit(eta), special.expit(-eta)
     return p * q, p * q * (q - p)
 
 
-def _exp_slopes(eta: Any) -> tuple[Any, Any]:
+def _exp_slopes(eta: Values) -> tuple[Values, Values]:
     return (np.exp(eta),) * 2
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from mlereg.derivatives import Array
+from mlereg.derivatives import Array, OptionalArray, Values
 from mlereg.families.base import take
 
 
@@ -29,14 +29,14 @@ class Outcome:
         Named values, per row or shared, that the family finds in `Family.constants`.
     """
 
-    y: Any = None
-    lower: Any = None
-    upper: Any = None
-    censor_left: Any = None
-    censor_right: Any = None
-    truncate_left: Any = None
-    truncate_right: Any = None
-    var_weights: Any = None
+    y: OptionalArray = None
+    lower: OptionalArray = None
+    upper: OptionalArray = None
+    censor_left: OptionalArray = None
+    censor_right: OptionalArray = None
+    truncate_left: OptionalArray = None
+    truncate_right: OptionalArray = None
+    var_weights: OptionalArray = None
     constants: Mapping[str, Array] = field(default_factory=dict)
 
     @property
@@ -44,7 +44,7 @@ class Outcome:
         return self.y.shape[-1]
 
     @property
-    def parts(self) -> list[Any]:
+    def parts(self) -> list[OptionalArray]:
         return [getattr(self, name) for name in self.__match_args__ if name != "constants"]
 
     def map(self, change: Callable[[Array], Array]) -> "Outcome":
@@ -77,7 +77,7 @@ class Outcome:
         lower = np.where(y == self.censor_left, -np.inf, y)
         return replace(self, y=y).between(lower, np.where(y == self.censor_right, np.inf, y))
 
-    def between(self, lower: Any, upper: Any) -> "Outcome":
+    def between(self, lower: Values, upper: Values) -> "Outcome":
         """Return these rows as known to lie in (lower, upper], and in the truncation window."""
         if self.truncate_left is not None:
             lower, upper = (

@@ -55,7 +55,7 @@ class Fitted:
         pairs = zip(self.spans, block.matrices, strict=True)
         return block.predictors([self.params[span][: matrix.width] for span, matrix in pairs])
 
-    def natural(self, block: Block) -> list[Values]:
+    def natural(self, block: Block) -> Predictors:
         return self.linked.natural(self.predictors(block), block.outcome.var_weights)
 
     def family(self, latent: bool) -> Family:
@@ -149,12 +149,11 @@ class Fitted:
             rows = Derivatives(rows.value, rows.gradient, wide.hessian)
         return self.linked.through_links(rows, predictors, quantity.needs.equations)
 
-    def gradient(
-        self, block: Block, weights: Array, places: Sequence[Array] | None = None
-    ) -> Array:
+    def gradient(self, block: Block, weights: Array, places: Sequence[Array | slice] = ()) -> Array:
         """Sum (equations, rows) weights into the coefficients, or into those at `places`."""
         total = np.zeros(len(self.params))
-        for place, matrix, row in zip(places or self.spans, block.matrices, weights, strict=True):
+        places = places or self.spans
+        for place, matrix, row in zip(places, block.matrices, weights, strict=True):
             if matrix.width:
                 total[place] = matrix.sums(row)
         return total

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import special, stats
 
-from mlereg.derivatives import Array
+from mlereg.derivatives import Array, Values
 from mlereg.families.base import Family, Limit, Orders, Parameter, Predictors, Support
 from mlereg.families.links import LOG, LOG_ABOVE_ONE, softplus
 from mlereg.families.numerics.special import (
@@ -38,7 +38,7 @@ class Poisson(Counts):
         yield (y - mean,)
         yield (-mean,)
 
-    def information(self, u: Predictors) -> Sequence[Any]:
+    def information(self, u: Predictors) -> Sequence[Values]:
         return (np.exp(u[0]),)
 
     def log_tail_value(self, y: Array, u: Predictors, upper: bool) -> Array:
@@ -108,7 +108,7 @@ class Geometric(Counts):
         yield ((y - 1) * success - failure,)
         yield (-y * success * failure,)
 
-    def information(self, u: Predictors) -> Sequence[Any]:
+    def information(self, u: Predictors) -> Sequence[Values]:
         return (special.expit(u[0]),)
 
     def log_tail_value(self, y: Array, u: Predictors, upper: bool) -> Array:

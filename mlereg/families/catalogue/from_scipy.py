@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from mlereg.derivatives import next_entries
 from mlereg.errors import DataError
 from mlereg.families.base import Orders, Parameter, Predictors
 from mlereg.families.catalogue.kernels import Kernel
@@ -27,7 +28,8 @@ class _ScipyKernel(Kernel):
         orders = differences(at, u, [1.0] * len(u))
         yield next(orders)
         # A row at a threshold of zero has no slope in z, and the scale's derivatives need none.
-        for entries in orders:
+        for _ in range(2):
+            entries = next_entries(orders)
             yield [np.where((u[0] == 0) & ~np.isfinite(each), 0.0, each) for each in entries]
 
     def log_density(self, z: Any, *shape: Any) -> Orders:

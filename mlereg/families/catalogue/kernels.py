@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import special, stats
 
+from mlereg.derivatives import next_entries, next_value
 from mlereg.families.base import Orders
 from mlereg.families.links import softplus
 from mlereg.families.numerics.differences import differences
@@ -46,9 +47,9 @@ class Kernel:
         """Reflect `log_cdf`; an asymmetric kernel overrides this."""
         lower = self.log_cdf(-z, *shape)
         yield next(lower)
-        slope, *in_shape = next(lower)
+        slope, *in_shape = next_entries(lower)
         yield -slope, *in_shape
-        curvature, *in_shape = next(lower)
+        curvature, *in_shape = next_entries(lower)
         yield (curvature, -in_shape[0], in_shape[1]) if in_shape else (curvature,)
 
 
@@ -59,7 +60,7 @@ class Normal(Kernel):
         return 1.0, 0.0, 2.0
 
     def tail_moment(self, z: Any, *shape: Any) -> Any:
-        return np.exp(next(self.log_density(z)))
+        return np.exp(next_value(self.log_density(z)))
 
     def log_density(self, z: Any, *shape: Any) -> Orders:
         slope = -z
@@ -153,7 +154,7 @@ class StudentT(Kernel):
 
     def tail_moment(self, z: Any, *shape: Any) -> Any:
         df = np.where(shape[0] > 1, shape[0], np.nan)
-        return (df + z * z) / (df - 1) * np.exp(next(self.log_density(z, np.log(df))))
+        return (df + z * z) / (df - 1) * np.exp(next_value(self.log_density(z, np.log(df))))
 
     def log_density(self, z: Any, *shape: Any) -> Orders:
         df = np.exp(shape[0])
@@ -185,9 +186,9 @@ class StudentT(Kernel):
             return log_or_far(special.stdtr(df, z), far, df, z)
 
         in_shape, density = differences(at, shape, [2.0], adapt=False), self.log_density(z, *shape)
-        value = next(in_shape)
+        value = next_value(in_shape)
         yield value
-        hazard, (shape_slope,) = np.exp(next(density) - value), next(in_shape)
+        hazard, (shape_slope,) = np.exp(next_value(density) - value), next_entries(in_shape)
         yield hazard, shape_slope
-        by_z, by_shape = next(density)
-        yield hazard * (by_z - hazard), hazard * (by_shape - shape_slope), *next(in_shape)
+        by_z, by_shape = next_entries(density)
+        yield hazard * (by_z - hazard), hazard * (by_shape - shape_slope), *next_entries(in_shape)

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy import stats
 
-from mlereg.derivatives import Array
+from mlereg.derivatives import Array, Values, next_entries, next_value
 from mlereg.families.base import (
     POSITIVE,
     SCALE,
@@ -30,12 +30,12 @@ def _unstandardize(orders: Orders, z: Any, rate: Any, log_jacobian: Any = None) 
 
     A density passes its `log_jacobian`, which falls one for one with the log scale.
     """
-    value = next(orders)
+    value = next_value(orders)
     yield value if log_jacobian is None else value + log_jacobian
-    slope, *in_shape = next(orders)
+    slope, *in_shape = next_entries(orders)
     fall, stretch = -rate, slope * z
     yield slope * fall, (0.0 if log_jacobian is None else -1.0) - stretch, *in_shape
-    curvature, *in_shape = next(orders)
+    curvature, *in_shape = next_entries(orders)
     mixed = curvature * z + slope
     with_shape = (in_shape[0] * fall, -in_shape[0] * z, in_shape[1]) if in_shape else ()
     yield curvature * (rate * rate), mixed * rate, mixed * z, *with_shape
@@ -84,7 +84,7 @@ class LocationScale(Family):
         distance = z * (2 * self.kernel.scipy.cdf(z, *shape) - 1) + 2 * tail
         return scale * (distance[:-1] - distance[-1] + integrate(z[-1:], [0.0, 0.0, *u[2:]]))
 
-    def information(self, u: Predictors) -> Sequence[Any] | None:
+    def information(self, u: Predictors) -> Sequence[Values] | None:
         standard = self.kernel.information(*u[2:])
         if standard is None:
             return None
@@ -93,7 +93,7 @@ class LocationScale(Family):
         return [entry * factor for entry, factor in zip(standard, factors, strict=False)]
 
     def units(self, u: Predictors) -> Predictors:
-        return [np.exp(u[1]), 1.0, 1.0][: len(u)]
+        return [np.exp(u[1]), *[1.0] * (len(u) - 1)]
 
     def rough_location(self, y: Array) -> Array:
         return y
@@ -143,7 +143,7 @@ class LogLocationScale(LocationScale):
     def log_density(self, y: Array, u: Predictors) -> Orders:
         log = np.log(y)
         orders = super().log_density(log, u)
-        yield next(orders) - log
+        yield next_value(orders) - log
         yield from orders
 
     def log_tail(self, y: Array, u: Predictors, upper: bool) -> Orders:
@@ -191,9 +191,10 @@ class Exponential(Family):
     def log_tail(self, y: Array, u: Predictors, upper: bool) -> Orders:
         orders = Weibull().log_tail(y, [u[0], 0.0], upper)
         yield next(orders)
-        yield from (derivatives[:1] for derivatives in orders)
+        yield next_entries(orders)[:1]
+        yield next_entries(orders)[:1]
 
-    def information(self, u: Predictors) -> Sequence[Any]:
+    def information(self, u: Predictors) -> Sequence[Values]:
         return (1.0,)
 
     def distribution(self, mean: Array) -> Any:
@@ -238,11 +239,11 @@ class Binary(Family):
     def distribution(self, location: Array, scale: Array) -> Any:
         return stats.bernoulli(self.latent.kernel.scipy.cdf(location / scale))
 
-    def information(self, u: Predictors) -> Sequence[Any]:
+    def information(self, u: Predictors) -> Sequence[Values]:
         rate, kernel = np.exp(-u[1]), self.latent.kernel
         z = np.atleast_1d(u[0] * rate)
-        tails = next(kernel.log_cdf(z)) + next(kernel.log_cdf(-z))
-        weight = np.exp(2 * next(kernel.log_density(z)) - tails)
+        tails = next_value(kernel.log_cdf(z)) + next_value(kernel.log_cdf(-z))
+        weight = np.exp(2 * next_value(kernel.log_density(z)) - tails)
         return weight * rate * rate, -weight * rate * z, weight * z * z
 
     def units(self, u: Predictors) -> Predictors:

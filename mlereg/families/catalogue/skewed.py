@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy import special, stats
 
-from mlereg.derivatives import Array
+from mlereg.derivatives import Array, Values
 from mlereg.families.base import POSITIVE, SCALE, Family, Orders, Parameter, Predictors, Support
 from mlereg.families.catalogue.location_scale import Exponential
 from mlereg.families.links import LOG, LOGIT
@@ -43,7 +43,7 @@ class Gamma(Family):
         error_curvature = next(errors)
         yield -slope - shape, -2 * slope, -4 * (spread + shape**2 * error_curvature)
 
-    def information(self, u: Predictors) -> Sequence[Any]:
+    def information(self, u: Predictors) -> Sequence[Values]:
         shape = np.exp(-2 * u[1])
         return shape, 0.0, 4 * _curvature(shape)
 
@@ -93,7 +93,7 @@ class Beta(Family):
             by_a + by_b - curvature_a - curvature_b + precision**2 * second_sum + 0.5,
         )
 
-    def information(self, u: Predictors) -> Sequence[Any]:
+    def information(self, u: Predictors) -> Sequence[Values]:
         mean, rest, precision = special.expit(u[0]), special.expit(-u[0]), np.exp(u[1])
         of_a, of_b = _curvature(mean * precision), _curvature(rest * precision)
         in_mean = mean * rest * precision + rest**2 * of_a + mean**2 * of_b

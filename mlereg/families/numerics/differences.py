@@ -1,11 +1,11 @@
 """Numerical derivatives of a row-wise function of a few predictors."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from mlereg.derivatives import Array, Values
+from mlereg.derivatives import Array, Orders, Values
 
 # In units of the predictor. Fourth-order formulas then err by about 1e-10, from
 # truncation and from rounding alike.
@@ -14,7 +14,7 @@ STEP = 4e-3
 
 def differences(
     function: Callable[..., Any], u: Sequence[Any], units: Sequence[Any], adapt: bool = True
-) -> Iterator[Any]:
+) -> Orders:
     """Yield ``function(*u)``, its gradient and the lower triangle of its Hessian.
 
     The cost depends on the number of predictors alone. With `adapt`, `function`
