@@ -243,3 +243,21 @@ def test_a_row_that_overflows_is_drawn_as_nan(family, truncated, small):
     draws = fit.simulate({"x": rows}, 4, 0, uncertainty=False)
     assert draws.isna().sum(axis=1).tolist() == [0, 4, 4]
     assert np.isnan(fit.get_distribution({"x": rows}).rvs()).tolist() == [False, True, True]
+
+
+def test_equal_censored_rows_share_one_integral():
+    sizes = []
+
+    def counted(y, *parameters):
+        sizes.append(y.size)
+        return inverse_gaussian(y, *parameters)
+
+    family = Family.from_logpdf(counted, ["log", "log"], support=(0, None))
+    model = regression("y ~ 1", {"y": [1, 2] + [5] * 500}, family=family, censor=(None, 5))
+
+    def exact(params):
+        frozen = frozen_inverse_gaussian(*np.exp(params))
+        return frozen.logpdf([1, 2]).sum() + 500 * frozen.logsf(5)
+
+    assert_allclose(model.score([1.0, 0.5]), slopes(exact, np.array([1.0, 0.5]), 1e-4), rtol=1e-7)
+    assert sum(sizes) < 20_000

@@ -1,5 +1,6 @@
 """One suite over every family, link and kind of censoring."""
 
+import doctest
 import itertools
 from collections import namedtuple
 
@@ -16,8 +17,8 @@ from support import assert_same_fit, slopes
 import mlereg
 from mlereg import DataError, Family, FitError, NotApplicableError, regression
 from mlereg.families import FAMILIES, get_family, link_family
-from mlereg.families.base import Parameter, Support
-from mlereg.families.links import IDENTITY, LOGIT
+from mlereg.families.base import POSITIVE, SHAPE, Parameter, Support
+from mlereg.families.links import IDENTITY, LOG, LOGIT
 from mlereg.families.outcome import Outcome
 from mlereg.families.predictive.distribution import Distribution
 
@@ -549,3 +550,78 @@ def test_rough_information_is_a_diagonal_in_the_linear_predictors():
     linked = link_family(get_family(stats.laplace), [None, "identity"])
     information = linked.information(Outcome(np.ones(2)), [0.0, np.array([3.0, 0.5])])
     assert_allclose(information.T, [np.eye(2) / 9, np.eye(2) * 4])
+
+
+def test_a_density_with_four_parameters():
+    def johnson(y, location, scale, skew, tail):
+        z = (y - location) / scale
+        score = skew + tail * np.arcsinh(z)
+        return np.log(tail / scale) - (np.log(2 * np.pi * (1 + z * z)) + score**2) / 2
+
+    def twin(location, scale, skew, tail):
+        return stats.johnsonsu(skew, tail, location, scale)
+
+    x, generator = np.linspace(-1, 1, 800), np.random.default_rng(0)
+    y = twin(x, 1, -0.5, np.exp(0.2 + 0.3 * x)).rvs(random_state=generator)
+    family = Family.from_logpdf(johnson, ["identity", "log", "identity", "log"], distribution=twin)
+    fit = regression("y ~ x", {"x": x, "y": y}, family=family, tail="~ x").fit()
+
+    def frozen(b):
+        return twin(b[0] + b[1] * x, np.exp(b[2]), b[3], np.exp(b[4] + b[5] * x))
+
+    params = fit.params.to_numpy()
+    assert list(fit.params.index[-2:]) == ["tail_Intercept", "tail_x"]
+    assert_allclose(slopes(lambda b: frozen(b).logpdf(y).sum(), params, 1e-4), 0, atol=1e-4)
+    assert_allclose(fit.predict(which="tail"), np.exp(params[4] + params[5] * x))
+    assert_allclose(fit.get_prediction(which="median").predicted, frozen(params).median())
+    assert "tail_x" in str(fit.summary())
+
+
+class Lomax(Family):
+    """A location and a shape, and no scale."""
+
+    name, support, location_is_mean = "lomax", POSITIVE, False
+    parameters = (Parameter("size", LOG), Parameter("power", LOG, equation=SHAPE))
+
+    def log_density(self, y, u):
+        power, log, share = np.exp(u[1]), np.log1p(y * np.exp(-u[0])), y / (y + np.exp(u[0]))
+        yield u[1] - u[0] - (power + 1) * log
+        yield (power + 1) * share - 1, 1 - power * log
+        yield -(power + 1) * share * (1 - share), power * share, -power * log
+
+    def distribution(self, size, power):
+        return stats.lomax(power, scale=size)
+
+
+@pytest.mark.parametrize("link", ["log", "identity"])
+def test_a_family_with_a_shape_and_no_scale(link, tmp_path):
+    x, generator = np.arange(600) % 2, np.random.default_rng(0)
+    data = pd.DataFrame({"x": x, "y": stats.lomax(2.0 + x).rvs(random_state=generator)})
+    fit = regression("y ~ x", data, family=Lomax(), shape="~ x", shape_link=link).fit()
+    assert list(fit.params.index) == ["Intercept", "x", "shape_Intercept", "shape_x"]
+    power, _, size = np.transpose([stats.lomax.fit(data.y[x == i], floc=0) for i in (0, 1)])
+    assert_allclose(fit.predict(data[:2], which="shape"), power, rtol=1e-3)
+    median = fit.get_prediction(data[:2], "median").predicted
+    assert_allclose(median, stats.lomax.median(power, scale=size), rtol=1e-3)
+    assert "shape_x" in str(fit.summary())
+    fit.save(tmp_path / "fit")
+    assert_same_fit(mlereg.load(tmp_path / "fit"), fit, 1e-12)
+    with pytest.raises(DataError, match="has no scale"):
+        regression("y ~ x", data, family=Lomax(), scale="~ x")
+
+
+@pytest.mark.parametrize(
+    "parameters",
+    [(Parameter("mean", "log"),), (Parameter("mean", LOG), Parameter("kurtosis", LOG, "fourth"))],
+)
+def test_a_subclass_needs_links_and_known_equations(parameters, small):
+    family = type("Wrong", (Lomax,), {"parameters": parameters})()
+    with pytest.raises(DataError, match="need a link each"):
+        regression("y ~ x", small, family=family)
+
+
+@pytest.mark.parametrize("documented", [Family, Family.from_logpdf])
+def test_docstring_examples(documented):
+    (examples,) = doctest.DocTestFinder(recurse=False).find(documented)
+    failed, attempted = doctest.DocTestRunner().run(examples)
+    assert attempted > failed == 0

@@ -7,20 +7,23 @@ import numpy as np
 from mlereg.derivatives import Derivatives
 from mlereg.families.base import Family, Predictors
 from mlereg.families.outcome import Outcome
-from mlereg.families.probability import Plain, RowModel, by_cases
+from mlereg.families.probability import Plain, RowFunction, RowModel, by_cases
 
 
 @dataclass(frozen=True)
 class Modifier:
-    """A `RowModel` around another. By itself it changes nothing."""
+    """A `RowModel` around another, whose two methods both pass through `adjust`."""
 
     inner: RowModel
 
+    def adjust(self, part: RowFunction, outcome: Outcome, u: Predictors, order: int) -> Derivatives:
+        return part(outcome, u, order)
+
     def log_likelihood(self, outcome: Outcome, u: Predictors, order: int) -> Derivatives:
-        return self.inner.log_likelihood(outcome, u, order)
+        return self.adjust(self.inner.log_likelihood, outcome, u, order)
 
     def log_interval(self, outcome: Outcome, u: Predictors, order: int) -> Derivatives:
-        return self.inner.log_interval(outcome, u, order)
+        return self.adjust(self.inner.log_interval, outcome, u, order)
 
 
 class Censored(Modifier):
@@ -34,16 +37,11 @@ class Censored(Modifier):
 class Truncated(Modifier):
     """Every probability is a share of the truncation window's."""
 
-    def log_likelihood(self, outcome: Outcome, u: Predictors, order: int) -> Derivatives:
-        return self.inner.log_likelihood(outcome, u, order) - self._window(outcome, u, order)
-
-    def log_interval(self, outcome: Outcome, u: Predictors, order: int) -> Derivatives:
-        return self.inner.log_interval(outcome, u, order) - self._window(outcome, u, order)
-
-    def _window(self, outcome: Outcome, u: Predictors, order: int) -> Derivatives:
+    def adjust(self, part: RowFunction, outcome: Outcome, u: Predictors, order: int) -> Derivatives:
         left = np.broadcast_to(outcome.truncate_left, outcome.rows)
         right = np.broadcast_to(outcome.truncate_right, outcome.rows)
-        return self.inner.log_interval(replace(outcome, lower=left, upper=right), u, order)
+        window = replace(outcome, lower=left, upper=right)
+        return part(outcome, u, order) - self.inner.log_interval(window, u, order)
 
 
 @dataclass(frozen=True)
@@ -52,12 +50,8 @@ class VarianceWeighted(Modifier):
 
     family: Family
 
-    def log_likelihood(self, outcome: Outcome, u: Predictors, order: int) -> Derivatives:
-        u = self.family.weighted(u, outcome.var_weights)
-        return self.inner.log_likelihood(outcome, u, order)
-
-    def log_interval(self, outcome: Outcome, u: Predictors, order: int) -> Derivatives:
-        return self.inner.log_interval(outcome, self.family.weighted(u, outcome.var_weights), order)
+    def adjust(self, part: RowFunction, outcome: Outcome, u: Predictors, order: int) -> Derivatives:
+        return part(outcome, self.family.weighted(u, outcome.var_weights), order)
 
 
 def modified(family: Family, outcome: Outcome) -> RowModel:

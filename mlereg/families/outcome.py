@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -43,15 +42,12 @@ class Outcome:
     def rows(self) -> int:
         return self.y.shape[-1]
 
-    @property
-    def parts(self) -> list[OptionalArray]:
-        return [getattr(self, name) for name in self.__match_args__ if name != "constants"]
-
     def map(self, change: Callable[[Array], Array]) -> "Outcome":
         """Apply `change` to each part that is present, and to each constant."""
-        parts: list[Any] = [None if part is None else change(part) for part in self.parts]
-        parts.append({name: change(each) for name, each in self.constants.items()})
-        return Outcome(*parts)
+        parts = {name: getattr(self, name) for name in self.__match_args__}
+        constants = {name: change(each) for name, each in parts.pop("constants").items()}
+        present = {name: change(part) for name, part in parts.items() if part is not None}
+        return Outcome(**present, constants=constants)
 
     def take(self, rows: Array | slice) -> "Outcome":
         return self.map(lambda part: take(part, rows))

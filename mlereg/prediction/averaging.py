@@ -44,9 +44,6 @@ class Terms:
     def predictors(self, block: Block) -> list[Any]:
         return block.predictors([self.fitted.params[positions] for positions in self.positions])
 
-    def gradient(self, block: Block, weights: Array) -> Array:
-        return self.fitted.gradient(block, weights, self.positions)
-
 
 class Chunk:
     """Some rows, over which effects are summed; with `collapse`, their mean row."""
@@ -89,7 +86,8 @@ class Chunk:
         moves, (_, slopes, curvatures) = terms.predictors(change), self.here.parts
         effect = sum((slope * move).sum() for slope, move in zip(slopes, moves, strict=True))
         turns: Any = sum(each * move for each, move in zip(curvatures, moves, strict=True))
-        gradient = self.fitted.gradient(self.block, turns) + terms.gradient(change, slopes)
+        gradient = self.fitted.gradient(self.block, turns)
+        gradient += self.fitted.gradient(change, slopes, terms.positions)
         return np.append(effect, gradient)
 
     def level(self, terms: Terms, changed: Collection[str], columns: dict[str, Column]) -> Array:
@@ -109,7 +107,8 @@ class Chunk:
         rows = self.fitted.derivatives(self.quantity, predictors, block, 1)
         value, slopes = block.weigh(rows).parts
         gradient = self.fitted.gradient(self.block, slopes)
-        gradient += terms.gradient(new, slopes) - terms.gradient(old, slopes)
+        before, after = (self.fitted.gradient(each, slopes, terms.positions) for each in (old, new))
+        gradient += after - before
         return np.append(value.sum(), gradient) * self.determined(table)
 
     def determined(self, table: Table) -> float:

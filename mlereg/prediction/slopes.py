@@ -14,6 +14,11 @@ from mlereg.prediction.averaging import Chunk, Terms, users_of
 from mlereg.prediction.fitted import Fitted
 from mlereg.prediction.variables import Variable
 
+# In the variable's standard deviations: near the cube root of rounding, as suits a secant.
+_STEP = 1e-5
+# Secants whose steps differ twofold agree this well on a smooth term, and this badly on a jump.
+_SMOOTH, _JUMP = 1e-5, 0.01
+
 
 class Slope:
     """A `Summand`. `seen` holds the variable's fitted values, which set the step."""
@@ -43,7 +48,7 @@ class Slope:
 
     def _through_limits(self, chunk: Chunk) -> Array:
         """Difference the whole quantity, for a variable that is also a limit."""
-        x, step = chunk.table.numbers(self.keys[0]), 1e-4 * self._range[2]
+        x, step = chunk.table.numbers(self.keys[0]), 10 * _STEP * self._range[2]
         terms = Terms(chunk.fitted, self.factors)
 
         def level(move: Values) -> Array:
@@ -61,18 +66,18 @@ class Slope:
             return np.ones(len(x))
         low, _, sd = self._range
         # A positive variable may be logged, which calls for a step relative to its size.
-        step: Any = 1e-5 * (np.minimum(np.abs(x), sd) if low > 0 else sd)
+        step: Any = _STEP * (np.minimum(np.abs(x), sd) if low > 0 else sd)
         values = chunk.values([code])[code].reshape(len(x), -1)
         for _ in range(3):
             fine, coarse = (self._difference(factor, chunk.table, times * step) for times in (1, 2))
             gaps, sizes = (
                 np.abs(each).reshape(len(x), -1).sum(axis=1) for each in (fine - coarse, fine)
             )
-            rough = gaps > 1e-5 * sizes + 1e-14 * np.abs(values).sum(axis=1) / step
+            rough = gaps > _SMOOTH * sizes + 1e-14 * np.abs(values).sum(axis=1) / step
             if not rough.any():
                 break
             step = np.where(rough, step / 200, step)
-        on_a_jump = gaps.sum() > 0.01 * sizes.sum() + 1e-6 * np.abs(values).sum() / sd
+        on_a_jump = gaps.sum() > _JUMP * sizes.sum() + 1e-6 * np.abs(values).sum() / sd
         between_jumps = not fine.any() and np.ptp(values, axis=0).any()
         return fine * np.nan if on_a_jump or between_jumps else fine
 

@@ -10,6 +10,10 @@ from mlereg.derivatives import Array, Orders, Values
 # In units of the predictor. Fourth-order formulas then err by about 1e-10, from
 # truncation and from rounding alike.
 STEP = 4e-3
+# A step may be this many times its ideal length, since the error is then still below 1e-7.
+_SLACK = 4
+# What a step that leaves the domain is divided by, and the most that any is in one round.
+_RETREAT, _MOST_SHRINK, _ROUNDS = 30.0, 1e4, 12
 
 
 def differences(
@@ -32,17 +36,17 @@ def differences(
     steps, lines = [], []
     for i, unit in enumerate(units):
         step = STEP * unit
-        for _ in range(12):
+        for _ in range(_ROUNDS):
             step = (u[i] + step) - u[i]  # exactly representable
             low, high = moved(-2, {i: step}), moved(2, {i: step})
             if not adapt:
                 break
             change = np.sqrt(np.abs(high + low - 2 * centre)) + np.abs(high - low) / 20
-            excess = np.where(np.isfinite(change), change / (2 * STEP), 30.0)
-            too_long = (excess > 4) & np.isfinite(centre)
+            excess = np.where(np.isfinite(change), change / (2 * STEP), _RETREAT)
+            too_long = (excess > _SLACK) & np.isfinite(centre)
             if not too_long.any():
                 break
-            step = step / np.where(too_long, np.minimum(excess, 1e4), 1.0)
+            step = step / np.where(too_long, np.minimum(excess, _MOST_SHRINK), 1.0)
         steps.append(step)
         lines.append([low, moved(-1, {i: step}), moved(1, {i: step}), high])
     yield [
