@@ -12,7 +12,6 @@ from mlereg.design.design import Design
 from mlereg.design.plan import WEIGHTS, argument_key, read_observed
 from mlereg.errors import DataError, counted, warn
 from mlereg.families.base import SCALE
-from mlereg.families.linked import Outcome
 from mlereg.formula.factors import Factor
 from mlereg.frames.columns import Table
 from mlereg.frames.reading import read
@@ -104,7 +103,7 @@ def build(design: Design, table: Table, needs: Needs) -> tuple[Block, Array]:
         values |= {code: np.zeros(0, int) for code in codes if design.factors[code].levels}
     outcome = design.outcome(table) if needs.response and len(table) else design.limits(table)
     if not needs.limits:
-        outcome = Outcome(var_weights=outcome.var_weights)
+        outcome = outcome.unlimited
     wide = design.wide_block(table, outcome, values, needs.equations)
     return design.narrow(wide), design.estimable(wide)
 

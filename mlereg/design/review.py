@@ -74,7 +74,8 @@ def _refuse_pile(design: Design, key: str, rows: Rows) -> None:
 
 def _ties(design: Design, key: str, neighbours: int, block: Block) -> Counter[Any]:
     """Count the observations on the limit and at the nearest distances from it."""
-    outcome, limit = block.outcome, design.arguments[key]
+    outcome = block.outcome
+    limit: Any = design.arguments[key]
     if not isinstance(limit, float):
         limit = outcome.truncate_left if key == TRUNCATE[0] else outcome.truncate_right
     gaps = np.abs(outcome.y - limit)

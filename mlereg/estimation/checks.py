@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from mlereg.derivatives import Array, Objective
+from mlereg.derivatives import Array, Objective, next_value
 from mlereg.estimation.starts import Starts
 from mlereg.families.base import Family, Predictors, take
 from mlereg.likelihood.block import Block, add_each
@@ -127,7 +127,7 @@ def _loses_steep_edge(family: Family, y: Array, u: Predictors, moved: Predictors
     """
 
     def density(at: Array, predictors: Predictors, rows: Any) -> Array:
-        return next(family.log_density(at, [take(each, rows) for each in predictors]))
+        return next_value(family.log_density(at, [take(each, rows) for each in predictors]))
 
     for reach in () if family.support.discrete else np.ptp(y) * np.array([-1, 1]):
         rows = np.flatnonzero(~np.isfinite(density(y + reach, u, slice(None))))

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from mlereg.errors import DataError
-from mlereg.families.linked import Outcome
 from mlereg.families.predictive.distribution import Distribution
 from mlereg.keywords import spelt_out
 from mlereg.prediction import spread
@@ -90,13 +89,13 @@ def get_distribution(
     fitted, rows = fit.fitted, whole_rows(fit.spec, exog, latent, arrays)
 
     def whole(values: Any) -> Any:
-        return None if values is None else rows.spread(np.broadcast_to(values, len(rows.block)))
+        return rows.spread(np.broadcast_to(values, len(rows.block)))
 
     with np.errstate(all="ignore"):
         fitted.warn_out_of_range(rows.block, fitted.design.every_equation)
         u, limits = fitted.natural(rows.block), rows.block.outcome
     if rows.positions is not None:
-        u, limits = list(map(whole, u)), Outcome(*map(whole, limits.parts))
+        u, limits = list(map(whole, u)), limits.map(whole)
     return fitted.distribution(u, limits, len(rows.index), latent)
 
 
