@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, TypeVar
 
-from mlereg.formula.scope import scope_of
+from mlereg.formula.binding import scope_of
 from mlereg.models import Regression
 from mlereg.presets import LocationModel, ScaleModel
 

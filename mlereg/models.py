@@ -19,8 +19,8 @@ from mlereg.estimation.search import Request
 from mlereg.families import get_family, link_family
 from mlereg.families.base import EQUATIONS, LOCATION, SCALE, SHAPE, TAIL, Family, prefix_of
 from mlereg.families.linked import LinkedFamily
+from mlereg.formula.binding import scope_of
 from mlereg.formula.parsing import parse_formula
-from mlereg.formula.scope import scope_of
 from mlereg.frames.reading import as_frame, is_dask
 from mlereg.inference.covariance import Choice, Covariance
 from mlereg.inference.estimate import Estimate

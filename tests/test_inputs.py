@@ -440,3 +440,9 @@ def test_per_row_arguments_meet_fitted_and_new_rows_alike(data):
         fit.predict(data, "cdf", y=y.drop(3).to_numpy())
     with pytest.raises(DataError, match="missing in 1 row"):
         fit.get_robustcov_results("cluster", groups=[np.nan, *map(str, range(239))])
+
+
+def test_the_summary_lists_shared_limits_before_columns(data):
+    fit = regression("y ~ x", data.assign(n=2), freq_weights="n", censor=(0, None)).fit()
+    text = str(fit.summary())
+    assert text.index("Censor left") < text.index("Freq weights")

@@ -22,6 +22,9 @@ from mlereg.frames.columns import Coded, Table, code
 from mlereg.likelihood.block import Block
 from mlereg.linalg.matrix import Matrix
 
+# A collinear relation holds in a new row to this share of its terms, which allows for the QR.
+_ALIAS_ROUNDING = 1e-10
+
 
 @dataclass(frozen=True)
 class Design:
@@ -113,10 +116,8 @@ class Design:
         value = self.response.evaluate(table) if value is None else value
         name = self.response.code
         if isinstance(value, Bounds):
-            if self.family.support.discrete:
-                raise DataError(
-                    f"{name} needs a continuous family, and {self.family.name} is discrete."
-                )
+            if (family := self.family).support.discrete:
+                raise DataError(f"{name} needs a continuous family, and {family.name} is discrete.")
         elif isinstance(value, Coded) and value.levels == [False, True]:
             value = value.codes.astype(float)
         else:
@@ -140,10 +141,8 @@ class Design:
         """Return a block with every column of the chosen `equations`; the others are zero."""
         chosen = [self.equations[i] for i in equations]
         built = dict(zip(equations, build_matrices(chosen, values, len(table)), strict=True))
-        matrices = tuple(
-            built.get(i) or Matrix(np.broadcast_to(0.0, (0, len(table))))
-            for i in self.every_equation
-        )
+        empty = Matrix(np.broadcast_to(0.0, (0, len(table))))
+        matrices = tuple(built.get(i, empty) for i in self.every_equation)
         offsets = tuple(
             each.offset(values) if i in built else None for i, each in enumerate(self.equations)
         )
@@ -168,7 +167,7 @@ class Design:
                 relations[:, np.setdiff1d(np.arange(matrix.width), left_out)] = equation.aliases.T
                 relations[np.arange(len(left_out)), left_out] = -1.0
                 sizes = matrix.absolute().dot(np.abs(relations))
-                estimable &= (np.abs(matrix.dot(relations)) <= 1e-10 * sizes).all(axis=0)
+                estimable &= (np.abs(matrix.dot(relations)) <= _ALIAS_ROUNDING * sizes).all(axis=0)
         return estimable
 
 

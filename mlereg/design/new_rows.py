@@ -51,16 +51,11 @@ def read_new(design: Design, frame: pd.DataFrame, needs: Needs) -> NewRows:
     """Apply the fitted design to `frame`."""
     sources: dict[str, Any] = {name: name for name in design.variables(needs.equations)}
     scaled = needs.var_weights and SCALE in (design.family.equations[i] for i in needs.equations)
-    unweighted = False
     for name, source in design.arguments.items():
         if name in WEIGHTS:
             wanted = scaled if name == "var_weights" else needs.weights
             if wanted and isinstance(source, str) and source in frame.columns:
                 sources[argument_key(name)] = source
-            elif wanted and name == "var_weights" and not isinstance(source, float):
-                # A row can count once in an average, but its variance has no default.
-                unweighted = True
-                _warn_unweighted(source)
         elif needs.limits and not isinstance(source, float):
             if source is None:
                 raise DataError(
@@ -73,7 +68,15 @@ def read_new(design: Design, frame: pd.DataFrame, needs: Needs) -> NewRows:
         reading = read_observed(frame, sources, design.response, design.factors)
     else:
         reading = read(frame, sources)
-    if unweighted:
+    # A row can count once in an average, but its variance has no default.
+    if scaled and "var_weights" in design.arguments and argument_key("var_weights") not in sources:
+        column = design.arguments["var_weights"]
+        cause = f"have no column {column!r}" if column else "have none of the array given"
+        remedy = "Add that column." if column else "Fit with a column's name, and add that column."
+        warn(
+            f"The new rows {cause} for var_weights, so whatever needs their variance is NaN. "
+            + remedy
+        )
         unknown = {argument_key("var_weights"): np.full(len(reading.table), np.nan)}
         reading = replace(reading, table=reading.table.assign(unknown))
     block, estimable = build(design, reading.table, needs)
@@ -84,12 +87,6 @@ def read_new(design: Design, frame: pd.DataFrame, needs: Needs) -> NewRows:
         )
         reading, block = reading.keep(estimable), block.take(np.flatnonzero(estimable))
     return NewRows(reading.table, block, frame.index, reading.positions)
-
-
-def _warn_unweighted(column: str | None) -> None:
-    cause = f"have no column {column!r}" if column else "have none of the array given"
-    remedy = "Add that column." if column else "Fit with a column's name, and add that column."
-    warn(f"The new rows {cause} for var_weights, so whatever needs their variance is NaN. {remedy}")
 
 
 def build(design: Design, table: Table, needs: Needs) -> tuple[Block, Array]:

@@ -172,16 +172,14 @@ def read_observed(
     if interval and len(reading.table):
         ends = np.array(response.evaluate(reading.table))
         reading = reading.keep(np.isfinite(ends[0]) | np.isfinite(ends[1]), response.code)
-    for name, weights in table_arguments(reading.table).items():
-        if name in WEIGHTS and (bad := ~((weights >= 0) & (weights < np.inf))).any():
+    weights = {k: v for k, v in table_arguments(reading.table).items() if k in WEIGHTS}
+    for name, each in weights.items():
+        if (bad := ~((each >= 0) & (each < np.inf))).any():
             raise DataError(
                 f"{name} must be finite and not negative, which fails in {counted(bad.sum())}, "
-                f"with values such as {listing(np.unique(weights[bad]), 3)}."
+                f"with values such as {listing(np.unique(each[bad]), 3)}."
             )
-    for name in WEIGHTS:
-        if argument_key(name) in sources:
-            reading = reading.keep(reading.table.numbers(argument_key(name)) > 0)
-    return reading
+    return reading.keep(np.minimum.reduce([*weights.values()]) > 0) if weights else reading
 
 
 def argument_key(name: str) -> str:

@@ -14,6 +14,7 @@ from mlereg.formula.functions import BINOMIAL, Bounds
 
 CENSOR = ("censor left", "censor right")
 TRUNCATE = ("truncate left", "truncate right")
+_DIGITS = 9  # a computed limit that is whole to these decimals is meant as whole
 TRIALS = f"For a proportion or a count of successes, write {BINOMIAL}"
 
 
@@ -23,7 +24,7 @@ def limits_of(values: Mapping[str, Any], family: Family) -> Outcome:
     if left is not None:
         if family.support.discrete:
             # Counts lie strictly between the limits; the engine's intervals are (left, right].
-            left, right = np.floor(np.round(left, 9)), np.ceil(np.round(right, 9)) - 1
+            left, right = np.floor(np.round(left, _DIGITS)), np.ceil(np.round(right, _DIGITS)) - 1
         left, right = _open_ends(left, right, family)
     return Outcome(
         censor_left=censor[0],
@@ -55,10 +56,8 @@ def observe(name: str, value: Any, limits: Outcome, family: Family) -> Outcome:
     """Combine the response, numbers or `Bounds`, with its limits."""
     bounded = isinstance(value, Bounds)
     lower, upper = value if bounded else (value, value)
-    if bounded and (reversed_rows := lower > upper).any():
-        _refuse(
-            name, "has its lower end above its upper", reversed_rows, lower, "Swap or correct them"
-        )
+    if bounded and (swapped := lower > upper).any():
+        _refuse(name, "has its lower end above its upper", swapped, lower, "Swap or correct them")
     if limits.censor_left is not None:
         left, right = limits.censor_left, limits.censor_right
         below, above = upper <= left, lower >= right
@@ -86,10 +85,8 @@ def observe(name: str, value: Any, limits: Outcome, family: Family) -> Outcome:
 
 def _stand_in(lower: Array, upper: Array) -> Array:
     """Return a finite value in each interval, for starting values and plots."""
-    low, high = (
-        np.where(np.isfinite(lower), lower, upper),
-        np.where(np.isfinite(upper), upper, lower),
-    )
+    low = np.where(np.isfinite(lower), lower, upper)
+    high = np.where(np.isfinite(upper), upper, lower)
     known = np.isfinite(low)
     y = np.full(len(low), np.median(low[known]) if not known.all() and known.any() else 0.5)
     y[known] = (low[known] + high[known]) / 2

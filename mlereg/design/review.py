@@ -20,7 +20,8 @@ _NEIGHBOURS = 5
 def review_response(design: Design, rows: Rows) -> tuple[float, ...]:
     """Refuse a response that belies its model; count those left-, right- and interval-censored."""
     name, bounded = design.response.code, design.response.gives_bounds
-    if design.family == FAMILIES["logistic"] and not bounded and not rows.total(_count_not_binary):
+    mistakable = design.family == FAMILIES["logistic"] and not bounded
+    if mistakable and rows.total(lambda block: np.isin(block.outcome.y, (0, 1)).all(), min):
         raise DataError(
             f"{name} holds only 0 and 1, but family='logistic' is a continuous regression with "
             "logistic errors. For logistic regression, write family='logit'."
@@ -49,14 +50,10 @@ def _frequencies(design: Design, block: Block) -> Array:
     return block.row_weights if design.weighting == "freq_weights" else np.ones(len(block))
 
 
-def _count_not_binary(block: Block) -> int:
-    return int(np.count_nonzero((block.outcome.y != 0) & (block.outcome.y != 1)))
-
-
 def _refuse_pile(design: Design, key: str, rows: Rows) -> None:
     """Refuse more values on a truncation limit than the data's rounding explains."""
     on_limit = rows.total(partial(_ties, design, key, 0))[0.0]
-    if on_limit <= 2:
+    if on_limit <= 2:  # no pile by the rule below, whatever is usual
         return
     ties = rows.total(partial(_ties, design, key, _NEIGHBOURS))
     usual = max([1, *(ties[gap] for gap in sorted(ties)[1 : _NEIGHBOURS + 1])])
@@ -95,16 +92,12 @@ def _count_censored(design: Design, block: Block) -> Array:
         counts[4] = np.isfinite(outcome.censor_right).any()
     if outcome.lower is None:
         return counts
-    floor, ceiling = (
-        (-np.inf, np.inf)
-        if outcome.truncate_left is None
-        else (outcome.truncate_left, outcome.truncate_right)
-    )
+    floor = -np.inf if outcome.truncate_left is None else outcome.truncate_left
+    ceiling = np.inf if outcome.truncate_right is None else outcome.truncate_right
     right = ~outcome.exact & (outcome.upper >= ceiling)
     left = ~outcome.exact & ~right & (outcome.lower <= floor)
-    counts[:3] = np.array([left, right, ~(outcome.exact | left | right)]) @ _frequencies(
-        design, block
-    )
+    within = ~(outcome.exact | left | right)
+    counts[:3] = np.array([left, right, within]) @ _frequencies(design, block)
     if outcome.censor_left is not None:
         counts[5] = (outcome.upper <= outcome.censor_left).any()
         counts[6] = (outcome.lower >= outcome.censor_right).any()

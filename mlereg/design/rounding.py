@@ -12,6 +12,11 @@ from mlereg.formula.factors import Factor
 from mlereg.formula.functions import Bounds
 from mlereg.frames.columns import Table, is_numeric
 
+# Rows further from a limit than this share of the largest response are not worth a closer look.
+_NEAR = 1e-3
+# A short decimal such as 7 or 0.5 is no sign of single precision.
+_SHORT_DECIMALS = 5
+
 
 def snapped(response: Factor, table: Table, value: Any, limits: Outcome) -> Any:
     """Return the response's `value`, numbers or `Bounds`, with such rows on their limit."""
@@ -21,13 +26,11 @@ def snapped(response: Factor, table: Table, value: Any, limits: Outcome) -> Any:
         return value
     ends = np.atleast_2d(value)
     with np.errstate(all="ignore"):
-        # Most rows are too far from a limit to be worth a closer look.
-        reach = 1e-3 * np.abs(ends).max(where=np.isfinite(ends), initial=0.0)
+        reach = _NEAR * np.abs(ends).max(where=np.isfinite(ends), initial=0.0)
         for limit in finite:
             gaps = np.abs(ends - limit)
             if len(rows := np.flatnonzero(((gaps > 0) & (gaps < reach)).any(axis=0))):
                 at = np.broadcast_to(limit, len(table))[rows]
-                # A short decimal such as 7 or 0.5 is no sign of single precision.
                 slack = _rounding(at, _is_single(limit) & ~_is_short(at))
                 slack = slack + _inherited(response, table, rows)
                 ends = ends.copy()
@@ -41,7 +44,7 @@ def _is_single(values: Any) -> Any:
 
 
 def _is_short(values: Array) -> Array:
-    return np.round(values, 5) == values
+    return np.round(values, _SHORT_DECIMALS) == values
 
 
 def _rounding(values: Array, single: Any) -> Array:

@@ -110,19 +110,16 @@ class Sample:
         for i in chosen:
             equations[i] = equations[i].constant()
             bases[i] = Basis(len(equations[i].kept))
-        rows = None if self.rows is None else self.rows.map(partial(_with_constant, chosen, bases))
-        return replace(
-            self, design=replace(design, equations=tuple(equations)), bases=tuple(bases), rows=rows
-        )
 
+        def change(block: Block) -> Block:
+            matrices = list(block.matrices)
+            for i in chosen:
+                matrices[i] = Matrix.intercept(len(block)).select(equations[i].kept)
+            return replace(block, matrices=tuple(matrices))
 
-def _with_constant(chosen: Collection[int], bases: list[Basis], block: Block) -> Block:
-    intercept = Matrix.intercept(len(block))
-    matrices = [
-        intercept.select(np.arange(bases[i].width)) if i in chosen else matrix
-        for i, matrix in enumerate(block.matrices)
-    ]
-    return replace(block, matrices=tuple(matrices))
+        rows = None if self.rows is None else self.rows.map(change)
+        design = replace(design, equations=tuple(equations))
+        return replace(self, design=design, bases=tuple(bases), rows=rows)
 
 
 def survey(plan: Plan, reading: Reading) -> tuple[Survey, dict[str, Value]]:
@@ -186,7 +183,9 @@ def learn(plan: Plan, found: Survey, from_arrays: bool = False) -> Design:
         formula = plan.formulas.get(name) or parse_formula("~ 1", name)
         equation = code_equation(formula, not parameter.intercept, plan.factors, contrasts)
         equations.append(_unprefixed(equation, plan) if from_arrays else equation)
-    arguments = {k: v if isinstance(v, str | float) else None for k, v in plan.arguments.items()}
+    # Shared limits come first, since the summary lists these in order.
+    given = sorted(plan.arguments.items(), key=lambda item: not isinstance(item[1], float))
+    arguments = {k: v if isinstance(v, str | float) else None for k, v in given}
     unit = found.weight / found.count if "prob_weights" in arguments else 1.0
     return Design(
         plan.family, plan.response, plan.factors, tuple(equations), arguments, unit, from_arrays
@@ -196,9 +195,7 @@ def learn(plan: Plan, found: Survey, from_arrays: bool = False) -> Design:
 def _unprefixed(equation: Equation, plan: Plan) -> Equation:
     """Name a matrix's columns as the user did; their keys carry the equation's prefix."""
     label = {key: factor.code for key, factor in plan.factors.items()}
-    pieces = tuple(
-        replace(piece, term=label.get(piece.term, piece.term)) for piece in equation.pieces
-    )
+    pieces = tuple(replace(each, term=label.get(each.term, each.term)) for each in equation.pieces)
     return replace(equation, pieces=pieces, names=tuple(piece.term for piece in pieces))
 
 

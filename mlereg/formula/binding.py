@@ -18,8 +18,14 @@ from mlereg.formula.syntax import parse_expression
 from mlereg.frames.alignment import Alignment, Frame, no_such_column
 from mlereg.frames.columns import number_type
 
-# patsy's stateful transforms, which the caller may have imported under other names.
-_TRANSFORMS = ("center", "standardize", "bs", "cr", "cc", "te")
+
+def scope_of(eval_env: Any) -> Mapping[str, Any]:
+    """Resolve ``eval_env``. Call this from the very function that the user called."""
+    if hasattr(eval_env, "get"):
+        return eval_env
+    if isinstance(eval_env, int) and eval_env == -1:
+        return {}
+    return patsy.EvalEnvironment.capture(eval_env or 0, reference=2).namespace
 
 
 def bind(code: str, frame: Frame, scope: Mapping[str, Any], sources: dict[str, object]) -> Factor:
@@ -29,20 +35,18 @@ def bind(code: str, frame: Frame, scope: Mapping[str, Any], sources: dict[str, o
         if dotted in frame.columns:
             raise DataError(f"The column {dotted!r} has a dot in its name. Write Q({dotted!r}).")
         _refuse_stata_prefix(dotted, frame, scope)
-    factor, columns = Factor(code, (), syntax.bare), []
+    factor = Factor(code, (), syntax.bare)
+    columns: dict[str, object] = {}
     for name in syntax.variables:
         if name in frame.columns:
-            sources[name] = name
-            columns.append(name)
+            columns[name] = name
             continue
-        value = scope.get(name, HELPERS.get(name, getattr(builtins, str(name), None)))
-        size = (
-            len(value) if isinstance(value, list | np.ndarray | pd.Series | pd.Categorical) else -1
-        )
-        per_row = size == len(frame) and np.ndim(value) == 1 and name not in syntax.only_in_keywords
+        value: Any = scope.get(name, HELPERS.get(name, getattr(builtins, str(name), None)))
+        vector = isinstance(value, list | np.ndarray | pd.Series | pd.Categorical)
+        per_row = vector and len(value) == len(frame) and np.ndim(value) == 1
+        per_row = per_row and name not in syntax.only_in_keywords
         if per_row or (syntax.bare and isinstance(value, pd.Series)):
-            sources[name] = value if isinstance(value, pd.Series) else pd.Series(value, frame.index)
-            columns.append(name)
+            columns[name] = value if isinstance(value, pd.Series) else pd.Series(value, frame.index)
         elif isinstance(value, pd.DataFrame | np.ndarray) and value.shape[:-1] == (len(frame),):
             raise DataError(
                 f"{code} uses the table {name!r} from outside the data. Name the data's columns "
@@ -66,6 +70,7 @@ def bind(code: str, frame: Frame, scope: Mapping[str, Any], sources: dict[str, o
         variables = [name for name in syntax.variables if name != "np"]
         raise no_such_column(variables[0] if variables else code, frame)
     factor.columns = tuple(columns)
+    sources |= columns
     for name in () if factor.bare else columns:
         if dtype := number_type(Alignment(frame).column(sources[name], name)):
             factor.dtypes[name] = dtype
@@ -90,5 +95,7 @@ def _own_function(name: str, scope: Mapping[str, Any]) -> dict[str, Any]:
     origin = str(getattr(value, "__module__", "")).split(".")[0]
     if name in HELPERS and (origin in ("patsy", "math") or value is vars(np).get(name)):
         return {}
-    twins = (HELPERS[own] for own in _TRANSFORMS if value is getattr(patsy, own))
+    # The caller may have imported patsy's stateful transforms under other names.
+    transforms = ("center", "standardize", "bs", "cr", "cc", "te")
+    twins = (HELPERS[own] for own in transforms if value is getattr(patsy, own))
     return {name: next(twins, value)}

@@ -24,6 +24,8 @@ from mlereg.formula.transforms import Learnt, learn_at_once, transform_class
 from mlereg.frames.columns import LARGEST, Coded, Table, code, convert, is_numeric, is_tame
 from mlereg.frames.foreign import native
 
+# A row's value may differ by so much when taken apart: BLAS rounds by the number of rows.
+_RELATIVE, _ABSOLUTE = 1e-9, 1e-13
 # Numbers as (rows,) or (rows, columns); labels; or a response's bounds.
 Value: TypeAlias = Array | Coded | Bounds
 # Makes a stateful transform from its call site, its class and the call's arguments.
@@ -232,10 +234,7 @@ class Factor:
                 alone = _comparable(self.evaluate(table.take(rows)))
             except DataError:
                 return True
-            if isinstance(value, Coded) or alone.dtype == object:
-                if (alone != seen[rows]).any():
-                    return True
-            elif alone.shape[1:] != seen.shape[1:] or not _close(alone, seen[rows]):
+            if not _agree(alone, seen[rows]):
                 return True
         return False
 
@@ -266,10 +265,11 @@ class Factor:
         return max(widths)
 
 
-def _close(one: Array, other: Array) -> bool:
-    """Allow for rounding, which BLAS varies with the number of rows."""
+def _agree(one: Array, other: Array) -> bool:
+    if one.shape != other.shape or object in (one.dtype, other.dtype):
+        return np.array_equal(one, other)
     size = np.abs(other, where=np.isfinite(other), out=np.zeros(other.shape)).max()
-    return np.allclose(one, other, 1e-9, 1e-13 * size, equal_nan=True)
+    return np.allclose(one, other, _RELATIVE, _ABSOLUTE * size, equal_nan=True)
 
 
 def _comparable(value: Value) -> Array:

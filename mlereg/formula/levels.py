@@ -16,7 +16,10 @@ from mlereg.errors import DataError, counted, listing, warn
 from mlereg.formula.portable import freeze, thaw
 from mlereg.frames.columns import Coded
 
+# Beyond this, a dense Hessian takes gigabytes and minutes.
 MOST_COLUMNS = 5000
+# So many labels show whether a column is numbers; a few numbers among them may be codes.
+_LABELS_READ, _FEW_NUMBERS = 2000, 5
 
 _NUMBER = re.compile(r"[\s(]*[-+\u2212]?[$€£]?\s*[.,]?\d[\d\s.,']*([eE][-+]?\d+)?\s*[%$€£]?[)\s]*")
 _MARKERS = {"", ".", "..", "-", "--", "?", "n/a", "n.a.", "n.a", "#n/a", "missing", "null"}
@@ -34,9 +37,7 @@ class Tally:
     @classmethod
     def of(cls, labels: Coded) -> "Tally":
         counts = np.bincount(labels.codes, minlength=len(labels.levels))
-        return cls(
-            replace(labels, codes=np.zeros(0, np.intp), contrast=freeze(labels.contrast)), counts
-        )
+        return cls(replace(labels[[]], contrast=freeze(labels.contrast)), counts)
 
     def __add__(self, other: "Tally") -> "Tally":
         if len(self.counts) > 10 * MOST_COLUMNS and np.count_nonzero(self.counts) > MOST_COLUMNS:
@@ -103,12 +104,12 @@ def refuse_disguised_numbers(name: str, labels: Coded, counts: Array) -> None:
     # Categories were meant as such, unless a file's value labels replaced only some numbers.
     if labels.intended and not (words and any(isinstance(each, Real) for each in labels.levels)):
         return
-    levels, counts = labels.levels[:2000], counts[:2000]
+    levels, counts = labels.levels[:_LABELS_READ], counts[:_LABELS_READ]
     text = [str(level) for level in levels]
     numeric = np.array([bool(_NUMBER.fullmatch(each)) for each in text], bool) & (counts > 0)
     marker = np.array([each.strip().lower() in _MARKERS for each in text], bool)
     by_rows = 2 * counts[numeric].sum() > counts[~marker].sum()
-    by_values = numeric.sum() > 5 and 2 * numeric.sum() > np.count_nonzero(counts)
+    by_values = numeric.sum() > _FEW_NUMBERS and 2 * numeric.sum() > np.count_nonzero(counts)
     if not (by_rows or by_values):
         return
     if words:

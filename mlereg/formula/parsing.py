@@ -86,9 +86,7 @@ def _parse(text: str) -> Formula:
         calls = [call for code in codes for call in parse_expression(code).calls]
         if "offset" not in calls:
             terms.append(codes)
-        elif (
-            len(codes) == calls.count("offset") == 1 and parse_expression(codes[0]).head == "offset"
-        ):
+        elif len(codes) == calls.count("offset") == 1 and parse_expression(*codes).head == "offset":
             offsets.append(codes[0])
         else:
             raise DataError(f"In {term.name()!r}, offset() must be a term of its own: + offset(x).")
@@ -112,11 +110,7 @@ def _refuse_other_surv(code: str) -> None:
     """Translate the forms of R's ``Surv`` other than right censoring."""
     call: Any = ast.parse(code, mode="eval").body
     named = {each.arg: ast.unparse(each.value) for each in call.keywords}
-    if (
-        len(call.args) <= 2
-        and named.keys() <= {"time", "event"}
-        and len(call.args) + len(named) < 3
-    ):
+    if named.keys() <= {"time", "event"} and len(call.args) + len(named) <= 2:
         return
     given = [*map(ast.unparse, call.args)]
     given += [named[name] for name in ("time", "time2", "event") if name in named]

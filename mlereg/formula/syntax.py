@@ -71,14 +71,10 @@ class _Renamer(ast.NodeTransformer):
         self.form = WIDE
         self.forms: dict[str, set[str]] = {}
 
-    @property
-    def variables(self) -> list[str]:
-        return list(dict.fromkeys(name for name, _ in self.uses))
-
     def _variable(self, name: str) -> ast.AST:
         self.uses.append((name, self.keyword_depth > 0))
         self.forms.setdefault(name, set()).add(self.form)
-        return ast.Name(f"{self.form}{self.variables.index(name)}", ast.Load())
+        return ast.Name(f"{self.form}{list(self.forms).index(name)}", ast.Load())
 
     def _within(self, form: str, node: ast.AST) -> ast.AST:
         """Visit a node's children with their variables in this form."""
@@ -153,7 +149,7 @@ def parse_expression(code: str) -> Syntax:
     return Syntax(
         program=compile(ast.fix_missing_locations(tree), "<formula>", "eval"),
         forms=renamer.forms,
-        variables=tuple(renamer.variables),
+        variables=tuple(renamer.forms),
         in_keywords=frozenset(in_keywords),
         only_in_keywords=frozenset(in_keywords - {n for n, keyword in renamer.uses if not keyword}),
         calls=tuple(renamer.calls),

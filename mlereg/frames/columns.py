@@ -194,6 +194,3 @@ class Table:
         column = self.columns[name]
         values = column.to_pandas() if isinstance(column, Coded) else column
         return pd.Series(values, index=self.index, name=name, copy=False)
-
-    def to_frame(self) -> pd.DataFrame:
-        return pd.DataFrame({name: self.series(name).array for name in self.columns}, self.index)

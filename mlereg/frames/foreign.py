@@ -89,7 +89,7 @@ def _from_arrow(values: Any) -> Any:
         return pd.Categorical(_from_arrow(values.cast(values.type.value_type)))
     if values.null_count and (types.is_integer(values.type) or types.is_boolean(values.type)):
         return pd.arrays.ArrowExtensionArray(values)
-    return _unwrapped(values.to_pandas())
+    return unwrapped(values.to_pandas())
 
 
 def _from_polars(values: Any) -> Any:
@@ -110,8 +110,8 @@ def _from_polars(values: Any) -> Any:
     return series.to_numpy()
 
 
-def _unwrapped(series: pd.Series) -> Any:
-    return series.to_numpy() if isinstance(series.dtype, np.dtype) else series.array
+def unwrapped(labelled: pd.Series | pd.Index) -> Any:
+    return labelled.to_numpy() if isinstance(labelled.dtype, np.dtype) else labelled.array
 
 
 def without_dictionary(series: pd.Series) -> pd.Series:

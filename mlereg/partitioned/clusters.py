@@ -12,13 +12,13 @@ from dask.dataframe.utils import make_meta
 
 from mlereg.derivatives import Array
 from mlereg.errors import DataError
-from mlereg.frames.alignment import column_of
+from mlereg.frames.alignment import Alignment, column_of
 from mlereg.frames.reading import Reading
 from mlereg.inference.collapse import marked_products
 from mlereg.inference.estimate import Scores
 from mlereg.inference.sandwich import group_sums, missing_labels
 from mlereg.likelihood.block import Block, add_each
-from mlereg.partitioned.rows import Builder, Partitions
+from mlereg.partitioned.rows import Partitions
 
 # The rows without a label, and each cluster's summed scores.
 Sums = tuple[int, pd.DataFrame]
@@ -58,15 +58,13 @@ class PartitionClusters:
         rows, names = scores.rows, list(dict.fromkeys(self.names[way] for way in ways))
         assert isinstance(rows, Partitions)
         parts = rows.data[list(dict.fromkeys([*rows.columns, *names]))].to_delayed()
-        labelled = partial(_with_labels, partial(function, scores.at), rows.builder, names)
-        return rows.fold(partial(rows.builder.visit, labelled), combine, parts, finish=finish)
+        builder, at = rows.builder, scores.at  # only these travel to the workers
 
+        def labelled(frame: pd.DataFrame, reading: Reading) -> Any:
+            labels = Alignment(frame, reading.positions).select(frame[names], "groups")
+            return function(at, builder.block(reading), labels)
 
-def _with_labels(
-    function: Any, builder: Builder, names: list[str], frame: pd.DataFrame, reading: Reading
-) -> Any:
-    labels = frame[names] if reading.positions is None else frame[names].take(reading.positions)
-    return function(builder.block(reading), labels)
+        return rows.fold(partial(builder.visit, labelled), combine, parts, finish=finish)
 
 
 def _marked_products(at: Any, block: Block, labels: pd.DataFrame) -> list[Array]:

@@ -7,28 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mlereg.design.new_rows import NewRows, read_new
+from mlereg.design.new_rows import read_new
 from mlereg.errors import DataError
 from mlereg.frames.alignment import Alignment
 from mlereg.prediction.fitted import Fitted
 from mlereg.prediction.quantities import Quantity
-
-
-class _Predictor:
-    def __init__(self, fitted: Fitted, quantities: Sequence[Quantity]) -> None:
-        self.fitted, self.quantities = fitted, quantities
-
-    def __call__(self, frame: pd.DataFrame) -> pd.DataFrame:
-        rows = read_new(self.fitted.design, frame, self.quantities[0].needs)
-        columns = [self._column(each, frame, rows) for each in self.quantities]
-        return pd.DataFrame(np.transpose(columns), frame.index)
-
-    def _column(self, quantity: Quantity, frame: pd.DataFrame, rows: NewRows) -> Any:
-        if isinstance(quantity.argument, str):
-            y = Alignment(frame, rows.positions).series(quantity.argument, "y")
-            quantity = replace(quantity, argument=y.to_numpy(float, na_value=np.nan))
-        with np.errstate(all="ignore"):
-            return rows.spread(self.fitted.values(quantity, rows.block))
 
 
 def predict_lazily(fitted: Fitted, quantities: Sequence[Quantity], data: Any) -> Any:
@@ -38,7 +21,17 @@ def predict_lazily(fitted: Fitted, quantities: Sequence[Quantity], data: Any) ->
         raise DataError(
             "A Dask frame needs a model made from formulas, and y= as a number or a column's name."
         )
-    predictor = _Predictor(fitted, quantities)
+
+    def predictor(frame: pd.DataFrame) -> pd.DataFrame:
+        rows, columns = read_new(design, frame, quantities[0].needs), []
+        for quantity in quantities:
+            if isinstance(quantity.argument, str):
+                y = Alignment(frame, rows.positions).series(quantity.argument, "y")
+                quantity = replace(quantity, argument=y.to_numpy(float, na_value=np.nan))
+            with np.errstate(all="ignore"):
+                columns.append(rows.spread(fitted.values(quantity, rows.block)))
+        return pd.DataFrame(np.transpose(columns), frame.index)
+
     predictor(pd.DataFrame(columns=data.columns))  # a missing column is reported now, not later
     named = [each for each in (*design.arguments.values(), *arguments) if isinstance(each, str)]
     wanted = {*design.variables(quantities[0].needs.equations), *named}

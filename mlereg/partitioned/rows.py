@@ -67,7 +67,8 @@ class Partitions:
 
         Dask fuses files by the columns read, so one frame's partitions differ between models.
         """
-        sizes = run(fold(partial(_size, self.builder.plan), operator.add, self.parts))
+        plan = self.builder.plan
+        sizes = run(fold(lambda frame: [len(plan.read(frame).table)], operator.add, self.parts))
         total = partial(_total, self.builder, function, combine)
         return self.fold(total, combine, self.parts, accumulate([0, *sizes]))
 
@@ -79,13 +80,13 @@ class Partitions:
         finish: Callable[[T], Any] | None = None,
     ) -> Any:
         """Make one pass, and check that it saw the rows that the model was made from."""
-        both = fold(function, partial(_combine_with_checksums, combine), *parts)
+        both = fold(function, lambda a, b: (combine(a[0], b[0]), a[1] + b[1]), *parts)
         return run(lazily(partial(_verified, self.checksum, finish))(both))
 
     def on_sample(self, function: Callable[[Block], T], step: int) -> T:
         # The sample is gathered on one worker, and stays there for the next use.
         if step not in self.samples:
-            thinned = lazily(partial(_thinned, step))
+            thinned = lazily(lambda frame: frame.take(sample_rows(len(frame), step)))
             self.samples[step] = lazily(stack)(*map(thinned, self.parts)).persist()
         whole = partial(Block.on_sample, function=function, step=1)
         found = run(lazily(partial(self.builder.apply, whole))(self.samples[step]))
@@ -93,10 +94,6 @@ class Partitions:
 
     def map(self, change: Callable[[Block], Block]) -> "Partitions":
         return replace(self, builder=replace(self.builder, changes=(*self.builder.changes, change)))
-
-
-def _size(plan: Plan, frame: pd.DataFrame) -> list[int]:
-    return [len(plan.read(frame).table)]
 
 
 def _total(
@@ -119,10 +116,6 @@ def checksum(table: Table) -> int:
     return total
 
 
-def _combine_with_checksums(combine: Callable[[T, T], T], one: Any, other: Any) -> tuple[T, int]:
-    return combine(one[0], other[0]), one[1] + other[1]
-
-
 def _verified(expected: int, finish: Callable[[Any], Any] | None, found: Any) -> Any:
     if found is None or (found[1] - expected) % 2**64:
         raise DataError(
@@ -131,10 +124,6 @@ def _verified(expected: int, finish: Callable[[Any], Any] | None, found: Any) ->
             "or a persisted frame that stay as they are."
         )
     return finish(found[0]) if finish else found[0]
-
-
-def _thinned(step: int, frame: pd.DataFrame) -> pd.DataFrame:
-    return frame.take(sample_rows(len(frame), step))
 
 
 def stack(*frames: pd.DataFrame) -> pd.DataFrame:

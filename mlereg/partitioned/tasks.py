@@ -1,7 +1,7 @@
 """Run one pass over the partitions on the active Dask scheduler."""
 
 from collections.abc import Callable, Iterable
-from functools import partial, reduce
+from functools import reduce
 from typing import Any
 
 import dask
@@ -10,41 +10,34 @@ from dask.delayed import Delayed
 from mlereg.errors import DataError
 from mlereg.progress import BAR, watched
 
-_FAN_IN = 8
+_FAN_IN = 8  # few enough results for one worker to hold, in a shallow tree
 
 
-class _Task:
-    """Hides a function's bound arguments from Dask, which would take dataclasses apart."""
-
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self.function = function
-
-    def __call__(self, *arguments: Any) -> Any:
+def lazily(function: Callable[..., Any]) -> Callable[..., Delayed]:
+    # A closure hides the function's bound arguments from Dask, which takes dataclasses apart.
+    def task(*arguments: Any) -> Any:
         try:
-            return self.function(*arguments)
+            return function(*arguments)
         except DataError as error:
             error.add_note("Any count of rows in this message is for one partition.")
             raise
 
-
-def lazily(function: Callable[..., Any]) -> Callable[..., Delayed]:
-    return dask.delayed(_Task(function), name="mlereg", pure=False, traverse=False)
+    return dask.delayed(task, name="mlereg", pure=False, traverse=False)
 
 
 def fold(
     function: Callable[..., Any], combine: Callable[[Any, Any], Any], *parts: Iterable[Any]
 ) -> Delayed:
     """Map over partitions, and combine in a fixed tree so that sums repeat. None is no rows."""
-    results = list(map(lazily(function), *parts))
-    step = lazily(partial(_combine_present, combine))
+
+    def combine_present(*results: Any) -> Any:
+        present = [result for result in results if result is not None]
+        return reduce(combine, present) if present else None
+
+    results, step = list(map(lazily(function), *parts)), lazily(combine_present)
     while len(results) > 1:
         results = [step(*results[i : i + _FAN_IN]) for i in range(0, len(results), _FAN_IN)]
     return results[0]
-
-
-def _combine_present(combine: Callable[[Any, Any], Any], *results: Any) -> Any:
-    present = [result for result in results if result is not None]
-    return reduce(combine, present) if present else None
 
 
 def run(result: Delayed) -> Any:

@@ -4,15 +4,7 @@ from typing import Any
 
 from mlereg.errors import DataError
 from mlereg.storage.files import read, write
-from mlereg.storage.format import (
-    State,
-    fields_of,
-    record_of,
-    restore_sample,
-    results_parts,
-    results_state,
-    sample_state,
-)
+from mlereg.storage.format import State, restore_sample, results_parts, results_state, sample_state
 from mlereg.storage.migrations import from_format_1
 from mlereg.storage.values import decode, encode
 
@@ -20,10 +12,8 @@ __all__ = [
     "FORMAT",
     "State",
     "current",
-    "fields_of",
     "portable",
     "read",
-    "record_of",
     "restore_sample",
     "results_parts",
     "results_state",

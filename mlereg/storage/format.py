@@ -42,6 +42,8 @@ _APART: dict[type, set[str]] = {
     Sample: {"design", "bases", "rows", "frame", "positions"},
     Table: {"finite"},
 }
+# How to find each kind of `_reference`.
+_FINDERS: State = {"module": import_module, "helper": HELPERS.get, "stateful": stateful}
 
 
 def _keys(kind: type) -> list[str]:
@@ -132,28 +134,27 @@ def _family_state(family: Family) -> State:
     if isinstance(family, ScipyFamily):
         own, name = family.kernel.scipy, str(family.kernel.scipy.name)
         return {"scipy": name} if getattr(stats, name, None) is own else {"object": own}
-    return (
-        {"logpdf": family.arguments} if isinstance(family, LogDensityFamily) else {"object": family}
-    )
+    if isinstance(family, LogDensityFamily):
+        return {"logpdf": family.arguments}
+    return {"object": family}
 
 
 def _family(state: State) -> Family:
     if "logpdf" in state:
         return LogDensityFamily(**state["logpdf"])
-    return get_family(
-        getattr(stats, state["scipy"]) if "scipy" in state else state.get("name") or state["object"]
-    )
+    if "scipy" in state:
+        return get_family(getattr(stats, state["scipy"]))
+    return get_family(state.get("name") or state["object"])
 
 
 def _factor_state(factor: Factor, sample: Sample) -> State:
     expression, constants, functions = reduce(factor, sample.count)
-    transforms = [factor.transforms.get(site) for site in factor.transform_classes()]
     references = {name: found for name, f in functions.items() if (found := _reference(f))}
     functions = {name: each for name, each in functions.items() if name not in references}
     if sample.rows is None:
         refuse_rows(factor.code, constants | functions, sample.count)
-        for each in transforms:
-            if not (each is None or isinstance(each, Transform)):
+        for each in factor.transforms.values():
+            if not isinstance(each, Transform):
                 refuse_rows(factor.code, {type(each).__name__: vars(each)}, sample.count)
     return fields_of(
         factor,
@@ -161,12 +162,12 @@ def _factor_state(factor: Factor, sample: Sample) -> State:
         constants=constants,
         functions=functions,
         references=references,
-        transforms=list(map(_transform_state, transforms)),
+        transforms=[_transform_state(factor.transforms.get(k)) for k in factor.transform_classes()],
     )
 
 
 def _factor(state: State) -> Factor:
-    functions = {name: _referent(*each) for name, each in state["references"].items()}
+    functions = {name: _FINDERS[how](key) for name, (how, key) in state["references"].items()}
     factor = record_of(Factor, state, functions=state["functions"] | functions)
     sites = zip(factor.transform_classes().items(), state["transforms"], strict=True)
     factor.transforms = {site: revive(kind, s) for (site, kind), s in sites if s is not None}
@@ -184,11 +185,6 @@ def _reference(function: Any) -> tuple[str, Any] | None:
     if kind and getattr(import_module(kind.__module__), kind.__name__, None) is kind:
         return "stateful", kind
     return None
-
-
-def _referent(kind: str, name: Any) -> Any:
-    finders: State = {"module": import_module, "helper": HELPERS.get, "stateful": stateful}
-    return finders[kind](name)
 
 
 def _transform_state(transform: Learnt | None) -> State | None:

@@ -12,10 +12,11 @@ import pandas as pd
 from mlereg.errors import DataError, warn
 from mlereg.formula.portable import frozen
 from mlereg.formula.syntax import parse_expression
+from mlereg.storage.format import State
 from mlereg.storage.values import read_zone_file, zone_file
 
-State = dict[str, Any]
-
+# Format 1 lists equations in this order, without their names.
+_EQUATIONS = ("location", "scale", "shape")
 # pandas 3 does not install pytz.
 _PYTZ = {
     "_p": lambda key, *offsets: ZoneInfo(key),
@@ -89,13 +90,7 @@ def from_format_1(state: State) -> State:
     if _is_lost(state["family"]):
         raise DataError(f"The fit's family cannot be rebuilt, because {_UNREADABLE}.")
     design = state["design"]
-    equations = zip(
-        ("location", "scale", "shape"),
-        design["equations"],
-        state["links"],
-        state["bases"],
-        strict=False,
-    )
+    equations = zip(_EQUATIONS, design["equations"], state["links"], state["bases"], strict=False)
     response = _factor(design["response"])
     factors = {code: _factor(factor) for code, factor in design["factors"].items()}
     lost = [f["code"] for f in (response, *factors.values()) if f["expression"] != f["code"]]

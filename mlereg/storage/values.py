@@ -17,6 +17,7 @@ import numpy as np
 import pandas as pd
 
 from mlereg.errors import DataError
+from mlereg.frames.foreign import unwrapped
 
 # Under protocol 5, arrays that NumPy 2 wrote do not open in NumPy 1.26.
 PROTOCOL = 4
@@ -126,16 +127,21 @@ def _take_apart(value: Any, name: Any) -> tuple[Any, ...] | None:
         case tzinfo() if zone := _zone_parts(value):
             return zone
         case pd.DataFrame():
-            return "frame", [_values(each) for _, each in value.items()], value.index, value.columns
+            return (
+                "frame",
+                [unwrapped(each) for _, each in value.items()],
+                value.index,
+                value.columns,
+            )
         case pd.Series():
-            return "series", _values(value), value.index, value.name
+            return "series", unwrapped(value), value.index, value.name
         case pd.RangeIndex():
             return "range", value.start, value.stop, value.step, value.name
         case pd.MultiIndex():
             return "levels", list(value.levels), list(map(np.asarray, value.codes)), [*value.names]
         case pd.Index():
             step = value.freq if isinstance(value, pd.DatetimeIndex | pd.TimedeltaIndex) else None
-            return "index", _values(value), value.name, step and step.freqstr
+            return "index", unwrapped(value), value.name, step and step.freqstr
         case pd.api.extensions.ExtensionArray():
             return _array_parts(value)
         case pd.CategoricalDtype():
@@ -161,10 +167,6 @@ def zone_file(text: str) -> tuple[str, str] | None:
     if found := re.fullmatch(r"tzfile\('(?:.*zoneinfo[/\\]+)?(.*)'\)|tzlocal\(\)", text):
         return "zone file", found[1]
     return None
-
-
-def _values(labelled: pd.Series | pd.Index) -> Any:
-    return labelled.to_numpy() if isinstance(labelled.dtype, np.dtype) else labelled.array
 
 
 def _array_parts(values: Any) -> tuple[Any, ...]:
