@@ -9,7 +9,7 @@ from mlereg.derivatives import Array
 from mlereg.errors import listing
 from mlereg.handwritten.search.constrained import Region, constrained_maximum
 from mlereg.handwritten.search.function import Function
-from mlereg.handwritten.search.kinks import level_directions, reach, widths
+from mlereg.handwritten.search.kinks import level_directions, reaches, widths
 from mlereg.handwritten.search.numerical import Line, first_steps, fit_line, second_differences
 from mlereg.handwritten.search.strategies import Tactics
 from mlereg.newton.methods import out_of_iterations
@@ -19,29 +19,23 @@ from mlereg.newton.subspace import Subspace
 SIGN = " If loglike is a negative log-likelihood, as minimisers take, change its sign."
 
 
-def within_region(function: Function, region: Region) -> Function:
-    return Function(lambda x: function.value(x) if (region.slack(x) >= 0).all() else -np.inf)
-
-
 def wrong_gradient(
     function: Function, point: Array, names: Sequence[Any], free: Array, region: Region
 ) -> str | None:
     """Compare a supplied gradient with differences, component by component."""
     if function.gradient is None:
         return None
-    inside, wrong = within_region(function, region), []
+    inside, wrong = region.confine(function.value), []
     value, gradient = inside.value(point), function.gradient(point)
     for i in np.flatnonzero(free).tolist():
         wide = fit_line(inside, point, value, first_steps(point)[i])
         narrow = Line.through(inside, point, value, wide.step / 2)
         slope, claimed = (8 * narrow.slope - wide.slope) / 3, gradient[i] * wide.step[i]
         # At a kink the two curvatures are not as 1 to 4, and the gradient may be either side's.
-        doubt = 5 * abs(wide.slope - 2 * narrow.slope) + 5 * abs(
-            wide.curvature - 4 * narrow.curvature
-        )
-        if wide.step[i] and abs(claimed - slope) > 1e-4 * abs(slope) + doubt + 1e-2 * abs(
-            wide.curvature
-        ) + 1e-12 * abs(value):
+        slope_gap = abs(wide.slope - 2 * narrow.slope)
+        doubt = 5 * (slope_gap + abs(wide.curvature - 4 * narrow.curvature))
+        noise = 1e-4 * abs(slope) + 1e-2 * abs(wide.curvature) + 1e-12 * abs(value)
+        if wide.step[i] and abs(claimed - slope) > doubt + noise:
             wrong.append(
                 f"for {names[i]!r} it gives {gradient[i]:.6g}, not {slope / wide.step[i]:.6g}"
             )
@@ -62,9 +56,8 @@ def wrong_hessian(function: Function, end: Optimum, names: Sequence[Any]) -> str
         return None
     sizes = np.linalg.norm(end.axes, axis=1, keepdims=True)
     back = np.linalg.pinv(end.axes / np.where(sizes > 0, sizes, 1.0))
-    row, column = np.unravel_index(
-        np.nan_to_num(np.abs(back.T @ gap @ back), nan=np.inf).argmax(), (len(names),) * 2
-    )
+    misses = np.nan_to_num(np.abs(back.T @ gap @ back), nan=np.inf)
+    row, column = np.unravel_index(misses.argmax(), misses.shape)
     return (
         f"The supplied Hessian does not match loglike, least of all for {names[row]!r} and "
         f"{names[column]!r}. Correct hess, or leave it out."
@@ -97,7 +90,7 @@ def diagnose(
     if lowest > 0 or (soaring and np.isfinite(lowest)):
         return f"The function has no maximum, but it has a minimum of {lowest:.6g}.{SIGN}"
     free = region.movable()
-    inside = within_region(plain, region)
+    inside = region.confine(function.value)
     if soaring:
         moved = np.abs(np.log(np.abs(point / np.where(start == 0, 1.0, start)) + 1e-300)) * free
         return (
@@ -107,7 +100,7 @@ def diagnose(
     if wall:
         return wall
     boxed = Function(lambda x: plain.value(np.clip(x, region.lower, region.upper)))
-    idle, sizes = free & _never_falls(boxed, point), widths(inside, point)
+    idle, sizes = free & np.isinf(reaches(boxed, point)).all(axis=1), widths(inside, point)
     far = free & ~idle & (np.abs(point) > 1e8 * np.maximum(np.abs(start), 1.0))
     narrow = free & ~((sizes > 1e-12 * np.abs(point)) & (sizes > 1e-30))
     if narrow.any() and not far.any():
@@ -143,13 +136,6 @@ def diagnose(
 
 def _named(names: Sequence[Any], mask: Array) -> str:
     return listing([names[i] for i in np.flatnonzero(mask).tolist()], 10)
-
-
-def _never_falls(function: Function, point: Array) -> Array:
-    steps = np.diag(np.where(point == 0, 1.0, np.abs(point)))
-    return np.array(
-        [all(np.isinf(reach(function, point, sign * step)) for sign in (-1, 1)) for step in steps]
-    )
 
 
 def _ridge(function: Function, point: Array, free: Array) -> Array:

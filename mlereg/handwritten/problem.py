@@ -15,7 +15,6 @@ from mlereg.handwritten.diagnosis import (
     SIGN,
     diagnose,
     interior_minimum,
-    within_region,
     wrong_gradient,
     wrong_hessian,
 )
@@ -165,7 +164,7 @@ class HandwrittenProblem:
         if end.stop not in (Stop.KINK, Stop.STALLED):
             return None
         directions = region.face([], end.point).directions
-        beyond = rounding_wall(within_region(function, region), self.terms, end.point, directions)
+        beyond = rounding_wall(region.confine(function.value), self.terms, end.point, directions)
         return None if beyond is None else _lost_to_rounding(beyond)
 
     def _doubts(self, start: Array, end: Optimum, region: Region) -> str | None:

@@ -71,11 +71,8 @@ def _sketch(size: int, block: Block) -> list[Any]:
         return np.concatenate([mixer.sums(values) for mixer in mixers])
 
     ends = [outcome.y if end is None else end for end in (outcome.lower, outcome.upper)]
-    ends += (
-        [-np.inf, np.inf]
-        if outcome.truncate_left is None
-        else [outcome.truncate_left, outcome.truncate_right]
-    )
+    window = [outcome.truncate_left, outcome.truncate_right]
+    ends += [-np.inf, np.inf] if outcome.truncate_left is None else window
     parts = [sums(np.where(np.isinf(end), 0.0, end)) for end in ends]
     parts += [sums(np.isinf(end) * 1.0) for end in ends] + [sums(block.weights, 1.0)]
     designs = [np.vstack([mixer.cross(matrix) for mixer in mixers]) for matrix in block.matrices]

@@ -39,6 +39,14 @@ def _wrapped(ax: Any, lines: Sequence[str]) -> str:
     return "\n".join(joined).replace("\0", " ")
 
 
+def _legend(ax: Any, place: str, **options: Any) -> None:
+    ax.legend(loc=place, frameon=False, fontsize="small", **options)
+
+
+def _interval(alpha: float) -> str:
+    return f"{100 * (1 - alpha):g}% interval"
+
+
 def _one_axes(ax: Any) -> Any:
     return ax or pyplot.subplots(figsize=(6.4, 4.2), layout="constrained")[1]
 
@@ -62,17 +70,12 @@ def _cloud(ax: Any, x: Array, y: Array) -> None:
             else np.linspace(low, high + 1e-9 * (high - low), 121)
         )
         edges.append(edge)
-        cells.append(
-            np.clip(np.floor((values - edge[0]) / (edge[1] - edge[0])) + 1, 0, len(edge)).astype(
-                int
-            )
-        )
+        cell = np.floor((values - edge[0]) / (edge[1] - edge[0])) + 1
+        cells.append(np.clip(cell, 0, len(edge)).astype(int))
     shape = len(edges[0]) + 1, len(edges[1]) + 1
-    counts = np.bincount(np.ravel_multi_index(cells, shape), minlength=shape[0] * shape[1]).reshape(
-        shape
-    )
+    counts = np.bincount(np.ravel_multi_index(cells, shape), minlength=np.prod(shape))
     shades = colors.LinearSegmentedColormap.from_list("rows", ["#f0f0f0", GREY])
-    inner = np.ma.masked_equal(counts[1:-1, 1:-1].T, 0)
+    inner = np.ma.masked_equal(counts.reshape(shape)[1:-1, 1:-1].T, 0)
     ax.pcolormesh(*edges, inner, cmap=shades, norm=colors.PowerNorm(0.5), zorder=0, rasterized=True)
 
 
@@ -109,16 +112,8 @@ def fan(
         _cloud(ax, across[exact], y.to_numpy()[exact])
     if not exact.all():
         shown = np.flatnonzero(~exact)[:: 1 + (~exact).sum() // 1000]
-        ax.scatter(
-            across[shown],
-            y.iloc[shown],
-            s=12,
-            marker="+",
-            color=ACCENT,
-            alpha=0.6,
-            linewidths=0.6,
-            label="censored",
-        )
+        crosses = {"s": 12, "marker": "+", "color": ACCENT, "alpha": 0.6, "linewidths": 0.6}
+        ax.scatter(across[shown], y.iloc[shown], label="censored", **crosses)
     for depth, level in enumerate(sorted(bands, reverse=True)):
         lower, upper = bands[level]
         style = {
@@ -139,13 +134,8 @@ def fan(
         ax.plot(places, centre[1], **line)
     ax.use_sticky_edges = False
     ax.margins(y=0.08)
-    ax.legend(
-        frameon=False,
-        loc="upper center",
-        bbox_to_anchor=(0.5, -0.14 - 0.2 * (by_level and len(grid) > 8)),
-        ncols=5,
-        fontsize="small",
-    )
+    below = 0.5, -0.14 - 0.2 * (by_level and len(grid) > 8)
+    _legend(ax, "upper center", bbox_to_anchor=below, ncols=5)
     return _tidy(ax, x.name, y.name, _wrapped(ax, title))
 
 
@@ -158,18 +148,12 @@ def effect(
         table[column].to_numpy() for column in ("mean", "mean_ci_lower", "mean_ci_upper")
     )
     if isinstance(grid, list):
-        ax.errorbar(
-            _level_axis(ax, grid),
-            value,
-            [value - lower, upper - value],
-            fmt="o",
-            color=INK,
-            capsize=3,
-        )
+        margins = [value - lower, upper - value]
+        ax.errorbar(_level_axis(ax, grid), value, margins, fmt="o", color=INK, capsize=3)
     else:
         ax.fill_between(grid, lower, upper, color=INK, alpha=0.2, linewidth=0)
         ax.plot(grid, value, color=INK, linewidth=2)
-    interval = f"Estimate and {100 * (1 - alpha):g}% interval"
+    interval = f"Estimate and {_interval(alpha)}"
     return _tidy(ax, name, label, _wrapped(ax, [f"{interval}, at {held}" if held else interval]))
 
 
@@ -187,11 +171,8 @@ def coefficients(panels: Mapping[str, pd.DataFrame], alpha: float, fig: Any) -> 
         ax.plot(table["estimate"], places, "o", color=INK, markersize=4)
         ax.set_yticks(places, [_plain(name) for name in table.index])
         ax.set_ylim(len(table) - 0.4, -0.6)
-        _tidy(
-            ax,
-            f"estimate and {100 * (1 - alpha):g}% interval" if ax is axes[-1] else "",
-            title=caption,
-        )
+        _tidy(ax, title=caption)
+    axes[-1].set_xlabel(f"estimate and {_interval(alpha)}")
     return fig
 
 
@@ -209,27 +190,14 @@ def profile(
     ax, values = _one_axes(ax), table["value"].to_numpy()
     ax.plot(values, table["llf"] - top, color=INK, linewidth=2, label="profile")
     if se > 0:
-        ax.plot(
-            values,
-            -0.5 * ((values - centre) / se) ** 2,
-            color=GREY,
-            linestyle="--",
-            linewidth=1,
-            label="Wald approximation",
-        )
+        quadratic = -0.5 * ((values - centre) / se) ** 2
+        ax.plot(values, quadratic, "--", color=GREY, linewidth=1, label="Wald approximation")
     cut = -(special.ndtri(alpha / 2) ** 2) / 2
     shown = np.clip(ends, values[0], values[-1])
-    ax.plot(
-        shown,
-        [cut, cut],
-        color=ACCENT,
-        marker="|",
-        markevery=np.flatnonzero(np.isfinite(ends)).tolist(),
-        markersize=10,
-        label=f"{100 * (1 - alpha):g}% interval",
-    )
+    ticks = {"marker": "|", "markersize": 10, "markevery": np.isfinite(ends).tolist()}
+    ax.plot(shown, [cut, cut], color=ACCENT, label=_interval(alpha), **ticks)
     ax.set_ylim(min(-6, 1.2 * cut), 0.3)
-    ax.legend(frameon=False, loc="lower center", fontsize="small")
+    _legend(ax, "lower center")
     return _tidy(ax, name, "log-likelihood, less its maximum")
 
 
@@ -283,5 +251,5 @@ def _spread(ax: Any, sizes: Array, weights: Array, fitted: Array, label: str) ->
     )
     ax.axhline(np.sqrt(2 / np.pi), color=ACCENT, linewidth=1, linestyle="--", label="expected")
     ax.plot(centres, means, "o-", color=INK, markersize=3, label="mean", zorder=3)
-    ax.legend(frameon=False, fontsize="small", loc="upper right")
+    _legend(ax, "upper right")
     _tidy(ax, label, "size of the quantile residual", "Spread: should be level")

@@ -160,16 +160,8 @@ def coefficient_table(
     alpha: float,
 ) -> Table:
     """Format rows of (estimate, standard error, statistic, p value, lower, upper)."""
-    header = [
-        "",
-        "coef",
-        "std err",
-        letter,
-        f"P>|{letter}|",
-        f"[{alpha / 2:g}",
-        f"{1 - alpha / 2:g}]",
-    ]
-    rows = [header]
+    levels = f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"
+    rows = [["", "coef", "std err", letter, f"P>|{letter}|", *levels]]
     for name, (value, se, statistic, p, *ends), mark in zip(names, columns, status, strict=True):
         if mark or not se > 0:
             rows.append([name, number(value), mark or "constrained", "", "", "", ""])

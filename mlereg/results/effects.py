@@ -137,13 +137,8 @@ def contrast(
 
     scenarios = [[setting(*item) for item in each.items()] for each in (first, second)]
     found = effects.first_difference(fit.fitted, quantity, rows, scenarios)
-    return estimate_table(
-        found.sums[:, 0],
-        fit.fitted.errors(found.sums[:, 1:]),
-        found.names,
-        alpha,
-        fit.covariance.df,
-    )
+    estimate, se = found.sums[:, 0], fit.fitted.errors(found.sums[:, 1:])
+    return estimate_table(estimate, se, found.names, alpha, fit.covariance.df)
 
 
 def decompose_variance(
@@ -173,9 +168,8 @@ def decompose_variance(
             sums = spread.decompose(fit.fitted, block.take(rows), mean)
             variance, se = sums[:, 0], fit.fitted.errors(sums[:, 1:])
             # On the log scale, so that the interval stays positive.
-            factor = np.exp(
-                critical_value(alpha, fit.covariance.df) * np.where(variance > 0, se / variance, 0)
-            )
+            relative = np.where(variance > 0, se / variance, 0)
+            factor = np.exp(critical_value(alpha, fit.covariance.df) * relative)
             columns = {"variance": variance, "share": variance / variance[-1], "se": se}
             columns |= {"ci_lower": variance / factor, "ci_upper": variance * factor}
         return pd.DataFrame(columns, spread.COMPONENTS)

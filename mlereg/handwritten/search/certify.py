@@ -40,18 +40,14 @@ class Ladder(NamedTuple):
     def roughness(self) -> float:
         """The relative change of the curvature per standard error, from the higher derivatives."""
         third = abs(self.far.slope - 2 * self.near.slope) / abs(self.curvature) ** 1.5
-        return max(
-            third, np.sqrt(abs(self.far.curvature - 4 * self.near.curvature)) / abs(self.curvature)
-        )
+        fourth = np.sqrt(abs(self.far.curvature - 4 * self.near.curvature)) / abs(self.curvature)
+        return max(third, fourth)
 
 
 def _mismatch(curvature: float, doubled: float) -> float:
     """Compare second differences at one step and at two, which are as 1 to 4 where smooth."""
-    return (
-        abs(doubled / (4 * curvature) - 1)
-        if curvature < 0 and np.isfinite(curvature + doubled)
-        else np.inf
-    )
+    peaked = curvature < 0 and np.isfinite(curvature + doubled)
+    return abs(doubled / (4 * curvature) - 1) if peaked else np.inf
 
 
 def best_ladder(function: Function, point: Array, value: float, step: Array) -> Ladder:
@@ -71,11 +67,9 @@ def best_ladder(function: Function, point: Array, value: float, step: Array) -> 
         return Ladder(line(0), line(1), error)
     best, failures = ladder(0), 0
     for rung in range(-1, -40, -1):
-        if (
-            best.error < _EXACT
-            or failures >= 3
-            or abs(line(rung).curvature) < 1e-11 * (abs(value) + 1)
-        ):
+        if best.error < _EXACT or failures >= 3:
+            break
+        if abs(line(rung).curvature) < 1e-11 * (abs(value) + 1):
             break
         shorter = ladder(rung)
         improved = shorter.error < best.error / 1.5

@@ -5,7 +5,7 @@ constraint when a step that crosses it finds a higher value there, and off it
 when the function rises inwards.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,6 +15,7 @@ from scipy import optimize
 from mlereg.derivatives import Array, Derivatives
 from mlereg.handwritten.search.function import Function
 from mlereg.handwritten.search.kinks import reach
+from mlereg.handwritten.search.numerical import magnitudes
 from mlereg.handwritten.search.strategies import Tactics, maximum
 from mlereg.newton.optimum import Optimum, Stop
 from mlereg.newton.subspace import Subspace
@@ -41,10 +42,8 @@ class Region:
     def face(self, active: list[int], near: Array) -> Subspace:
         """Return the points that meet the equalities and the `active` inequalities exactly."""
         rows, limits = self.inequalities()
-        rows, values = (
-            np.vstack([self.equal_rows, rows[active]]),
-            np.append(self.equal_to, limits[active]),
-        )
+        values = np.append(self.equal_to, limits[active])
+        rows = np.vstack([self.equal_rows, rows[active]])
         if not len(rows):
             return Subspace(near, np.eye(len(near)))
         space = Subspace.solving(rows, values, near, np.ones(len(near)))
@@ -64,6 +63,13 @@ class Region:
         rounding = 1e-14 * (np.abs(rows) @ np.abs(point)) * (np.count_nonzero(rows, axis=1) > 1)
         return np.where(np.abs(slack) <= rounding, 0.0, slack)
 
+    def active(self, point: Array) -> list[int]:
+        return np.flatnonzero(self.slack(point) == 0).tolist()
+
+    def confine(self, value: Callable[[Array], float]) -> Function:
+        """Return a function that is -inf outside the region."""
+        return Function(lambda x: value(x) if (self.slack(x) >= 0).all() else -np.inf)
+
     def enter(self, start: Array) -> Array | None:
         """Return a feasible point near `start`, or None if there is none."""
         point = self.face([], start).origin
@@ -73,7 +79,7 @@ class Region:
         if (self.slack(point) >= 0).all():
             return point
         # Minimise the relative distance, keeping a little inside where the region allows.
-        (rows, limits), sizes = self.inequalities(), np.where(start == 0, 1.0, np.abs(start))
+        (rows, limits), sizes = self.inequalities(), magnitudes(start)
         for margin in (1e-2, 1e-5, 0.0):
             found = optimize.linprog(
                 np.ones(2 * len(start)),
@@ -179,9 +185,7 @@ class _Search:
         """Return a point off an active constraint that is as high, so that the top is a ridge."""
         for constraint in active:
             direction = self._inward(found.point, active, constraint)
-            inside = Function(
-                lambda x: self.value(x) if (self.region.slack(x) >= 0).all() else -np.inf
-            )
+            inside = self.region.confine(self.value)
             length = reach(inside, found.point, direction) if direction.any() else 0.0
             step = direction * (1.0 if np.isinf(length) else length / 2)
             # A fall in proportion to the step is a real slope, which no other parameter can undo.
@@ -190,11 +194,8 @@ class _Search:
             point = found.point + step
             if found.axes is not None and found.axes.size:
                 along = inside.within(Subspace(point, found.axes))
-                point = (
-                    point
-                    + found.axes
-                    @ maximum(along, np.zeros(found.axes.shape[1]), Tactics(quick=True))[0].point
-                )
+                top = maximum(along, np.zeros(found.axes.shape[1]), Tactics(quick=True))[0]
+                point = point + found.axes @ top.point
             if inside.value(point) > found.value - 1e-9:
                 return point
         return None
@@ -202,13 +203,13 @@ class _Search:
     def _inward(self, point: Array, active: list[int], constraint: int) -> Array:
         """Return a direction off one constraint that keeps the others, sized like the point."""
         others = self.region.face([each for each in active if each != constraint], point).directions
-        sizes = np.where(point == 0, 1.0, np.abs(point))
+        sizes = magnitudes(point)
         others = others / np.abs(others / sizes[:, None]).max(axis=0)
         direction = -others @ (self.rows[constraint] @ others)
         return direction / (np.abs(direction / sizes).max() or 1.0)
 
     def climb(self, point: Array, tactics: Tactics) -> Constrained:
-        active, method = np.flatnonzero(self.region.slack(point) == 0).tolist(), ""
+        active, method = self.region.active(point), ""
         for _ in range(20 + 10 * len(self.rows)):
             try:
                 found, used = self.on_face(point, active, tactics)
@@ -268,9 +269,7 @@ def constrained_maximum(
             break
         top, point = best.optimum.value + 1e-9, best.optimum.point
         higher = None
-        for edge, constraint in search.edges(
-            point, np.flatnonzero(region.slack(point) == 0).tolist()
-        ):
+        for edge, constraint in search.edges(point, region.active(point)):
             value = search.value(edge)
             if top - 50 < value <= top and 1 < len(point) <= 6:
                 # The other parameters may make up the difference.

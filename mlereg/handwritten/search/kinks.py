@@ -7,6 +7,7 @@ from scipy import optimize
 
 from mlereg.derivatives import Array, Derivatives
 from mlereg.handwritten.search.function import Function
+from mlereg.handwritten.search.numerical import magnitudes
 from mlereg.newton.optimum import Optimum, Stop
 from mlereg.newton.subspace import Subspace
 
@@ -31,15 +32,16 @@ def reach(function: Function, point: Array, step: Array) -> float:
     return inner
 
 
+def reaches(function: Function, point: Array) -> Array:
+    """Return each coordinate's `reach` downwards and upwards, in multiples of its size."""
+    steps = np.diag(magnitudes(point))
+    found = [reach(function, point, sign * step) for step in steps for sign in (-1, 1)]
+    return np.reshape(found, (-1, 2))
+
+
 def widths(function: Function, point: Array) -> Array:
     """Return how far each coordinate can move before the function falls by a half."""
-    steps = np.diag(np.where(point == 0, 1.0, np.abs(point)))
-    return np.array(
-        [
-            step.sum() * max(reach(function, point, sign * step) for sign in (-1, 1))
-            for step in steps
-        ]
-    )
+    return magnitudes(point) * reaches(function, point).max(axis=1, initial=0.0)
 
 
 def simplex(function: Function, point: Array, sizes: Array, maxiter: int) -> tuple[Array, int]:
@@ -144,11 +146,8 @@ def _nearest_to_zero(gradients: Array) -> Array:
         return np.ones(gradients.shape[1])
     size = np.abs(gradients).max() or 1.0
     target = np.append(np.zeros(gradients.shape[1]), 1.0)
-    weights = optimize.nnls(
-        np.vstack([gradients.T / size, np.ones(len(gradients))]),
-        target,
-        maxiter=50 * len(gradients),
-    )[0]
+    system = np.vstack([gradients.T / size, np.ones(len(gradients))])
+    weights = optimize.nnls(system, target, maxiter=50 * len(gradients))[0]
     return weights @ gradients / weights.sum()
 
 
@@ -168,11 +167,7 @@ def _is_plain_nearby(function: Function, count: int) -> bool:
         values = np.array([function.value(share * axis) for share in (-0.9, -0.4, 0.4, 0.9)])
         if (values[np.isfinite(values)] == top).all():
             return False
-        shares = [
-            share
-            for share in np.linspace(-0.9, 0.9, 10)
-            if np.isfinite(function.value(share * axis))
-        ]
+        shares = [s for s in np.linspace(-0.9, 0.9, 10) if np.isfinite(function.value(s * axis))]
         jitter = [abs(function.value((s + 1e-7) * axis) - function.value(s * axis)) for s in shares]
         if not np.median(jitter) < 1e-5:
             return False

@@ -34,6 +34,11 @@ def target_curvature(value: float) -> float:
     return 1e-7 * (abs(value) + 10)
 
 
+def magnitudes(point: Array) -> Array:
+    """Return each coordinate's size, or 1 for a zero, which has none."""
+    return np.where(point == 0, 1.0, np.abs(point))
+
+
 def first_steps(point: Array) -> Array:
     return np.diag(np.where(point == 0, 1e-4, 3e-4 * np.abs(point)))
 
@@ -130,11 +135,8 @@ class Differences:
             ]
             hessian = np.array(changes).T @ self._inverse
         else:
-            hessian = (
-                self._inverse.T
-                @ second_differences(function, point, self._value, lines)
-                @ self._inverse
-            )
+            along = second_differences(function, point, self._value, lines)
+            hessian = self._inverse.T @ along @ self._inverse
         return (hessian + hessian.T) / 2
 
     def __call__(self, point: Array, order: int) -> Derivatives:

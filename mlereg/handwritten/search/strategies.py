@@ -63,12 +63,8 @@ def maximum(function: Function, start: Array, tactics: Tactics) -> tuple[Optimum
             stop = Stop.ITERATIONS
             break
         if found := end.kink or certify(function, end.point, end.steps):
-            method = end.method
-            if (
-                end.iterations == iterations >= _HARD_CLIMB
-                and method == NEWTON
-                and not tactics.quick
-            ):
+            method, hard = end.method, end.iterations == iterations >= _HARD_CLIMB
+            if hard and method == NEWTON and not tactics.quick:
                 found, method = _second_opinion(function, start, found)
             return replace(found, iterations=iterations), method
     return Optimum(best, Derivatives(function.value(best)), iterations, stop, best - start), NEWTON
