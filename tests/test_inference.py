@@ -499,3 +499,27 @@ def test_nothing_inherited_is_left_to_chance(fit):
     for name in public(type(fit)):
         member = inspect.getattr_static(fit, name)
         assert not callable(member) or member.__doc__, name
+
+
+@pytest.mark.xfail(raises=ValueError, strict=True, reason="The starts cover three equations.")
+def test_a_fourth_equation_has_its_keywords():
+    """Johnson's SU has four parameters; scipy's own fit is the reference."""
+
+    def johnson(y, location, scale, skew, tail):
+        return stats.johnsonsu.logpdf(y, skew, tail, location, scale)
+
+    family = mlereg.Family.from_logpdf(johnson, ["identity", "log", "identity", "log"])
+    y = stats.johnsonsu.rvs(0.5, 1.2, size=400, random_state=1)
+    data, design = {"y": y, "x": np.arange(400) % 2}, np.c_[np.ones(400), np.arange(400) % 2]
+    small = regression("y ~ 1", data, family=family).fit()
+    assert small.llf == pytest.approx(stats.johnsonsu.logpdf(y, *stats.johnsonsu.fit(y)).sum())
+    large = regression("y ~ 1", data, family=family, tail="~ x", tail_link="softplus").fit()
+    arrays = mlereg.Regression(y, exog_tail=design, family=family).fit()
+    assert arrays.llf == pytest.approx(large.llf)
+    assert_allclose(arrays.model.exog_tail, design)
+    assert_allclose(
+        arrays.predict(exog_tail=design, which="tail"), large.predict(which="tail"), 1e-4
+    )
+    assert large.compare_lr_test(small).df == 1
+    assert "Tail:" in str(large.summary())
+    assert large.default_model_infos["Tail link"](large) == "softplus"

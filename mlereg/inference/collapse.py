@@ -7,13 +7,13 @@ that direction's variance. Every function that moves along it gets too small an 
 
 from collections.abc import Callable
 from functools import reduce
-from typing import Any
 
 import numpy as np
 from scipy import linalg
 from scipy.linalg import lapack
 
 from mlereg.derivatives import Array
+from mlereg.inference.estimate import RowSlopes
 from mlereg.likelihood.block import Block, add_each
 
 # A sum of products is zero if it is this small beside its terms.
@@ -44,7 +44,7 @@ def exceeds(matrix: Array, tolerance: float) -> bool:
     return not len(matrix) or not lapack.dpotrf(matrix - tolerance * np.eye(len(matrix)))[1]
 
 
-def marked_products(at: Any, rows: Block, marks: Array | None = None) -> list[Array]:
+def marked_products(at: RowSlopes, rows: Block, marks: Array | None = None) -> list[Array]:
     """Sum each equation's score products; with `marks`, times their powers 0, 1 and 2."""
 
     def products(span: slice) -> list[Array]:

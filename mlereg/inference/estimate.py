@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Protocol, TypeAlias
 
 import numpy as np
 
@@ -13,6 +13,8 @@ from mlereg.likelihood.block import Block, Rows
 FREE, FIXED, BOUNDARY, BOUND, KINK = "", "fixed", "at boundary", "at bound", "not smooth"
 # A restricted fit may exceed a maximum by this much, from the searches' tolerances alone.
 SAME_LLF = 1e-4
+
+RowSlopes: TypeAlias = Callable[[Block], tuple[Block, Array]]
 
 
 @dataclass(frozen=True)
@@ -83,7 +85,7 @@ class Scores:
     """
 
     rows: Rows
-    at: Callable[[Block], tuple[Block, Array]]
+    at: RowSlopes
     to_working: Callable[[Array], Array]
 
 
@@ -108,9 +110,6 @@ class Problem(Protocol):
 
     def expected_information(self, params: Array) -> Array:
         """Return the expected information in the working basis."""
-
-    def score_test(self, restricted: Estimate, kept: Mapping[int, float], choice: Any) -> Any:
-        """Test the coefficients that `restricted` fixes, apart from those `kept` fixed."""
 
     def bounds(self, position: int) -> tuple[float, float]:
         """Return one coefficient's range."""

@@ -6,6 +6,13 @@ from mlereg.derivatives import Array
 from mlereg.errors import FitError
 from mlereg.inference.estimate import BOUNDARY, SAME_LLF, Estimate, Problem
 
+# An interval's end is found when the signed root, which is in standard errors, is this close.
+_CLOSE = 1e-7
+# In standard errors: an end further off is infinite, and a narrower bracket is a point.
+_FAR, _NARROW = 1e8, 1e-9
+# A profile whose root is below this has not left the limit that its estimate stands in for.
+_AT_LIMIT = 1e-2
+
 
 class Profile:
     """Maxima with one coefficient held at chosen values, each started from the nearest one."""
@@ -63,20 +70,20 @@ class Profile:
         inner, outer, outer_found = 0.0, np.inf, False
         last, last_distance, trial = 0.0, 0.0, min(target * self.unit, room)
         for _ in range(100):
-            if inner >= room or inner > 1e8 * self.unit:
+            if inner >= room or inner > _FAR * self.unit:
                 return limit
             distance = self.distance(self.centre + sign * trial)
-            if abs(distance - target) < 1e-7:
+            if abs(distance - target) < _CLOSE:
                 return self.centre + sign * trial
             if distance < target:
-                level = inner > 10 * self.unit and abs(distance - last_distance) < 1e-7 < distance
-                beyond = self.at_boundary and sign * self.centre > 0 and distance < 1e-2
+                level = inner > 10 * self.unit and abs(distance - last_distance) < _CLOSE < distance
+                beyond = self.at_boundary and sign * self.centre > 0 and distance < _AT_LIMIT
                 if np.isinf(outer) and (level or beyond):
                     return limit
                 inner = trial
             else:
                 outer, outer_found = trial, distance > target
-            if outer - inner < 1e-9 * inner or outer < 1e-9 * self.unit:
+            if outer - inner < _NARROW * inner or outer < _NARROW * self.unit:
                 at_limit = outer >= room * (1 - 1e-8)
                 return self.centre + sign * inner if outer_found else limit if at_limit else np.nan
             # The distance is close to linear, so the secant converges in two or three steps.

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,7 @@ import pandas as pd
 from mlereg.derivatives import Array
 from mlereg.errors import DataError, NotApplicableError, counted
 from mlereg.inference.collapse import marked_products
-from mlereg.inference.estimate import Scores
+from mlereg.inference.estimate import RowSlopes, Scores
 from mlereg.likelihood.block import BLOCK_ROWS, Block
 from mlereg.likelihood.objective import sum_hessian
 from mlereg.linalg.matrix import Matrix
@@ -27,7 +27,7 @@ def outer_product(scores: Scores, squared_weights: bool) -> Array:
     return scores.rows.total(partial(_outer_product, scores.at, squared_weights))
 
 
-def _outer_product(at: Any, squared_weights: bool, rows: Block) -> Array:
+def _outer_product(at: RowSlopes, squared_weights: bool, rows: Block) -> Array:
     block, slopes = at(rows)
     weighted = block.weigh(slopes)
     return sum_hessian(
@@ -35,7 +35,7 @@ def _outer_product(at: Any, squared_weights: bool, rows: Block) -> Array:
     )
 
 
-def group_sums(at: Any, rows: Block, codes: Array, count: int) -> Array:
+def group_sums(at: RowSlopes, rows: Block, codes: Array, count: int) -> Array:
     """Return (coefficients, count) sums of the weighted scores within groups."""
     total, size = np.zeros(()), max(BLOCK_ROWS, 2 * count)
     for start in range(0, len(rows), size):
@@ -75,7 +75,7 @@ class Clusters:
     codes: list[tuple[Array, int]]
 
     @classmethod
-    def of(cls, labels: Sequence[Any]) -> "Clusters":
+    def of(cls, labels: Sequence[pd.Series]) -> "Clusters":
         factorized = [pd.factorize(each) for each in labels]
         if missing := np.any([codes < 0 for codes, _ in factorized], axis=0).sum():
             raise missing_labels(missing)

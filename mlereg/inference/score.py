@@ -1,7 +1,8 @@
 """Score (Lagrange multiplier) tests, which need only the restricted fit."""
 
+from collections.abc import Mapping
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from scipy import linalg, special
@@ -9,6 +10,8 @@ from scipy import linalg, special
 from mlereg.derivatives import Array
 from mlereg.errors import NotApplicableError
 from mlereg.families.base import SCALE
+from mlereg.inference.covariance import Choice
+from mlereg.inference.estimate import Estimate, Problem
 from mlereg.inference.wald import quadratic_form
 from mlereg.likelihood.block import Block, add_each
 from mlereg.likelihood.objective import Layout, Likelihood
@@ -25,6 +28,15 @@ class ChiSquared(NamedTuple):
     @classmethod
     def of(cls, statistic: float, df: int) -> "ChiSquared":
         return cls(float(statistic), float(special.chdtrc(df, statistic)), int(df))
+
+
+class Testable(Problem, Protocol):
+    """A `Problem` with a score test."""
+
+    def score_test(
+        self, restricted: Estimate, kept: Mapping[int, float], choice: Choice | None
+    ) -> ChiSquared:
+        """Test the coefficients that `restricted` fixes, apart from those `kept` fixed."""
 
 
 def score_statistic(
@@ -58,7 +70,7 @@ def studentized_statistic(likelihood: Likelihood, point: Array, df: int) -> ChiS
     return ChiSquared.of(size * (explained - total**2 / size) / (squares - total**2 / size), df)
 
 
-def _scale_score_sums(layout: Layout, point: Array, block: Block) -> list[Any]:
+def _scale_score_sums(layout: Layout, point: Array, block: Block) -> list[Array]:
     scale = layout.linked.family.position(SCALE)
     slopes, design = layout.row_derivatives(point, 1, block).gradient[scale], block.matrices[scale]
     weighted = block.weigh(slopes)

@@ -13,6 +13,13 @@ from mlereg.inference.covariance import Covariance
 from mlereg.inference.estimate import Estimate
 from mlereg.linalg.basis import independent_columns, upper_triangle
 
+# Dependent constraints agree if they miss by this share of their terms: half the digits.
+_CONSISTENT = 1e-8
+# A smaller ratio of a sandwich's eigenvalues is the rounding of its sums.
+_SINGULAR = 1e-10
+# In standard errors. It balances rounding against the truncation of a five-point difference.
+_STEP = 2e-3
+
 
 class SingularError(NotApplicableError):
     """The covariance of `df` constraints cannot be inverted."""
@@ -75,7 +82,8 @@ def joint_statistic(
     padded = np.vstack([along, np.zeros((len(rows), len(rows)))])
     kept, triangle, aliases = independent_columns(upper_triangle(padded))
     sizes = np.abs(gap[kept]) @ np.abs(aliases) + np.abs(np.delete(values, kept))
-    if not len(kept) or (np.abs(gap[kept] @ aliases - np.delete(gap, kept)) > 1e-8 * sizes).any():
+    misses = np.abs(gap[kept] @ aliases - np.delete(gap, kept))
+    if not len(kept) or (misses > _CONSISTENT * sizes).any():
         raise NotApplicableError(
             "The constraints contradict one another, or concern coefficients that were fixed."
         )
@@ -91,7 +99,7 @@ def joint_statistic(
 def quadratic_form(vector: Array, variance: Array) -> float:
     """Return v' V^-1 v for a well-scaled sandwich variance."""
     values, vectors = np.linalg.eigh(variance)
-    if not values[0] > 1e-10 * values[-1]:
+    if not values[0] > _SINGULAR * values[-1]:
         error = SingularError(
             f"The covariance of these {len(vector)} constraints is singular, as happens with "
             "fewer clusters than constraints. Test fewer at a time."
@@ -105,13 +113,13 @@ def delta_errors(
     function: Callable[[Array], Array], estimate: Estimate, covariance: Covariance
 ) -> Array:
     """Return the standard error of each value of `function`, by differences along the axes."""
-    params, step = estimate.params, 2e-3
+    params = estimate.params
 
     def across(move: Array) -> Array:
         return function(params + move) - function(params - move)
 
     slopes = [
-        (8 * across(step * axis) - across(2 * step * axis)) / (12 * step)
+        (8 * across(_STEP * axis) - across(2 * _STEP * axis)) / (12 * _STEP)
         for axis in covariance.axes.T
     ]
     se = root(covariance.variances(np.reshape(slopes, (-1, len(function(params)))).T))

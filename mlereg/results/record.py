@@ -12,10 +12,10 @@ from mlereg.derivatives import Array
 from mlereg.errors import FitError, NotApplicableError, warn
 from mlereg.inference import wald
 from mlereg.inference.covariance import SANDWICHES, Choice, Covariance, covariance
-from mlereg.inference.estimate import SAME_LLF, Estimate, Problem
+from mlereg.inference.estimate import SAME_LLF, Estimate
 from mlereg.inference.resampling import Replicator
 from mlereg.inference.sandwich import Clustering, Clusters
-from mlereg.inference.score import ChiSquared
+from mlereg.inference.score import ChiSquared, Testable
 from mlereg.report.wording import Description
 from mlereg.storage import State
 
@@ -65,10 +65,10 @@ class Fit:
     estimate: Estimate
     covariance: Covariance
     choice: Choice | None = None
-    solved: Problem | None = None
+    solved: Testable | None = None
 
     @property
-    def problem(self) -> Problem:
+    def problem(self) -> Testable:
         raise NotImplementedError
 
     def describe(self) -> Description:
