@@ -188,35 +188,37 @@ class Judge:
             if self.family in ("gamma", "beta") and not units:
                 room = room * np.minimum(1, values[1] ** (1 if self.family == "gamma" else -0.5))
             slope = np.abs(LINKS[link][2](eta))
-            # Nor may a step be so long that the link itself bends.
+            # Nor may a step be so long that the link itself curvatures.
             straight = {"identity": np.inf, "inverse": np.abs(eta), "sqrt": eta}.get(link, 1.0)
             units.append(np.minimum(room / slope, straight))
         return np.array(units)
 
-    def derivatives(self, point, share=2e-3):
+    def derivatives(self, point, share=8e-3):
         """Return the gradient and the information along unit-free axes, and those axes."""
         predictors = self.predictors(point)
         units, count = self.units(predictors), len(predictors)
         if not (np.isfinite(units) & (units > 0)).all():
             return None
         eye, pairs = np.eye(count), list(combinations(range(count), 2))
-        ways = np.array([*eye, *(eye[i] + eye[j] for i, j in pairs)])
-        moves = np.vstack([0 * eye[:1], ways, -ways, 2 * eye, -2 * eye]).T[:, :, None]
+        directions = np.array([*eye, *(eye[i] + eye[j] for i, j in pairs)])
+        moves = np.vstack(
+            [0 * eye[:1], directions, -directions, 2 * directions, -2 * directions]
+        ).T[:, :, None]
         values = self.rows(predictors[:, None] + share * moves * units[:, None]) * self.weights
-        centre, ahead, behind, far_ahead, far_behind = np.split(
-            values, np.cumsum([1, len(ways), len(ways), count])
-        )
-        slopes = (8 * (ahead - behind)[:count] - (far_ahead - far_behind)) / (12 * share)
-        bends = (ahead + behind - 2 * centre) / share**2
+        ahead, behind, far_ahead, far_behind = np.split(values[1:] - values[0], 4)
+        slopes = (8 * (ahead - behind) - (far_ahead - far_behind))[:count] / (12 * share)
+        curvatures = (16 * (ahead + behind) - (far_ahead + far_behind)) / (12 * share**2)
         # The QR basis keeps rows with tiny spreads from costing digits.
         bases = [
             np.linalg.qr(x / unit[:, None]) for x, unit in zip(self.designs, units, strict=True)
         ]
         blocks = [[None] * count for _ in range(count)]
         for i, (q, _) in enumerate(bases):
-            blocks[i][i] = (q.T * bends[i]) @ q
-        for joint, (i, j) in zip(bends[count:], pairs, strict=True):
-            blocks[i][j] = (bases[i][0].T * (joint - bends[i] - bends[j]) / 2) @ bases[j][0]
+            blocks[i][i] = (q.T * curvatures[i]) @ q
+        for joint, (i, j) in zip(curvatures[count:], pairs, strict=True):
+            blocks[i][j] = (bases[i][0].T * (joint - curvatures[i] - curvatures[j]) / 2) @ bases[j][
+                0
+            ]
             blocks[j][i] = blocks[i][j].T
         gradient = np.concatenate([row @ q for row, (q, _) in zip(slopes, bases, strict=True)])
         information = -np.block(blocks)
@@ -257,11 +259,13 @@ class Judge:
         axes, top = found[2] @ vectors / np.sqrt(curvatures), self.value(point)
 
         def parabola(axis, reach):
-            falls = [top - self.value(point + way * reach * axis) for way in (-1, 1)]
+            falls = [top - self.value(point + sign * reach * axis) for sign in (-1, 1)]
             return all(0.5 < fall / (reach**2 / 2) < 2 for fall in falls)
 
         # On an asymptote the values fall on one side only.
-        peaked = all(any(parabola(axis, reach) for reach in (0.1, 0.01, 1e-3)) for axis in axes.T)
+        peaked = all(
+            any(parabola(axis, reach) for reach in (0.1, 0.01, 1e-3, 1e-4)) for axis in axes.T
+        )
         return axes if peaked else None
 
     def highest_peak(self, starts):

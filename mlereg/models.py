@@ -15,7 +15,7 @@ from mlereg.design.arrays import plan_arrays
 from mlereg.design.plan import Options, Plan
 from mlereg.design.sample import prepare
 from mlereg.errors import DataError, NotApplicableError
-from mlereg.estimation.search import Request
+from mlereg.estimation.climb import Request
 from mlereg.families import get_family, link_family
 from mlereg.families.base import EQUATIONS, LOCATION, SCALE, SHAPE, TAIL, Family, prefix_of
 from mlereg.families.linked import LinkedFamily

@@ -552,7 +552,6 @@ def test_rough_information_is_a_diagonal_in_the_linear_predictors():
     assert_allclose(information.T, [np.eye(2) / 9, np.eye(2) * 4])
 
 
-@pytest.mark.xfail(raises=ValueError, strict=True, reason="The starts cover three equations.")
 def test_a_density_with_four_parameters():
     def johnson(y, location, scale, skew, tail):
         z = (y - location) / scale

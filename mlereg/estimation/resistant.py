@@ -10,6 +10,8 @@ import numpy as np
 from scipy import special
 
 from mlereg.derivatives import Array
+from mlereg.estimation.starts import row_dispersion
+from mlereg.families.base import LOCATION
 from mlereg.likelihood.block import Block
 from mlereg.likelihood.objective import Layout
 from mlereg.linalg.matrix import Matrix
@@ -37,28 +39,21 @@ def resistant_fits(
 
     `gram` is the location's cross-product per observation, over all rows.
     """
-    block, linked = layout.in_basis(sample), layout.linked
-    target = linked.linear(0, linked.family.rough_location(block.outcome.y))
-    target = target - (0.0 if block.offsets[0] is None else block.offsets[0])
+    block, linked, i = layout.in_basis(sample), layout.linked, layout.position(LOCATION)
+    offset = block.offsets[i]
+    target = linked.linear(i, layout.family_on(block).rough_location(block.outcome.y))
+    target = target if offset is None else target - offset
     usable = np.flatnonzero(np.isfinite(target))
     if not 0 < len(gram) < len(usable):
         return []
     block = block.take(usable)
-    trimmer = _Trimmer(block.matrices[0], target[usable], block.row_weights, gram, least_squares)
-    columns = np.vstack([sample.matrices[0].dense[:, usable], target[usable]])
+    trimmer = _Trimmer(block.matrices[i], target[usable], block.row_weights, gram, least_squares)
+    remoteness = _remoteness(np.vstack([sample.matrices[i].dense[:, usable], target[usable]]))
     # The rows that are central in all the regressors, and those that are so in each variable.
-    scores = _remoteness(columns)
-    firsts = [
-        *map(trimmer.fit, (scores[:-1].sum(axis=0), scores.max(axis=0))),
-        *trimmer.exact_fit(),
-    ]
+    central = map(trimmer.fit, (remoteness[:-1].sum(axis=0), remoteness.max(axis=0)))
     found = []
-    for location in map(trimmer.concentrate, firsts):
-        fitted = block.matrices[0].dot(location) + (
-            0 if block.offsets[0] is None else block.offsets[0]
-        )
-        squares = linked.family.rough_dispersion(block.outcome.y, linked.natural_one(0, fitted))
-        squares = squares * (1 if block.outcome.var_weights is None else block.outcome.var_weights)
+    for location in map(trimmer.concentrate, [*central, *trimmer.exact_fit()]):
+        squares = row_dispersion(layout, location, block)
         found.append((location, np.quantile(squares, _KEPT, method="higher") / _KEPT_SQUARE))
     return found
 

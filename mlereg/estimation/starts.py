@@ -1,14 +1,13 @@
 """Starting values, from least squares on each row's own rough guess."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
-from itertools import islice
-from typing import Any
+from itertools import product
 
 import numpy as np
 
 from mlereg.derivatives import Array
-from mlereg.estimation.resistant import resistant_fits, rows_needed
+from mlereg.families.base import LOCATION, SCALE
 from mlereg.likelihood.block import Block, add_each
 from mlereg.likelihood.objective import Layout, Likelihood
 from mlereg.likelihood.rank import grams
@@ -17,191 +16,164 @@ from mlereg.linalg.roots import inverse_root
 
 # The mean log of a squared standard normal, once a thousandth is added to guard the log.
 _MEAN_LOG_SQUARE = -1.19
-# Locations less than half a residual apart, on average, lead to the same peak.
-_SAME_LOCATION = 0.5**2
+# Residuals below a trillionth of the response are rounding error.
+_PERFECT = 1e-12**2
+# A density with an edge may need a log scale this much wider, to cover every row.
+_WIDER = (1.0, 2.5, 5.0)
+# Random directions that suffice to tell the leverage in a wide design roughly.
+_SKETCH = 32
 
 
 class Starts:
-    """Starting points in working coefficients. Each is made only when it is asked for."""
+    """Starting points in working coefficients. Each is made only when it is asked for.
+
+    Attributes
+    ----------
+    grams, roots, ones, offsets
+        For each equation: its cross-product per observation, a root of the inverse of its
+        total, and the coefficients that come closest to a constant and to its offset.
+    regressed
+        The location's coefficients by least squares.
+    limited
+        Whether any row is censored or truncated.
+    """
 
     def __init__(self, likelihood: Likelihood) -> None:
         self.likelihood, self.layout = likelihood, likelihood.layout
-        self.linked = self.layout.linked
+        self.linked, self._location = self.layout.linked, self.layout.position(LOCATION)
         count = len(self.layout.bases)
-        target, mean, self.squares, *sums = likelihood.total(
-            partial(_location_sums, self.layout), add_each
+        target, total, self._squares, self.limited, *sums = likelihood.total(
+            partial(_first_sums, self.layout), add_each
         )
-        self.grams = [gram / likelihood.size for gram in sums[:count]]
-        roots = [inverse_root(gram) for gram in sums[:count]]
-        self.roots = [
-            np.full_like(gram, np.nan) if root is None else root
-            for gram, root in zip(sums, roots, strict=False)
-        ]
+        self.grams, self.roots = [gram / likelihood.size for gram in sums[:count]], []
+        for gram in sums[:count]:
+            self.roots.append(gram * np.nan if (root := inverse_root(gram)) is None else root)
         self.ones = [self.regress(i, sums[count + i]) for i in range(count)]
         self.offsets = [self.regress(i, sums[2 * count + i]) for i in range(count)]
-        self.mean = mean / likelihood.size
-        self.regressed = self.regress(0, target) - self.offsets[0]
+        self._mean = total / likelihood.size
+        self.regressed = self.regress(self._location, target) - self.offsets[self._location]
 
     def regress(self, equation: int, sums: Array) -> Array:
         return self.roots[equation] @ (sums @ self.roots[equation])
 
-    def constant(self, equation: int, natural: Any) -> Array:
+    def constant(self, equation: int, natural: float) -> Array:
         """Return the coefficients that come closest to one natural predictor for all rows."""
         level = self.linked.linear(equation, np.float64(natural))
         return level * self.ones[equation] - self.offsets[equation]
 
+    def with_constant(self, point: Array, equation: int, natural: float) -> Array:
+        moved = point.copy()
+        moved[self.layout.spans[equation]] = self.constant(equation, natural)
+        return moved
+
+    def mean_predictor(self, point: Array, equation: int) -> float:
+        own = point[self.layout.spans[equation]] + self.offsets[equation]
+        return self.ones[equation] @ self.grams[equation] @ own
+
+    def random_move(self, equation: int, generator: np.random.Generator) -> Array:
+        """Return coefficients that move the predictor by about 1, in no particular direction."""
+        root = self.roots[equation]
+        size = np.sqrt(self.likelihood.size / max(len(root), 1))
+        return root @ generator.normal(size=len(root)) * size
+
     def _dispersion(self, location: Array) -> float:
-        return self.likelihood.total(partial(_dispersion, self.layout, location))
+        rows = partial(row_dispersion, self.layout, location)
+        return self.likelihood.total(lambda block: block.weigh(rows(block)).sum())
 
     def fits_perfectly(self) -> bool:
-        """Whether the location explains the response to within rounding."""
-        return bool(self._dispersion(self.regressed) <= 1e-24 * self.squares)
+        """Whether the location explains a response that has a spread to within rounding."""
+        family = self.linked.family
+        if SCALE not in family.equations or family.support.discrete:
+            return False
+        return bool(self._dispersion(self.regressed) <= _PERFECT * self._squares)
 
     def greatest_leverage(self) -> float:
         """Return the most that one row decides its own location; roughly, for a wide design."""
-        root = self.roots[0]
-        if len(root) > 32:
-            root = root @ np.random.default_rng(0).normal(size=(len(root), 32)) / np.sqrt(32)
+        i = self._location
+        root = self.roots[i]
+        if len(root) > _SKETCH:
+            root = root @ np.random.default_rng(0).normal(0, _SKETCH**-0.5, (len(root), _SKETCH))
         return self.likelihood.total(
-            lambda block: block.weigh(row_variances(block.matrices[0], root)).max(), max
+            lambda block: block.weigh(row_variances(block.matrices[i], root)).max(), max
+        )
+
+    @property
+    def locations(self) -> list[Array]:
+        """The location's coefficients to try, the most promising first."""
+        i = self._location
+        usual = [self.regressed, self.constant(i, self._mean)]
+        # Another link can make the rows' own guesses wild, as the inverse does near zero.
+        # Every link takes a predictor of 1, whatever the response's range.
+        return (
+            [*usual[::-1], self.ones[i] - self.offsets[i]] if i in self.linked.relinked else usual
         )
 
     def __iter__(self) -> Iterator[Array]:
-        """Yield the most promising point first."""
-        locations = [self.regressed, self.constant(0, self.mean)]
-        # Another link can make the rows' own guesses wild, as the inverse does near zero.
-        if 0 in self.linked.relinked:
-            # Every link takes a predictor of 1, whatever the response's range.
-            locations = [*reversed(locations), self.ones[0] - self.offsets[0]]
-        for location in locations:
-            yield from self._completed(location, vary_scale=location is self.regressed)
+        for location in self.locations:
+            yield from self.completed(location, sloped=location is self.regressed)
 
-    def resistant(self, known: list[Array]) -> Iterator[Array]:
-        """Yield points that outliers have not moved, if their locations differ from those known."""
-        likelihood, span = self.likelihood, self.layout.spans[0]
-        anchor = np.nan_to_num(self.regressed)
-        step = max(1, likelihood.count // rows_needed(len(anchor)))
-        fits = partial(resistant_fits, self.layout, self.grams[0], anchor)
-        seen = [point[span] for point in known]
-        for location, dispersion in likelihood.rows.on_sample(fits, step) or ():
-            gaps = [(location - other) @ self.grams[0] @ (location - other) for other in seen]
-            if 0 in self.linked.relinked or min(gaps, default=np.inf) > _SAME_LOCATION * dispersion:
-                seen.append(location)
-                points = list(self._completed(location, False, dispersion))
-                values = np.nan_to_num([likelihood(each, 0).value for each in points], nan=-np.inf)
-                yield from points[values.argmax() :][:1] if points else ()
+    def best_first(self, points: Iterable[Array]) -> list[Array]:
+        """Return the points that are in the domain, the highest first."""
+        valued = [(self.likelihood(point, 0).value, point) for point in points]
+        inside = [each for each in valued if np.isfinite(each[0])]
+        return [point for _, point in sorted(inside, key=lambda each: -each[0])]
 
-    def off_limit(self, point: Array) -> Iterator[Array]:
-        """Yield a point at the family's limit, moved far from that and then less far."""
-        limit = self.linked.family.limit
-        for distance in (-0.5, 1.5) if limit else ():
-            assert limit is not None
-            moved = point.copy()
-            moved[self.layout.spans[limit.equation]] = self.constant(
-                limit.equation, limit.sign * distance
-            )
-            if self.linked.family.resists_outliers and distance < 0:
-                # Very heavy tails go with a narrow core.
-                scale = self.layout.spans[1]
-                level = self.linked.natural_one(1, self.grams[1] @ self.ones[1] @ point[scale])
-                moved[scale] = self.constant(1, level - 3)
-            yield moved
-
-    def _completed(
-        self, location: Array, vary_scale: bool, dispersion: float | None = None
+    def completed(
+        self, location: Array, dispersion: float | None = None, sloped: bool = False
     ) -> Iterator[Array]:
-        family, count = self.linked.family, len(self.ones)
-        if not np.isfinite(location).all():
-            return
-        if count == 1:
-            yield location
-            return
-        dispersion = dispersion or self._dispersion(location) / self.likelihood.size
-        scale = family.rough_scale(dispersion)
-        scales = [(scale, self.constant(1, scale))]
-        if vary_scale and family.scale_is_spread and len(self.ones[1]) > 1:
+        """Yield points with this location, and a scale that suits it or the `dispersion`."""
+        family, parts = self.linked.family, {LOCATION: location}
+        others = [name for name in family.equations if name not in (LOCATION, SCALE)]
+        scales = self._scales(location, dispersion, sloped) if SCALE in family.equations else []
+        for naturals in product(*(family.parameter(name).starts for name in others)):
+            for name, natural in zip(others, naturals, strict=True):
+                parts[name] = self.constant(family.position(name), natural)
+            for level, parts[SCALE] in scales or [(-np.inf, np.zeros(0))]:
+                shift = family.rough_centre(level) * (self._location not in self.linked.relinked)
+                parts[LOCATION] = location - shift * self.ones[self._location]
+                yield np.concatenate([parts[name] for name in family.equations])
+
+    def _scales(
+        self, location: Array, given: float | None, sloped: bool
+    ) -> list[tuple[float, Array]]:
+        """Return the scale's typical natural predictors, each with coefficients to try."""
+        family, i = self.linked.family, self.layout.position(SCALE)
+        dispersion = given or self._dispersion(location) / self.likelihood.size
+        level = family.rough_scale(dispersion)
+        levels = [level + wider for wider in (0.0, *_WIDER * family.numerical)]
+        scales = [(each, self.constant(i, each)) for each in levels]
+        if sloped and family.scale_is_spread and len(self.ones[i]) > 1:
             sums = self.likelihood.total(partial(_scale_sums, self.layout, location, dispersion))
-            scales.insert(0, (scale, self.regress(1, sums) - self.offsets[1]))
-        if family.numerical:
-            # A density with an edge needs a scale wide enough to cover every row.
-            scales += [(scale + wider, self.constant(1, scale + wider)) for wider in (1, 2.5, 5)]
-        shapes = [[self.constant(2, s)] for s in family.parameters[2].starts] if count > 2 else [[]]
-        for shape in shapes:
-            for natural, coefficients in scales:
-                shift = 0.0 if 0 in self.linked.relinked else family.rough_centre(natural)
-                yield np.concatenate([location - shift * self.ones[0], coefficients, *shape])
-
-    def scattered(self, centre: Array) -> Iterator[Array]:
-        """Yield seeded points at which each predictor is off by about one row's uncertainty.
-
-        They come in opposite pairs, so that each slope is tried with either sign.
-        """
-
-        def squared_slopes(block: Block) -> Array:
-            slopes = self.layout.row_derivatives(centre, 1, block).gradient
-            return block.weigh(slopes**2).sum(axis=1)
-
-        size, generator = self.likelihood.size, np.random.default_rng(0)
-        spreads = size / np.sqrt(self.likelihood.total(squared_slopes))
-        for i in range(1, len(spreads)):
-            # A scale or shape of which the rows say little is still not worth moving far.
-            slope = self.linked.slopes(
-                i, self.grams[i] @ self.ones[i] @ centre[self.layout.spans[i]]
-            )[0]
-            spreads[i] = np.fmin(spreads[i], 1.5 * np.sqrt(size) / abs(slope))
-        for _ in range(50):
-            moves = [
-                root @ generator.normal(size=len(root)) * spread / np.sqrt(max(len(root), 1))
-                for root, spread in zip(self.roots, spreads, strict=True)
-            ]
-            move = np.concatenate(moves) * generator.uniform(0.3, 1.5)
-            for way in (1, -1):
-                points = (centre + way * move / 1.5**shrinks for shrinks in range(8))
-                yield from islice((p for p in points if self.likelihood(p, 0).finite), 1)
-
-    def other_scales(self) -> Iterator[Array]:
-        """Yield a latent scale's slopes with either sign, each with the location that suits it."""
-        location, scale = self.layout.spans
-        root, generator = self.roots[1], np.random.default_rng(0)
-        for _ in range(min(len(root), 2)):
-            direction = generator.normal(size=len(root))
-            direction = root @ direction * np.sqrt(self.likelihood.size / (direction @ direction))
-            for size in (1, -1, 2.5, -2.5):
-                point = np.zeros(scale.stop)
-                point[scale] = size * direction
-                here = self.likelihood(point, 2)
-                if (axes := inverse_root(-here.hessian[location, location])) is not None:
-                    point[location] = axes @ (here.gradient[location] @ axes)
-                    yield point
+            scales.insert(0, (level, self.regress(i, sums) - self.offsets[i]))
+        return scales
 
 
-def _location_sums(layout: Layout, block: Block) -> list[Any]:
-    linked, weights = layout.linked, block.row_weights
-    guess = linked.family.rough_location(block.outcome.y)
+def _first_sums(layout: Layout, block: Block) -> list[Array]:
+    i, weights, outcome = layout.position(LOCATION), block.row_weights, block.outcome
+    guess = layout.family_on(block).rough_location(outcome.y)
+    target = block.matrices[i].sums(block.weigh(layout.linked.linear(i, guess)))
+    limited = np.array(outcome.lower is not None or outcome.truncate_left is not None)
     ones = [matrix.sums(weights) for matrix in block.matrices]
     offsets = [
         np.zeros(matrix.width) if offset is None else matrix.sums(block.weigh(offset))
         for matrix, offset in zip(block.matrices, block.offsets, strict=True)
     ]
-    target = block.matrices[0].sums(block.weigh(linked.linear(0, guess)))
-    return [target, weights @ guess, weights @ guess**2, *grams(block), *ones, *offsets]
+    return [target, weights @ guess, weights @ guess**2, limited, *grams(block), *ones, *offsets]
 
 
-def _row_dispersion(layout: Layout, location: Array, block: Block) -> Array:
-    linked, outcome, offset = layout.linked, block.outcome, block.offsets[0]
-    fitted = block.matrices[0].dot(location) + (0.0 if offset is None else offset)
-    dispersion = linked.family.rough_dispersion(outcome.y, linked.natural_one(0, fitted))
+def row_dispersion(layout: Layout, location: Array, block: Block) -> Array:
+    """Return each row's squared residual from a location, per unit of its variance weight."""
+    i, linked, outcome = layout.position(LOCATION), layout.linked, block.outcome
+    offset = block.offsets[i]
+    fitted = block.matrices[i].dot(location) + (0.0 if offset is None else offset)
+    dispersion = layout.family_on(block).rough_dispersion(outcome.y, linked.natural_one(i, fitted))
     return dispersion if outcome.var_weights is None else dispersion * outcome.var_weights
 
 
-def _dispersion(layout: Layout, location: Array, block: Block) -> float:
-    return block.weigh(_row_dispersion(layout, location, block)).sum()
-
-
 def _scale_sums(layout: Layout, location: Array, mean: float, block: Block) -> Array:
-    linked = layout.linked
-    dispersion = _row_dispersion(layout, location, block) + mean / 1000
+    i, linked = layout.position(SCALE), layout.linked
+    dispersion = row_dispersion(layout, location, block) + mean / 1000
     # The constants undo the bias of regressing log |residual|, or |residual| itself.
-    unbiased = np.pi / 2 if 1 in linked.relinked else np.exp(-_MEAN_LOG_SQUARE)
-    target = linked.linear(1, linked.family.rough_scale(dispersion * unbiased))
-    return block.matrices[1].sums(block.weigh(target))
+    unbiased = np.pi / 2 if i in linked.relinked else np.exp(-_MEAN_LOG_SQUARE)
+    target = linked.linear(i, linked.family.rough_scale(dispersion * unbiased))
+    return block.matrices[i].sums(block.weigh(target))

@@ -12,7 +12,7 @@ written once, and a caller that wants only the value pays for no more.
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from functools import cached_property
-from types import MappingProxyType, SimpleNamespace
+from types import MappingProxyType
 from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -205,15 +205,6 @@ class Family:
     def reduces_to(self, other: "Family") -> dict[str, float] | None:
         """Return interior natural predictors, by equation, at which this family is `other`."""
         return {} if other == self else self.special_cases.get(type(other))
-
-    @property
-    def latent_scale(self) -> bool:
-        return not all(each.intercept for each in self.parameters)
-
-    @property
-    def limit(self) -> Any:
-        found = [SimpleNamespace(equation=i, **each._asdict()) for i, each in self.limits.items()]
-        return found[0] if found else None
 
     def log_density(self, y: Array, u: Predictors) -> Orders:
         """Yield the log density or log probability, with its derivatives."""

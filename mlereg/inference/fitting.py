@@ -9,13 +9,18 @@ import pandas as pd
 from mlereg.derivatives import Array
 from mlereg.design.sample import Sample
 from mlereg.errors import FitError, NotApplicableError
-from mlereg.estimation.messages import diagnose
-from mlereg.estimation.search import Request, Solution, search
-from mlereg.families import FAMILIES
+from mlereg.estimation.climb import Request
+from mlereg.estimation.ends import End
+from mlereg.estimation.messages import explain
+from mlereg.estimation.search import search
+from mlereg.families.base import LOCATION
 from mlereg.inference.estimate import BOUNDARY, FIXED, FREE, Convergence, Estimate
 from mlereg.likelihood.objective import Likelihood
 from mlereg.likelihood.restricted import separate_axes
 from mlereg.newton.methods import describe_method
+
+# A coefficient that moves by less than this share of the others does not move.
+_ROUNDING = 1e-9
 
 
 class Maximum(NamedTuple):
@@ -34,8 +39,8 @@ def fit(sample: Sample, likelihood: Likelihood, request: Request) -> Maximum:
     if not solution.found:
         with np.errstate(all="ignore"):
             last = pd.Series(solution.params, sample.design.names)
-            raise FitError(diagnose(sample, solution, request), last)
-    whole = solution.at_limit is None and not request.fixed
+            raise FitError(explain(sample, solution, request), last)
+    whole = not (solution.freed or request.fixed)
     information = -solution.optimum.derivatives.hessian if whole else None
     return Maximum(_estimate(solution, request), solution.likelihood, information)
 
@@ -55,12 +60,15 @@ def refit(
 
 def _require_plain_normal(sample: Sample, likelihood: Likelihood, request: Request) -> None:
     design, layout = sample.design, likelihood.layout
+    location = layout.position(LOCATION)
     obstacles = {
-        f"the {design.family.name} family": design.family != FAMILIES["normal"],
+        f"the {design.family.name} family": not design.family.least_squares,
         "censoring or truncation": design.limited or design.response.gives_bounds,
-        "a link on the mean": 0 in layout.linked.relinked,
+        "a link on the mean": location in layout.linked.relinked,
         "prob_weights": design.weighting == "prob_weights",
-        "fixed location coefficients": any(i < layout.spans[0].stop for i in request.fixed),
+        "fixed location coefficients": any(
+            i in range(layout.width)[layout.spans[location]] for i in request.fixed
+        ),
     }
     if found := [name for name, present in obstacles.items() if present]:
         raise NotApplicableError(
@@ -68,21 +76,19 @@ def _require_plain_normal(sample: Sample, likelihood: Likelihood, request: Reque
         )
 
 
-def _estimate(solution: Solution, request: Request) -> Estimate:
+def _estimate(solution: End, request: Request) -> Estimate:
     layout, end, params = solution.likelihood.layout, solution.optimum, solution.params
     axes = np.asarray(end.axes)
     if request.reml:
-        axes = separate_axes(axes, layout.spans[0])
+        axes = separate_axes(axes, layout.spans[layout.position(LOCATION)])
     axes, status = layout.to_raw(axes), [FREE] * len(params)
     kind, message = "critical", end.stop.value
-    if solution.at_limit is not None:
-        loadings = np.abs(layout.to_raw(solution.at_limit))
-        for position in np.flatnonzero(
-            (loadings > 1e-9 * loadings.max(axis=0)).any(axis=1)
-        ).tolist():
-            status[position] = BOUNDARY
-        limit = layout.linked.family.limit
-        kind, message = "bound", f"at the boundary where the family is {limit and limit.model}"
+    if solution.freed:
+        loadings = np.abs(layout.to_raw(np.hstack(list(solution.freed.values()))))
+        moved = (loadings > _ROUNDING * loadings.max(axis=0)).any(axis=1)
+        status = [BOUNDARY if each else FREE for each in moved]
+        models = " and ".join(layout.linked.family.limits[i].model for i in solution.freed)
+        kind, message = "bound", f"at the boundary where the family is {models}"
     for position, value in request.fixed.items():
         params[position], axes[position], status[position] = value, 0.0, FIXED
     convergence = Convergence(

@@ -10,7 +10,7 @@ from scipy import linalg
 from mlereg.derivatives import Array
 from mlereg.design.sample import Sample
 from mlereg.errors import NotApplicableError
-from mlereg.estimation.checks import least_progress
+from mlereg.estimation.lost_rows import FAR, least_progress
 from mlereg.families.predictive.distribution import Distribution
 from mlereg.inference.covariance import SANDWICHES, Choice, sandwich_meat
 from mlereg.inference.estimate import Estimate, Scores
@@ -129,7 +129,7 @@ class RegressionProblem:
             span = layout.spans[position]
             less_free, less_null = (m[:, np.delete(m, span, 0).any(axis=0)] for m in (free, null))
             untested = free.shape[1] - less_free.shape[1] == null.shape[1] - less_null.shape[1]
-            if untested and least_progress(self.likelihood, point) > 12:
+            if untested and least_progress(self.likelihood, point, position) > FAR:
                 free, null = less_free, less_null
         return free, null
 

@@ -10,7 +10,7 @@ from typing import TypeVar
 import numpy as np
 
 from mlereg.derivatives import Array, Derivatives
-from mlereg.families.base import symmetric
+from mlereg.families.base import Family
 from mlereg.families.linked import LinkedFamily
 from mlereg.likelihood.block import Block, Rows
 from mlereg.linalg.basis import Basis
@@ -52,6 +52,20 @@ class Layout:
     def spans(self) -> list[slice]:
         return slices_of([basis.width for basis in self.bases])
 
+    @property
+    def width(self) -> int:
+        return self.spans[-1].stop
+
+    def position(self, equation: str) -> int:
+        return self.linked.family.position(equation)
+
+    def family_on(self, block: Block) -> Family:
+        return self.linked.family.given(block.outcome.constants)
+
+    def predictors(self, point: Array, block: Block) -> list[Array]:
+        """Return the linear predictors, for a block in the basis."""
+        return block.predictors(self.split(point))
+
     def split(self, coefficients: Array) -> list[Array]:
         return [coefficients[span] for span in self.spans]
 
@@ -69,8 +83,7 @@ class Layout:
 
     def row_derivatives(self, point: Array, order: int, block: Block) -> Derivatives:
         """Return unweighted derivatives in the linear predictors, for a block in the basis."""
-        predictors = block.predictors(self.split(point))
-        return self.linked.log_likelihood(block.outcome, predictors, order)
+        return self.linked.log_likelihood(block.outcome, self.predictors(point, block), order)
 
     def sums(self, point: Array, order: int, block: Block) -> Derivatives:
         rows = block.weigh(self.row_derivatives(point, order, block))
@@ -88,14 +101,8 @@ class Layout:
         return Derivatives(value.sum(), sum_gradient(block.matrices, slopes), -products)
 
     def plain_information(self, point: Array, block: Block) -> Array:
-        """Sum the family's closed-form information, which ignores censoring and truncation."""
-        linked, predictors = self.linked, block.predictors(self.split(point))
-        triangle = linked.family.information(linked.natural(predictors, block.outcome.var_weights))
-        rows = symmetric(triangle or (), len(predictors), len(block))
-        for i in linked.relinked:
-            slope = linked.slopes(i, predictors[i])[0]
-            rows[i] *= slope
-            rows[:, i] *= slope
+        """Sum the family's own information, which ignores censoring and truncation."""
+        rows = self.linked.information(block.outcome, self.predictors(point, block))
         return sum_hessian(block.matrices, block.weigh(rows))
 
     def within(self, function: Callable[[Block], T], block: Block) -> T:

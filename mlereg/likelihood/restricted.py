@@ -7,12 +7,12 @@ of those coefficients, so maximising over all coefficients at once gives REML.
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 from scipy import linalg
 
 from mlereg.derivatives import Array, Derivatives
+from mlereg.families.base import LOCATION, SCALE
 from mlereg.families.numerics.special import LOG_ROOT_2PI
 from mlereg.likelihood.block import Block, add_each
 from mlereg.likelihood.objective import Layout, Likelihood
@@ -28,35 +28,38 @@ class Restricted:
 
     def __call__(self, point: Array, order: int) -> Derivatives:
         layout = self.likelihood.layout
-        whole, (location, scale) = self.likelihood(point, 2), layout.spans
+        i, whole = layout.position(LOCATION), self.likelihood(point, 2)
+        location, scale = layout.spans[i], layout.spans[layout.position(SCALE)]
         root = inverse_root(-whole.hessian[location, location]) if whole.finite else None
         if root is None:
             return whole * np.nan
-        half_log_det = layout.bases[0].log_volume - np.log(root.diagonal()).sum()
+        half_log_det = layout.bases[i].log_volume - np.log(root.diagonal()).sum()
         value = whole.value + len(root) * LOG_ROOT_2PI - half_log_det
         if order == 0:
             return Derivatives(value)
         sums = partial(_leverage_sums, layout, point, root)
-        slope, bend, changes = self.likelihood.total(sums, add_each)
+        slope, curvature, changes = self.likelihood.total(sums, add_each)
         changes = (root.T @ changes @ root).reshape(len(slope), -1)
         whole.gradient[scale] += slope
-        whole.hessian[scale, scale] += bend + 2 * changes @ changes.T
+        whole.hessian[scale, scale] += curvature + 2 * changes @ changes.T
         return Derivatives(value, whole.gradient, whole.hessian)
 
 
-def _leverage_sums(layout: Layout, point: Array, root: Array, block: Block) -> list[Any]:
+def _leverage_sums(layout: Layout, point: Array, root: Array, block: Block) -> list[Array]:
     """With s = log sigma and leverage h, the added term's slope in a row's s is h."""
-    design, scale_design = block.matrices
-    predictors = block.predictors(layout.split(point))
-    log_sigma = layout.linked.natural(predictors, block.outcome.var_weights)[1]
-    slope, bend = layout.linked.slopes(1, predictors[1])
+    linked, i = layout.linked, layout.position(SCALE)
+    design, scale_design = block.matrices[layout.position(LOCATION)], block.matrices[i]
+    predictors = layout.predictors(point, block)
+    log_sigma = linked.natural(predictors, block.outcome.var_weights)[i]
+    # Minus half of a row's precision has that precision as its slope in s.
     precision = block.row_weights * np.exp(-2 * log_sigma)
-    leverage = precision * row_variances(design, root)
-    changes = [design.cross(design, precision * slope * z) for z in scale_design.to_array()]
+    rows = Derivatives(precision, np.zeros((2, len(block))), np.zeros((2, 2, len(block))))
+    rows.gradient[i], rows.hessian[i, i] = precision, -2 * precision
+    rows, variances = linked.through_links(rows, predictors), row_variances(design, root)
     return [
-        scale_design.sums(leverage * slope),
-        scale_design.cross(scale_design, leverage * (bend - 2 * slope**2)),
-        np.array(changes),
+        scale_design.sums(variances * rows.gradient[i]),
+        scale_design.cross(scale_design, variances * rows.hessian[i, i]),
+        np.array([design.cross(design, rows.gradient[i] * z) for z in scale_design.to_array()]),
     ]
 
 

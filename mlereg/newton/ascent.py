@@ -16,6 +16,8 @@ _LOCAL = 0.1  # below this, judge a step by the gradient: the value may be all r
 _SETTLED = 0.01  # below this, the height of the top is known
 _ROUNDING = 1e-4  # below this, a decrement that has stopped falling is rounding
 _FLAT = 1e-7  # below this, a curvature that keeps changing marks an asymptote
+# Iterations between reviews of a climb; an ordinary one has converged by the first.
+_REVIEW = 6
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,10 @@ class Settings:
         The longest step, in standard errors.
     to_beat
         The height of a known maximum. A climb that settles no higher is given up.
+    hopeless
+        Asked now and then, while a climb is not converging, whether to give up at a point.
+    strides
+        Whether to lengthen steps where the function levels off as on an asymptote.
     curved
         Whether to correct poor steps for a curved valley, at the cost of more gradients.
     metric
@@ -46,6 +52,8 @@ class Settings:
     trial_order: int = 2
     longest: float = np.inf
     to_beat: float = -np.inf
+    hopeless: Callable[[Array], bool] = lambda point: False
+    strides: bool = False
     curved: bool = False
     metric: Callable[[Array], Array | None] | None = None
     report: Callable[[int, float, float], None] | None = None
@@ -67,7 +75,9 @@ def newton(
         steps = 0
         if information is not None and settings.trial_order < 2:
             here, most = objective(start, 1), settings.maxiter
-            start, steps = _coast(objective, start, here, information, settings.tolerance, most)
+            start, steps = _reuse_hessian(
+                objective, start, here, information, settings.tolerance, most
+            )
         return _iterate(objective, start, settings, information, steps)
 
 
@@ -99,17 +109,39 @@ def _iterate(
             return Optimum(point, here, iteration, Stop.FLAT, step, None, decrement)
         if iteration >= settings.maxiter:
             return Optimum(point, here, iteration, Stop.ITERATIONS, step, None, decrement)
-        beaten = decrement < _SETTLED and here.value + decrement / 4 < settings.to_beat
-        going, left = idle < 8 and not beaten, settings.maxiter - iteration - 1
-        found = _search(objective, point, here, model, radius, settings, left) if going else None
+        if decrement < _SETTLED and here.value + decrement / 4 < settings.to_beat:
+            return Optimum(point, here, iteration, Stop.BEATEN, step, None, decrement)
+        converging = decrement < min(_LOCAL, last_decrement / 4)
+        if iteration % _REVIEW == _REVIEW - 1 and not converging and settings.hopeless(point):
+            return Optimum(point, here, iteration, Stop.HOPELESS, step, None, decrement)
+        left = settings.maxiter - iteration - 1
+        found = _search(objective, point, here, model, radius, settings, left) if idle < 8 else None
         if found is None:
             return Optimum(point, here, iteration, Stop.STALLED, step, None, decrement)
         step, there, radius, steps = found
         # Only a whole Newton step tests whether the curvature is steady.
-        earlier = model.information if step is model.newton_step else None
+        whole = step is model.newton_step
+        earlier = model.information if whole else None
+        # On an asymptote, each Newton step divides the decrement by about e.
+        if settings.strides and whole and last_decrement / 4 < decrement < last_decrement / 2:
+            times, level = _stride(objective, point, step, there.value)
+            if times > 1 and (further := objective(point + times * step, 2)).finite:
+                if level:
+                    return Optimum(point + times * step, further, iteration + 1, Stop.FLAT, step)
+                step, there, earlier = times * step, further, None
         last_decrement = decrement
         idle = idle + 1 if there.value - here.value <= 1e-14 * abs(here.value) else 0
         point, here, iteration = point + step, there, iteration + steps
+
+
+def _stride(objective: Objective, point: Array, step: Array, value: float) -> tuple[int, bool]:
+    """Return the best of some multiples of a step, and whether the function is level beyond it."""
+    for times in (1, 2, 4, 8, 16):
+        further = objective(point + 2 * times * step, 0).value
+        if not further > value - 1e-14 * abs(value):
+            return times, False
+        gain, value = further - value, further
+    return times, gain < _FLAT
 
 
 def _search(
@@ -139,7 +171,7 @@ def _search(
             if rise > -_LOCAL and (left < model.decrement / 2 or left < _ROUNDING):
                 ratio = 1.0
         if settings.curved and np.isfinite(rise) and ratio < 0.7:
-            step, there = _bend_back(objective, point, step, there, model)
+            step, there = _back_to_valley(objective, point, step, there, model)
             ratio, whole = (
                 (there.value - here.value) / model.gain(planned),
                 whole and step is planned,
@@ -149,7 +181,7 @@ def _search(
             if there.hessian is None:
                 if whole and settings.trial_order < 2 and 0.9 < ratio < 1.1:
                     there = objective(point + step, 1) if there.gradient is None else there
-                    end, more = _coast(
+                    end, more = _reuse_hessian(
                         objective, point + step, there, model.information, settings.tolerance, left
                     )
                     step += end - (point + step)
@@ -168,7 +200,7 @@ def _search(
     return None
 
 
-def _bend_back(
+def _back_to_valley(
     objective: Objective, point: Array, step: Array, there: Derivatives, model: Quadratic
 ) -> tuple[Array, Derivatives]:
     """Return a straight step to the floor of a curved valley, so that steps can stay long."""
@@ -185,7 +217,7 @@ def _bend_back(
     return step, there
 
 
-def _coast(
+def _reuse_hessian(
     objective: Objective,
     point: Array,
     here: Derivatives,

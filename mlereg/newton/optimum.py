@@ -1,6 +1,6 @@
 """Where a search ended, and why."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
 
 from mlereg.derivatives import Array, Derivatives
@@ -14,6 +14,8 @@ class Stop(Enum):
     KINK = "at a point where the function is not smooth"
     FLAT = "the function keeps rising towards a limit"
     STALLED = "no step raises the function"
+    BEATEN = "the top in sight is no higher than a known one"
+    HOPELESS = "the caller saw that no maximum lies ahead"
     ITERATIONS = "the iteration limit was reached"
     NOT_FINITE = "the function is not finite at the start"
 
@@ -46,6 +48,10 @@ class Optimum:
     @property
     def value(self) -> float:
         return float(self.derivatives.value)
+
+    def after(self, iterations: int) -> "Optimum":
+        """Count the iterations that led to this search's start."""
+        return replace(self, iterations=self.iterations + iterations) if iterations else self
 
     @property
     def is_maximum(self) -> bool:
