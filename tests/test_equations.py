@@ -63,7 +63,7 @@ def test_each_equation_keeps_its_name(kind, source, data):
         formulas = {equation: f"~ 0 + {name}" for equation, name in columns.items()}
         model = regression("y ~ x", frame, family=family, **formulas)
     want = smf.ols("y ~ x + " + " + ".join(columns.values()), data).fit().params
-    fit = model.fit(np.zeros(model.nparams))
+    fit = model.fit()
     for each in (fit, pickle.loads(pickle.dumps(fit))):
         assert each.params["x"] == pytest.approx(want["x"], rel=1e-6)
         for equation, name in columns.items():

@@ -118,8 +118,7 @@ class _Search:
             known = request.information if step > 1 else None
             self.attempt(layout.to_working(request.start), known, _PATIENT)
         if request.refit:
-            for start in () if self.settled else islice(self.starts, 1):
-                self.attempt(start, maxiter=_PATIENT)
+            self._try_first_start()
         elif step == 1 or not self._follow_pilot(step):
             self.explore()
         return self.best
@@ -141,8 +140,12 @@ class _Search:
         return bool(pilots and self.peaks) and self.peaks[0].kind is Kind.MAXIMUM
 
     def _try_first_start(self) -> None:
-        for start in () if self.settled else islice(self.starts, 1):
-            self.attempt(start, maxiter=_BRIEF if self.request.method is None else _PATIENT)
+        """Climb from the first of the usual starts that is in the domain."""
+        patient = self.request.refit or self.request.method is not None
+        for start in () if self.settled else self.starts:
+            self.attempt(start, maxiter=_PATIENT if patient else _BRIEF)
+            if self.ends[-1].kind is not Kind.NO_START:
+                return
 
     def explore(self) -> None:
         """Climb from the likeliest start, and from others for as long as there is cause."""
