@@ -501,7 +501,6 @@ def test_nothing_inherited_is_left_to_chance(fit):
         assert not callable(member) or member.__doc__, name
 
 
-@pytest.mark.xfail(raises=ValueError, strict=True, reason="The starts cover three equations.")
 def test_a_fourth_equation_has_its_keywords():
     """Johnson's SU has four parameters; scipy's own fit is the reference."""
 

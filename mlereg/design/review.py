@@ -10,7 +10,6 @@ from mlereg.derivatives import Array
 from mlereg.design.design import Design
 from mlereg.design.response import CENSOR, TRUNCATE
 from mlereg.errors import DataError, counted, warn
-from mlereg.families import FAMILIES
 from mlereg.likelihood.block import Block, Rows
 
 # How many of the values next to a truncation limit show what ties are usual.
@@ -20,7 +19,7 @@ _NEIGHBOURS = 5
 def review_response(design: Design, rows: Rows) -> tuple[float, ...]:
     """Refuse a response that belies its model; count those left-, right- and interval-censored."""
     name, bounded = design.response.code, design.response.gives_bounds
-    mistakable = design.family == FAMILIES["logistic"] and not bounded
+    mistakable = design.family.sounds_binary and not bounded
     if mistakable and rows.total(lambda block: np.isin(block.outcome.y, (0, 1)).all(), min):
         raise DataError(
             f"{name} holds only 0 and 1, but family='logistic' is a continuous regression with "

@@ -108,6 +108,8 @@ class Family:
         Whether derivatives come from differences, so that smoothness must be checked.
     resists_outliers
         Whether a far row may stop pulling on the location, which then can have several maxima.
+    sounds_binary
+        Whether its name is easily taken for a model of 0 and 1, which is then refused.
     special_cases
         The classes of families that this one is at some natural predictors, by equation.
     constants
@@ -144,6 +146,7 @@ class Family:
     least_squares: bool = False
     numerical: bool = False
     resists_outliers: bool = False
+    sounds_binary: bool = False
     special_cases: ClassVar[Mapping[type, dict[str, float]]] = {}
     constants: Mapping[str, Array] = MappingProxyType({})
 

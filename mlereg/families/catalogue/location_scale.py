@@ -114,6 +114,7 @@ class Normal(LocationScale):
 
 class Logistic(LocationScale):
     name = "logistic"
+    sounds_binary = True
     kernel = kernels.Logistic()
     parameters = (_MEAN, Parameter("logistic scale", LOG, role="spread"))
 
