@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 Array: TypeAlias = NDArray[Any]
 # One value per row, or one that all rows share.
 Values: TypeAlias = Array | float
+# One `Values` for each equation.
+Predictors: TypeAlias = Sequence[Values]
 # Readers know from the call, or from a sibling field, whether this is None. So, by typeshed's
 # convention, it is checked as an array, and no test for None is demanded.
 OptionalArray: TypeAlias = Array | Any
@@ -54,6 +56,32 @@ def next_value(orders: Orders) -> Array:
 
 def next_entries(orders: Orders) -> Sequence[Array]:
     return cast("Sequence[Array]", next(orders))
+
+
+def collect(orders: Orders, order: int, rows: int) -> Derivatives[Array]:
+    """Run a generator of `Orders` as far as `order`, and stack what it yields."""
+    value = next_value(orders)
+    if np.ndim(value) == 0:
+        value = np.full(rows, value)
+    if order == 0:
+        return Derivatives(value)
+    slopes = next_entries(orders)
+    gradient = np.empty((len(slopes), rows))
+    for i, slope in enumerate(slopes):
+        gradient[i] = slope
+    hessian = symmetric(next_entries(orders), len(slopes), rows) if order > 1 else None
+    return Derivatives(value, gradient, hessian)
+
+
+def symmetric(triangle: Sequence[Values], count: int, rows: int) -> Array:
+    """Fill a (count, count, rows) array from its lower triangle."""
+    entries, whole = iter(triangle), np.empty((count, count, rows))
+    for i in range(count):
+        for j in range(i + 1):
+            whole[i, j] = next(entries)
+            if i != j:
+                whole[j, i] = whole[i, j]
+    return whole
 
 
 # From coefficients and the highest order of derivative wanted (0, 1 or 2).

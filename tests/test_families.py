@@ -520,7 +520,7 @@ def test_constants_follow_their_rows():
     linked, kept = link_family(Binomial(), ["identity"]), want.sf(left[rows])
     assert_allclose(linked.log_likelihood(outcome, [p], 2).value, np.log(want.pmf(y[rows]) / kept))
     assert_allclose(
-        linked.log_interval(outcome.between(2.0, 4.0), [p], 0).value,
+        linked.log_likelihood(outcome.between(2.0, 4.0), [p], 0).value,
         np.log((want.cdf(4) - want.cdf(2)) / kept),
     )
     assert_allclose(linked.information(outcome, [p])[0, 0], trials[rows] / (p * (1 - p)))

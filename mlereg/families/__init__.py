@@ -50,7 +50,14 @@ _ELSEWHERE = {
 def get_family(family: Any) -> Family:
     """Resolve the ``family=`` keyword."""
     if isinstance(family, Family):
-        return _checked(family)
+        named = tuple(name for name in EQUATIONS if name == LOCATION or name in family.equations)
+        links = (each.link for each in family.parameters)
+        if named == family.equations and all(isinstance(link, Link) for link in links):
+            return family
+        raise DataError(
+            f"The {family.name} family's parameters need a link each, such as mlereg.LOG, and "
+            f"equations in the order {listing(EQUATIONS)}, from the first; got {family.parameters}."
+        )
     if isinstance(family, stats.rv_continuous):
         return ScipyFamily(family)
     if not isinstance(family, str):
@@ -60,22 +67,10 @@ def get_family(family: Any) -> Family:
         )
     name = {"gaussian": "normal"}.get(family.lower(), family.lower())
     if name not in FAMILIES:
-        hint = _ELSEWHERE.get(
-            re.sub(r"[\W_]", "", name), f"The choices are {listing(FAMILIES, 99)}."
-        )
+        letters = re.sub(r"[\W_]", "", name)
+        hint = _ELSEWHERE.get(letters, f"The choices are {listing(FAMILIES, 99)}.")
         raise DataError(f"Unknown family {family!r}. {hint}")
     return FAMILIES[name]
-
-
-def _checked(family: Family) -> Family:
-    """Refuse a subclass whose parameters cannot be given their equations and links."""
-    named = tuple(name for name in EQUATIONS if name == LOCATION or name in family.equations)
-    if named != family.equations or not all(isinstance(p.link, Link) for p in family.parameters):
-        raise DataError(
-            f"The {family.name} family's parameters need a link each, such as mlereg.LOG, and "
-            f"equations in the order {listing(EQUATIONS)}, from the first; got {family.parameters}."
-        )
-    return family
 
 
 def link_family(family: Family, names: Sequence[str | None]) -> LinkedFamily:

@@ -13,18 +13,19 @@ from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from functools import cached_property
 from types import MappingProxyType
-from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 
-from mlereg.derivatives import Array, Derivatives, Orders, Values, next_entries, next_value
+from mlereg.derivatives import Array, Orders, Predictors, Values, next_value
 from mlereg.families.links import IDENTITY, Link
 from mlereg.families.numerics.differences import differences
-
-Predictors: TypeAlias = Sequence[Values]
+from mlereg.families.numerics.shifted import probability_between
 
 # Every equation that a family can have. Its name is its keyword and its coefficients' prefix.
 LOCATION, SCALE, SHAPE, TAIL = EQUATIONS = ("location", "scale", "shape", "tail")
+# A whole turn changes an angle's log density by rounding alone, which is well below this.
+_SAME_DENSITY = 1e-9
 
 
 def prefix_of(equation: str) -> str:
@@ -173,10 +174,6 @@ class Family:
     def parameter(self, equation: str) -> Parameter:
         return self.parameters[self.position(equation)]
 
-    @property
-    def location_link(self) -> Link:
-        return self.parameter(LOCATION).link
-
     @cached_property
     def limits(self) -> dict[int, Limit]:
         """The limiting models, by the positions of the parameters that have one."""
@@ -247,7 +244,8 @@ class Family:
     @property
     def circular(self) -> bool:
         """Whether the density repeats itself, as that of an angle does."""
-        if not self.numerical or self.support.discrete or self.location_link is not IDENTITY:
+        link = self.parameter(LOCATION).link
+        if not self.numerical or self.support.discrete or link is not IDENTITY:
             return False
         y = np.clip([0.3, 0.7, 1.9], self.support.lower, self.support.upper)
         u = [np.float64(each.starts[0]) for each in self.parameters]
@@ -256,9 +254,8 @@ class Family:
                 next_value(self.log_density(y, self.replacing(u, LOCATION, np.float64(turn))))
                 for turn in (0, 2 * np.pi, 360, 24)  # radians, degrees and hours
             )
-        return bool(np.isfinite(here).all() and np.ptp(here)) and any(
-            np.allclose(here, each, 1e-9, 0) for each in turned
-        )
+        varies = bool(np.isfinite(here).all() and np.ptp(here))
+        return varies and any(np.allclose(here, each, _SAME_DENSITY, 0) for each in turned)
 
     @property
     def latent(self) -> "Family":
@@ -286,7 +283,7 @@ class Family:
 
     def rough_location(self, y: Array) -> Array:
         """Return each row's own guess at the natural location."""
-        return self.location_link.forward(y)
+        return self.parameter(LOCATION).link.forward(y)
 
     def rough_dispersion(self, y: Array, location: Any) -> Array:
         """Return a squared residual for each row, given the natural location."""
@@ -299,44 +296,6 @@ class Family:
     def rough_centre(self, scale: float) -> float:
         """Return how far `rough_location` lies above the natural location, on average."""
         return 0.0
-
-
-def collect(orders: Orders, order: int, rows: int) -> Derivatives[Array]:
-    """Run a family's generator as far as `order`, and stack what it yields."""
-    value = next_value(orders)
-    if np.ndim(value) == 0:
-        value = np.full(rows, value)
-    if order == 0:
-        return Derivatives(value)
-    slopes = next_entries(orders)
-    count = len(slopes)
-    gradient = np.empty((count, rows))
-    for i, slope in enumerate(slopes):
-        gradient[i] = slope
-    if order == 1:
-        return Derivatives(value, gradient)
-    return Derivatives(value, gradient, symmetric(next_entries(orders), count, rows))
-
-
-def symmetric(triangle: Sequence[Values], count: int, rows: int) -> Array:
-    """Fill a (count, count, rows) array from its lower triangle."""
-    entries, whole = iter(triangle), np.empty((count, count, rows))
-    for i in range(count):
-        for j in range(i + 1):
-            whole[i, j] = next(entries)
-            if i != j:
-                whole[j, i] = whole[i, j]
-    return whole
-
-
-def probability_between(frozen: Any, lower: Any, upper: Any) -> Array:
-    """Return P(lower < Y <= upper), from the tail in which it keeps its digits."""
-    if np.all(upper == np.inf):
-        return frozen.sf(lower)
-    below = 0.0 if np.all(lower == -np.inf) else frozen.cdf(lower)
-    if np.all(below < 0.5):
-        return frozen.cdf(upper) - below
-    return np.where(below < 0.5, frozen.cdf(upper) - below, frozen.sf(lower) - frozen.sf(upper))
 
 
 def take(values: Any, rows: Any) -> Any:

@@ -6,8 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from mlereg.derivatives import Array, Derivatives, V, Values
-from mlereg.families.base import Family, Predictors, symmetric
+from mlereg.derivatives import Array, Derivatives, Predictors, V, Values, symmetric
+from mlereg.families.base import Family
 from mlereg.families.links import Link
 from mlereg.families.modifiers import modified
 from mlereg.families.outcome import Outcome
@@ -15,7 +15,7 @@ from mlereg.families.outcome import Outcome
 
 @dataclass(frozen=True)
 class LinkedFamily:
-    """The outermost `RowModel`: a family with a link for each of its parameters."""
+    """A family with a link for each of its parameters."""
 
     family: Family
     links: tuple[Link, ...]
@@ -87,8 +87,3 @@ class LinkedFamily:
         """Return each row's log-likelihood, with derivatives in the linear predictors."""
         model, u = modified(self.family, outcome), self.natural(predictors)
         return self.through_links(model.log_likelihood(outcome, u, order), predictors)
-
-    def log_interval(self, outcome: Outcome, predictors: Predictors, order: int) -> Derivatives:
-        """Return the log probability of each row's interval, with derivatives likewise."""
-        model, u = modified(self.family, outcome), self.natural(predictors)
-        return self.through_links(model.log_interval(outcome, u, order), predictors)

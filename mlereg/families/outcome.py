@@ -76,10 +76,8 @@ class Outcome:
     def between(self, lower: Values, upper: Values) -> "Outcome":
         """Return these rows as known to lie in (lower, upper], and in the truncation window."""
         if self.truncate_left is not None:
-            lower, upper = (
-                np.maximum(lower, self.truncate_left),
-                np.minimum(upper, self.truncate_right),
-            )
+            lower = np.maximum(lower, self.truncate_left)
+            upper = np.minimum(upper, self.truncate_right)
         lower, upper = np.broadcast_arrays(lower, upper)
         return replace(self, lower=lower, upper=upper)
 

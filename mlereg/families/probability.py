@@ -7,8 +7,8 @@ from typing import Protocol, TypeAlias
 
 import numpy as np
 
-from mlereg.derivatives import Array, Derivatives
-from mlereg.families.base import Family, Predictors, collect, take
+from mlereg.derivatives import Array, Derivatives, Predictors, collect
+from mlereg.families.base import Family, take
 from mlereg.families.numerics.special import log1mexp
 from mlereg.families.outcome import Outcome
 
@@ -80,9 +80,8 @@ def by_cases(
             found = function(outcome.take(chosen), [take(v, chosen) for v in u], order)
             for whole, part in zip(parts, found.parts, strict=True):
                 # Row by row, because indexing the last axis of a stack is slow.
-                for target, source in zip(
-                    whole.reshape(-1, rows), part.reshape(-1, len(chosen)), strict=True
-                ):
+                sources = part.reshape(-1, len(chosen))
+                for target, source in zip(whole.reshape(-1, rows), sources, strict=True):
                     target[chosen] = source
     return Derivatives(*parts)
 

@@ -62,14 +62,9 @@ class Chunk:
             return block
         total = block.row_weights.sum()
         shares = block.row_weights / total
-        return Block(
-            block.outcome.take(slice(0, 1)),
-            tuple(Matrix(matrix.sums(shares)[:, None]) for matrix in block.matrices),
-            tuple(
-                None if offset is None else np.array([offset @ shares]) for offset in block.offsets
-            ),
-            np.array([total]),
-        )
+        matrices = tuple(Matrix(matrix.sums(shares)[:, None]) for matrix in block.matrices)
+        offsets = tuple(None if x is None else np.array([x @ shares]) for x in block.offsets)
+        return Block(block.outcome.take(slice(0, 1)), matrices, offsets, np.array([total]))
 
     def values(self, codes: Collection[str]) -> dict[str, Array]:
         self._values |= self.design.values(self.table, [c for c in codes if c not in self._values])
@@ -100,9 +95,8 @@ class Chunk:
         block = self.block
         if moved := self.design.arguments_from(columns):
             # A regressor that is also a limit takes the limit with it.
-            table = table.assign(
-                {argument_key(name): columns[source] for name, source in moved.items()}
-            )
+            limits = {argument_key(name): columns[source] for name, source in moved.items()}
+            table = table.assign(limits)
             block = self._reduced(replace(self.rows, outcome=self.design.limits(table)))
         rows = self.fitted.derivatives(self.quantity, predictors, block, 1)
         value, slopes = block.weigh(rows).parts

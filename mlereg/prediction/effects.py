@@ -37,7 +37,7 @@ class Margins:
     """
 
     def __init__(self, fitted: Fitted, found: Effects) -> None:
-        self._names, self._df = found.names, fitted.df
+        self._names, self._df = found.names, fitted.covariance.df
         self.margeff, self.margeff_se = found.sums[:, 0], fitted.errors(found.sums[:, 1:])
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:

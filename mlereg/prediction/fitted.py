@@ -6,12 +6,12 @@ from functools import cached_property
 
 import numpy as np
 
-from mlereg.derivatives import Array, Derivatives, Values
+from mlereg.derivatives import Array, Derivatives, Predictors, Values, collect
 from mlereg.design.design import Design
-from mlereg.errors import counted, warn
-from mlereg.families.base import Family, Predictors, collect
+from mlereg.errors import NotApplicableError, counted, warn
+from mlereg.families.base import Family
 from mlereg.families.linked import LinkedFamily
-from mlereg.families.links import IDENTITY, LOG
+from mlereg.families.links import LOG
 from mlereg.families.numerics.differences import STEP, differences
 from mlereg.families.outcome import Outcome
 from mlereg.families.predictive.distribution import Distribution
@@ -19,7 +19,7 @@ from mlereg.inference.covariance import Covariance
 from mlereg.inference.wald import root
 from mlereg.likelihood.block import Block
 from mlereg.likelihood.objective import slices_of
-from mlereg.prediction.quantities import Quantity
+from mlereg.prediction.quantities import QUANTILES, Quantity
 
 
 @dataclass(frozen=True)
@@ -84,52 +84,47 @@ class Fitted:
         parts = []
         for span in self.chunks(len(block)):
             rows = block.take(span)
-            parts.append(self.at(quantity.on(span), self.natural(rows), rows.outcome, len(rows)))
+            parts.append(self.at(quantity.on(span), self.natural(rows), rows))
         return np.concatenate(parts)
 
-    def at(self, quantity: Quantity, u: Predictors, limits: Outcome, count: int) -> Array:
-        return quantity(self.distribution(u, limits, count, quantity.latent))
+    def at(self, quantity: Quantity, u: Predictors, block: Block) -> Array:
+        return quantity(self.distribution(u, block.outcome, len(block), quantity.latent))
+
+    def require_smooth(self, quantity: Quantity, u: Predictors, block: Block) -> None:
+        """Refuse a quantity that moves in jumps, whose derivative says nothing."""
+        if not self.family(quantity.latent).support.discrete:
+            return
+        whole = callable(quantity.which) and not (self.at(quantity, u, block) % 1).any()
+        if whole or quantity.which in QUANTILES:
+            raise NotApplicableError(
+                f"Quantiles of the {self.design.family.name} family move in whole steps, so they "
+                "have no slope or standard error. Use which='cdf' or 'sf' with y=, or simulate()."
+            )
 
     def natural_derivatives(
-        self,
-        quantity: Quantity,
-        u: Predictors,
-        limits: Outcome,
-        count: int,
-        order: int,
-        steps: Predictors | None = None,
+        self, quantity: Quantity, u: Predictors, block: Block, order: int, steps: Predictors = ()
     ) -> Derivatives:
-        """Differentiate the quantity in the natural predictors that it depends on.
+        """Differentiate the quantity in the natural predictors.
 
         `steps` asks for longer differences than the default, up to a quarter of a unit.
         """
-        quantity.require_smooth(self.design, self.distribution(u, limits, count, quantity.latent))
-        needed = list(quantity.needs.equations)
-        family = self.family(quantity.latent).given(limits.constants)
-
-        def at(*moved: Values) -> Array:
-            v = [moved[needed.index(i)] if i in needed else each for i, each in enumerate(u)]
-            return self.at(quantity, v, limits, count)
-
-        if len(needed) == len(u):
-            units = family.units(u)
-        else:
-            # A parameter alone is differentiated without the others, which were not built.
-            (i,) = needed
-            units = [np.abs(u[i]) + 1.0 if family.parameters[i].link is IDENTITY else 1.0]
-        if steps is not None:
+        self.require_smooth(quantity, u, block)
+        family = self.family(quantity.latent).given(block.outcome.constants)
+        if len(quantity.needs.equations) < len(u):
+            # The quantity is one parameter, and the other equations may not have been built.
+            (i,), value = quantity.needs.equations, self.at(quantity, u, block)
+            (first, second), shape = family.parameters[i].link.slopes(u[i]), (len(u), len(block))
+            gradient, hessian = np.zeros(shape), np.zeros((len(u), *shape))
+            # Adding the value's zero carries its NaN along.
+            gradient[i], hessian[i, i] = first + 0 * value, second + 0 * value
+            return Derivatives(value, gradient, hessian if order > 1 else None)
+        units = family.units(u)
+        if steps:
             pairs = zip(steps, units, strict=True)
             units = [np.clip(4 * step / STEP, unit, 250 * unit) for step, unit in pairs]
-        orders = differences(at, [u[i] for i in needed], [unit / 4 for unit in units], adapt=False)
-        some = collect(orders, order, count)
-        if len(needed) == len(u):
-            return some
-        parts: list[Array] = [
-            np.zeros((len(u),) * degree + (count,)) for degree in range(order + 1)
-        ]
-        for degree, part in enumerate(some.parts):
-            parts[degree][(needed[0],) * degree] = part[(0,) * degree]
-        return Derivatives(*parts)
+        quarters = [unit / 4 for unit in units]
+        orders = differences(lambda *v: self.at(quantity, v, block), u, quarters, adapt=False)
+        return collect(orders, order, len(block))
 
     def derivatives(
         self, quantity: Quantity, predictors: Predictors, block: Block, order: int
@@ -137,15 +132,13 @@ class Fitted:
         """Differentiate the quantity in the linear predictors."""
         u = self.linked.natural(predictors, block.outcome.var_weights)
         kinked = order > 1 and quantity.has_kinks(block.outcome)
-        rows = self.natural_derivatives(
-            quantity, u, block.outcome, len(block), 1 if kinked else order
-        )
+        rows = self.natural_derivatives(quantity, u, block, 1 if kinked else order)
         if kinked:
             # Rows that cross a limit curve the average effect. At 2.5 standard errors, the
             # differences weigh rows about as their chance of crossing does.
             moves = self.natural_moves(block, self.covariance.root)
             steps = [2.5 * np.linalg.norm(move, axis=0) for move in moves]
-            wide = self.natural_derivatives(quantity, u, block.outcome, len(block), 2, steps)
+            wide = self.natural_derivatives(quantity, u, block, 2, steps)
             rows = Derivatives(rows.value, rows.gradient, wide.hessian)
         return self.linked.through_links(rows, predictors, quantity.needs.equations)
 

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from mlereg.derivatives import Array
 from mlereg.design.design import Design
 from mlereg.design.new_rows import Needs
-from mlereg.errors import DataError, NotApplicableError, listing, nearest
+from mlereg.errors import DataError, listing, nearest
 from mlereg.families.base import EQUATIONS, LOCATION, SCALE, take
 from mlereg.families.outcome import Outcome
 from mlereg.families.predictive.distribution import Distribution, Once
@@ -25,6 +25,7 @@ _METHODS = {
     "cdf": ("cdf", "y"),
     "sf": ("sf", "y"),
 }
+QUANTILES = ("median", "quantile")
 
 # Several values of y=. Anything else with a length has one value per row.
 LISTS = (list, tuple, range)
@@ -121,15 +122,4 @@ class Quantity:
     def has_kinks(self, limits: Outcome) -> bool:
         """Whether this may be a quantile, which stops moving where it meets a censoring limit."""
         censored = limits.censor_left is not None and not self.latent
-        return censored and (callable(self.which) or self.which in ("median", "quantile"))
-
-    def require_smooth(self, design: Design, distribution: Distribution) -> None:
-        """Refuse a quantity that moves in jumps, whose derivative says nothing."""
-        jumps = self.which in ("median", "quantile")
-        if distribution.discrete and (
-            jumps or (callable(self.which) and not (self(distribution) % 1).any())
-        ):
-            raise NotApplicableError(
-                f"Quantiles of the {design.family.name} family move in whole steps, so they have "
-                "no slope or standard error. Use which='cdf' or 'sf' with y=, or simulate()."
-            )
+        return censored and (callable(self.which) or self.which in QUANTILES)

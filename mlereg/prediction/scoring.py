@@ -8,7 +8,8 @@ from scipy import special
 from mlereg.derivatives import Array
 from mlereg.families.base import Family, Predictors
 from mlereg.families.outcome import Outcome
-from mlereg.families.predictive.distribution import Distribution, Once, as_generator
+from mlereg.families.predictive.distribution import Distribution, Once
+from mlereg.families.predictive.limited import as_generator
 from mlereg.likelihood.block import Block
 from mlereg.prediction.fitted import Fitted
 from mlereg.prediction.uncertainty import observation_interval, predictor_covariance

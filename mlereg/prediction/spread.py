@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from mlereg.derivatives import Array
-from mlereg.families.predictive.distribution import as_generator
+from mlereg.families.predictive.limited import as_generator
 from mlereg.likelihood.block import Block
 from mlereg.prediction.fitted import Fitted
 from mlereg.prediction.quantities import Quantity

@@ -34,9 +34,7 @@ class Prediction:
             fitted.warn_out_of_range(rows.block, fitted.design.every_equation)
             head = slice(0, 1000)
             first = rows.block.take(head)
-            u, limits = fitted.natural(first), first.outcome
-            distribution = fitted.distribution(u, limits, len(first), quantity.latent)
-            quantity.on(head).require_smooth(fitted.design, distribution)
+            fitted.require_smooth(quantity.on(head), fitted.natural(first), first)
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """Tabulate the quantity and its intervals.
@@ -58,9 +56,8 @@ class Prediction:
             table = np.empty((len(_COLUMNS), len(block)))
             with np.errstate(all="ignore"):
                 for span in fitted.chunks(len(block)):
-                    table[:, span] = _summarise(
-                        fitted, self._quantity.on(span), block.take(span), alpha
-                    )
+                    quantity = self._quantity.on(span)
+                    table[:, span] = _summarise(fitted, quantity, block.take(span), alpha)
             values = self._rows.spread(table).T
             self._frames[alpha] = pd.DataFrame(values, self._rows.index, _COLUMNS, copy=False)
         return self._frames[alpha].copy()
@@ -86,31 +83,35 @@ class Prediction:
 
 
 def _summarise(fitted: Fitted, quantity: Quantity, block: Block, alpha: float) -> list[Array]:
-    u, limits, count = fitted.natural(block), block.outcome, len(block)
+    u, limits = fitted.natural(block), block.outcome
     covariance = predictor_covariance(fitted, block)
-    value, slopes = fitted.natural_derivatives(quantity, u, limits, count, 1).parts
+    value, slopes = fitted.natural_derivatives(quantity, u, block, 1).parts
     se, direction = _steepest(covariance, slopes)
     if quantity.has_kinks(limits) and (se == 0).any():
         # A quantile that rests on a limit may still leave it, as the uncensored one moves.
-        unclipped = fitted.natural_derivatives(quantity, u, limits.uncensored, count, 1).gradient
+        uncensored = replace(block, outcome=limits.uncensored)
+        unclipped = fitted.natural_derivatives(quantity, u, uncensored, 1).gradient
         direction = np.where(se == 0, _steepest(covariance, unclipped)[1], direction)
     # The interval's ends are the quantity itself at the predictors' least favourable
     # values, so they cannot leave its range.
-    reach = critical_value(alpha, fitted.df) * direction
+    reach = critical_value(alpha, fitted.covariance.df) * direction
     family, linked = fitted.design.family, fitted.linked
     alone = next(iter(quantity.needs.equations)) if len(quantity.needs.equations) == 1 else None
+    # The chosen link may bound a location that the family leaves free.
+    at = family.position(LOCATION)
+    bounded = family.parameters[at].link is IDENTITY and linked.links[at] in (LOG, LOGIT, SOFTPLUS)
     if alone is None:
         extremes = [fitted.displaced(u, list(sign * reach)) for sign in (-1, 1)]
-    elif alone == family.position(LOCATION) and _link_sets_the_range(fitted):
+    elif alone == at and bounded:
         predictor = fitted.predictors(block)[alone]
         move = reach[alone] / linked.slopes(alone, predictor)[0]
         locations = (linked.natural_one(alone, predictor + sign * move) for sign in (-1, 1))
         extremes = [family.replacing(u, LOCATION, location) for location in locations]
     else:
         extremes = [list(map(np.add, u, sign * reach)) for sign in (-1, 1)]
-    ends = [fitted.at(quantity, extreme, limits, count) for extreme in extremes]
+    ends = [fitted.at(quantity, extreme, block) for extreme in extremes]
     interval = [se, np.minimum.reduce([*ends, value]), np.maximum.reduce([*ends, value])]
-    lacks = np.zeros(count, bool)
+    lacks = np.zeros(len(block), bool)
     if alone in family.limits:
         lacks |= family.limits[alone].sign * u[alone] > _AT_LIMIT
     observation = observation_interval(fitted, block, covariance, alpha, quantity.latent)
@@ -127,13 +128,6 @@ def _steepest(covariance: Array, slopes: Array) -> tuple[Array, Array]:
     pull = (covariance * slopes).sum(axis=1)
     se = np.sqrt(np.maximum((pull * slopes).sum(axis=0), 0.0))
     return se, np.where(se == 0, 0.0, pull / se)
-
-
-def _link_sets_the_range(fitted: Fitted) -> bool:
-    """Whether the chosen link bounds a location that the family leaves free."""
-    family = fitted.design.family
-    chosen = fitted.linked.links[family.position(LOCATION)]
-    return family.location_link is IDENTITY and chosen in (LOG, LOGIT, SOFTPLUS)
 
 
 def predictor_covariance(fitted: Fitted, block: Block, root: Array | None = None) -> Array:
@@ -168,9 +162,9 @@ def observation_interval(
         whole = ((covariance * slopes).sum(axis=1) * slopes).sum(axis=0)
         location = np.minimum(covariance[at, at] * slopes[at] ** 2, whole)
         inverse_df = 2 * (whole - location) / (z * z * fitted.shrinkage)
-        if fitted.df and fitted.covariance.cluster_df:
+        if fitted.covariance.df and fitted.covariance.cluster_df:
             # With clusters, the location's own variance is known only from a few sums.
-            inverse_df += (location / (1 + location)) ** 2 / fitted.df
+            inverse_df += (location / (1 + location)) ** 2 / fitted.covariance.df
         widened = _student_quantile(z, alpha, inverse_df) / np.sqrt(fitted.shrinkage)
         # For the normal family this turns z * sigma into z * sqrt(sigma^2 + se^2).
         shift = widened * np.sqrt(covariance[at, at] * location) / (np.sqrt(1 + location) + 1)
@@ -187,9 +181,8 @@ def _probit_slopes(fitted: Fitted, u: Predictors, limits: Outcome, y: Array, lat
     below = replace(limits, y=y).between(-np.inf, np.where(y >= family.support.upper, np.inf, y))
     log, slopes = modified(family, below).log_likelihood(below, u, 1).parts
     score = special.ndtri(np.exp(log))
-    return np.nan_to_num(
-        slopes * np.exp(log + score**2 / 2) * np.sqrt(2 * np.pi), posinf=0, neginf=0
-    )
+    in_score = slopes * np.exp(log + score**2 / 2) * np.sqrt(2 * np.pi)
+    return np.nan_to_num(in_score, posinf=0, neginf=0)
 
 
 def _student_quantile(z: float, alpha: float, inverse_df: Any) -> Array:

@@ -6,19 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from mlereg.derivatives import Array
+from mlereg.derivatives import Array, Orders, Predictors
 from mlereg.errors import DataError, NotApplicableError
-from mlereg.families.base import (
-    EQUATIONS,
-    LOCATION,
-    REAL,
-    SCALE,
-    Family,
-    Orders,
-    Parameter,
-    Predictors,
-    Support,
-)
+from mlereg.families.base import EQUATIONS, LOCATION, REAL, SCALE, Family, Parameter, Support
 from mlereg.families.links import IDENTITY, LOG, LOGIT, get_link
 from mlereg.families.numerics.differences import differences
 from mlereg.families.numerics.integrated import Integrated, distinct_rows
@@ -29,6 +19,8 @@ _RENAMED = {"sf": "ccdf", "logsf": "logccdf", "ppf": "icdf", "isf": "iccdf", "va
 _KEPT = ("logpdf", "logpmf", "cdf", "logcdf", "mean", "support")
 # Links whose predictors have no units, so that a change of 1 matters.
 _UNITLESS = (LOG, LOGIT)
+# Within a factor of 20 of 1, or of even odds, no usual formula loses its digits.
+_MODERATE = np.array([-3.0, 3.0])
 _SPELLING = (
     "distribution= must be a function from the parameters to a scipy distribution, such as "
     "lambda mean, sd: scipy.stats.Normal(mu=mean, sigma=sd)"
@@ -86,9 +78,8 @@ class LogDensityFamily(Family):
             )
         if start is not None and len(start) != len(links):
             raise DataError(f"start needs {len(links)} values, one per link; got {start!r}.")
-        if distribution is not None and (
-            not callable(distribution) or hasattr(distribution, "icdf")
-        ):
+        is_function = callable(distribution) and not hasattr(distribution, "icdf")
+        if distribution is not None and not is_function:
             raise DataError(f"{_SPELLING}; got {distribution!r}.")
         named = links if isinstance(links, Mapping) else dict(zip(EQUATIONS, links, strict=False))
         self.function, self.frozen, self.start = function, distribution, start
@@ -179,8 +170,20 @@ class LogDensityFamily(Family):
 
     def distribution(self, *parameters: Any) -> Any:
         found = self._unchecked(parameters)
-        if self.frozen is None and len(found.wrong_masses):
-            self._require_constants(parameters)
+        if self.frozen is not None or not len(found.wrong_masses):
+            return found
+        # Refuse a density only if its mass is wrong at moderate parameters too. At the
+        # extreme ones that a search tries, rounding spoils a correct formula.
+        moderate = list(parameters)
+        for i, each in enumerate(self.parameters):
+            if each.link in _UNITLESS:
+                moderate[i] = np.clip(parameters[i], *each.link.inverse(_MODERATE))
+        for mass in self._unchecked(moderate).wrong_masses:
+            raise NotApplicableError(
+                f"The density {self.name!r} integrates to {mass:.8g}, not 1, so its tails, "
+                "moments and quantiles are unknown. Include every constant, and give support=, "
+                "discrete= or distribution= to Family.from_logpdf."
+            )
         return found
 
     def _unchecked(self, parameters: Sequence[Any]) -> Any:
@@ -193,35 +196,17 @@ class LogDensityFamily(Family):
             )
         return Integrated(self._log_density, parameters, self.support[1:3])
 
-    def _require_constants(self, parameters: Sequence[Any]) -> None:
-        """Refuse a density whose mass is wrong at moderate parameters too.
-
-        At the extreme ones that a search tries, rounding spoils a correct formula.
-        """
-        moderate = [
-            np.clip(value, *each.link.inverse(np.array([-3.0, 3.0])))
-            if each.link in _UNITLESS
-            else value
-            for each, value in zip(self.parameters, parameters, strict=True)
-        ]
-        for mass in Integrated(self._log_density, moderate, self.support[1:3]).wrong_masses:
-            raise NotApplicableError(
-                f"The density {self.name!r} integrates to {mass:.8g}, not 1, so its tails, "
-                "moments and quantiles are unknown. Include every constant, and give support=, "
-                "discrete= or distribution= to Family.from_logpdf."
-            )
-
     def rough_location(self, y: Array) -> Array:
         if self.start is not None:
             return np.full(len(y), self.parameter(LOCATION).starts[0])
-        link = self.location_link
+        link = self.parameter(LOCATION).link
         guess = y if link is IDENTITY else link.forward(0.9 * y + 0.1 * y.mean())
         return np.where(np.isfinite(guess), guess, 0.0)
 
     def rough_dispersion(self, y: Array, location: Any) -> Array:
         if self.start is None:
             return super().rough_dispersion(y, location)
-        return (y - self.location_link.inverse(location)) ** 2
+        return (y - self.parameter(LOCATION).link.inverse(location)) ** 2
 
     def rough_scale(self, dispersion: Any) -> Any:
         if self.start is not None:

@@ -1,13 +1,13 @@
 """A continuous scipy distribution as a family."""
 
-from collections.abc import Callable
+from functools import partialmethod
 from typing import Any
 
 import numpy as np
 
-from mlereg.derivatives import next_entries
+from mlereg.derivatives import Orders, next_entries
 from mlereg.errors import DataError
-from mlereg.families.base import Orders, Parameter, Predictors
+from mlereg.families.base import Parameter
 from mlereg.families.catalogue.kernels import Kernel
 from mlereg.families.catalogue.location_scale import LocationScale
 from mlereg.families.links import IDENTITY, LOG, LOGIT, Link
@@ -21,9 +21,9 @@ class _ScipyKernel(Kernel):
         low, self.mean, high = scipy.ppf([0.25, 0.5, 0.75], *shapes)
         self.sd = (high - low) / 1.349
 
-    def _differences(self, method: Callable[..., Any], u: Predictors) -> Orders:
+    def _differences(self, name: str, *u: Any) -> Orders:
         def at(z: Any, *shape: Any) -> Any:
-            return method(z, *map(self.shape_link.inverse, shape))
+            return getattr(self.scipy, name)(z, *map(self.shape_link.inverse, shape))
 
         orders = differences(at, u, [1.0] * len(u))
         yield next(orders)
@@ -32,14 +32,9 @@ class _ScipyKernel(Kernel):
             entries = next_entries(orders)
             yield [np.where((u[0] == 0) & ~np.isfinite(each), 0.0, each) for each in entries]
 
-    def log_density(self, z: Any, *shape: Any) -> Orders:
-        return self._differences(self.scipy.logpdf, [z, *shape])
-
-    def log_cdf(self, z: Any, *shape: Any) -> Orders:
-        return self._differences(self.scipy.logcdf, [z, *shape])
-
-    def log_sf(self, z: Any, *shape: Any) -> Orders:
-        return self._differences(self.scipy.logsf, [z, *shape])
+    log_density = partialmethod(_differences, "logpdf")
+    log_cdf = partialmethod(_differences, "logcdf")
+    log_sf = partialmethod(_differences, "logsf")
 
 
 class ScipyFamily(LocationScale):

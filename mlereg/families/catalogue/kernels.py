@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import special, stats
 
-from mlereg.derivatives import next_entries, next_value
-from mlereg.families.base import Orders
+from mlereg.derivatives import Orders, next_entries, next_value
 from mlereg.families.links import softplus
 from mlereg.families.numerics.differences import differences
 from mlereg.families.numerics.special import (

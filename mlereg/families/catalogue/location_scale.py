@@ -6,21 +6,11 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy import stats
 
-from mlereg.derivatives import Array, Values, next_entries, next_value
-from mlereg.families.base import (
-    POSITIVE,
-    SCALE,
-    Family,
-    Limit,
-    Orders,
-    Parameter,
-    Predictors,
-    Support,
-    probability_between,
-)
+from mlereg.derivatives import Array, Orders, Values, next_entries, next_value
+from mlereg.families.base import POSITIVE, SCALE, Family, Limit, Parameter, Predictors, Support
 from mlereg.families.catalogue import kernels
 from mlereg.families.links import IDENTITY, LOG
-from mlereg.families.numerics.shifted import Shifted
+from mlereg.families.numerics.shifted import Shifted, probability_between
 
 _MEAN = Parameter("mean", IDENTITY, role="centre")
 

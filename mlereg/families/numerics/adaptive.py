@@ -78,10 +78,7 @@ class Integral:
 
     def between(self, lower: Array, upper: Array) -> Array:
         """Return the integrals of the function, of its size and of 1, and a bound on the error."""
-        ends = [
-            np.arcsinh((self.axis.position(end) - self.centre) / self.width)
-            for end in (lower, upper)
-        ]
+        ends = np.arcsinh((self.axis.position([lower, upper]) - self.centre) / self.width)
         edges, rows = np.clip(_EDGES, *ends), len(lower)
         starts, lengths, total = edges[:-1], np.diff(edges, axis=0), np.zeros((4, rows))
         most, batch = max(64, 20_000 // max(rows, 1)), max(1, 10_000 // max(rows, 1))
@@ -117,10 +114,8 @@ class Integral:
         values, sides = watch(self.function, y)
         terms = np.where(density > 0, values.reshape(shape) * density, 0.0)
         far = ((np.abs(y) > _FAR_OUTCOME) | (log < _FAR_LOG_DENSITY)).reshape(shape)
-        value, size, mass, in_far = (
-            np.tensordot(_WEIGHTS, each, 1)
-            for each in (terms, np.abs(terms), density, np.abs(terms) * far)
-        )
+        integrands = terms, np.abs(terms), density, np.abs(terms) * far
+        value, size, mass, in_far = (np.tensordot(_WEIGHTS, each, 1) for each in integrands)
         errors = (np.abs(np.tensordot(_COEFFICIENTS[-3:], x, 1)).sum(0) for x in (terms, density))
         turns = sum((np.diff(side.reshape(shape), axis=0).any(0) for side in sides), 0 * lengths)
         return np.array([value, size, mass, *errors, in_far, turns])

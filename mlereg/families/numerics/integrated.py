@@ -1,6 +1,7 @@
 """Tails and quantiles of a density that is known only through its log."""
 
 from collections.abc import Callable, Sequence
+from functools import partialmethod
 from typing import Any
 
 import numpy as np
@@ -84,6 +85,7 @@ class Integrated:
         """Shorten the rule's step until the masses settle, and flag those that do."""
         mass, strides = np.zeros(len(peak)), np.array([-width, width])
         for i, self._step in enumerate(_STEPS):
+            self._grid = np.arange(-_REACH, _REACH + self._step / 2, self._step)
             # The longer step has had every other node already.
             grid = self._grid[1::2] if i else self._grid
             added = np.exp(self._log_sum(grid, peak, strides, parameters)).sum(axis=0)
@@ -95,10 +97,6 @@ class Integrated:
         last = np.clip(ends[:, None], peak - 1e22 * width, peak + 1e22 * width)
         missed = (np.exp(self._log_on_axis(last, parameters)) * np.abs(last - peak)).sum(axis=0)
         return mass, np.abs(mass - before) + missed < _TOLERANCE * mass
-
-    @property
-    def _grid(self) -> Array:
-        return np.arange(-_REACH, _REACH + self._step / 2, self._step)
 
     def _log_sum(self, grid: Array, t: Any, stride: Any, parameters: Any) -> Array:
         """Return the log of the rule's sum from `t` outwards, in the direction of `stride`."""
@@ -150,20 +148,13 @@ class Integrated:
         with np.errstate(all="ignore"):
             return np.where(outside, -np.inf, self._log_density(y, self._given))
 
-    def logcdf(self, y: Any) -> Array:
-        return self.log_tail(y, False)
-
-    def logsf(self, y: Any) -> Array:
-        return self.log_tail(y, True)
+    logcdf = partialmethod(log_tail, upper=False)
+    logsf = partialmethod(log_tail, upper=True)
+    ppf = partialmethod(_invert, sign=-1.0)
+    isf = partialmethod(_invert, sign=1.0)
 
     def cdf(self, y: Any) -> Array:
         return np.exp(self.logcdf(y))
 
     def sf(self, y: Any) -> Array:
         return np.exp(self.logsf(y))
-
-    def ppf(self, q: Any) -> Array:
-        return self._invert(q, -1.0)
-
-    def isf(self, q: Any) -> Array:
-        return self._invert(q, 1.0)

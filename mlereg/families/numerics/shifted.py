@@ -1,7 +1,8 @@
-"""A scipy distribution with a location and scale for each row."""
+"""Frozen scipy distributions with parameters for each row."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partialmethod
 from typing import Any
 
 import numpy as np
@@ -22,32 +23,24 @@ class Shifted:
     location: Any
     scale: Any
 
-    def _z(self, y: Any) -> Array:
-        return (y - self.location) / self.scale
-
     def _y(self, z: Any) -> Array:
         return self.location + self.scale * z
 
+    def _at(self, method: str, y: Any) -> Array:
+        return getattr(self.standard, method)((y - self.location) / self.scale, *self.shapes)
+
+    def _quantile(self, method: str, q: Any) -> Array:
+        return self._y(getattr(self.standard, method)(q, *self.shapes))
+
+    cdf = partialmethod(_at, "cdf")
+    sf = partialmethod(_at, "sf")
+    logcdf = partialmethod(_at, "logcdf")
+    logsf = partialmethod(_at, "logsf")
+    ppf = partialmethod(_quantile, "ppf")
+    isf = partialmethod(_quantile, "isf")
+
     def logpdf(self, y: Any) -> Array:
-        return self.standard.logpdf(self._z(y), *self.shapes) - np.log(self.scale)
-
-    def cdf(self, y: Any) -> Array:
-        return self.standard.cdf(self._z(y), *self.shapes)
-
-    def sf(self, y: Any) -> Array:
-        return self.standard.sf(self._z(y), *self.shapes)
-
-    def logcdf(self, y: Any) -> Array:
-        return self.standard.logcdf(self._z(y), *self.shapes)
-
-    def logsf(self, y: Any) -> Array:
-        return self.standard.logsf(self._z(y), *self.shapes)
-
-    def ppf(self, q: Any) -> Array:
-        return self._y(self.standard.ppf(q, *self.shapes))
-
-    def isf(self, q: Any) -> Array:
-        return self._y(self.standard.isf(q, *self.shapes))
+        return self._at("logpdf", y) - np.log(self.scale)
 
     def rvs(self, size: Any, random_state: Any) -> Array:
         return self._y(self.standard.rvs(*self.shapes, size=size, random_state=random_state))
@@ -61,3 +54,13 @@ class Shifted:
 
     def support(self) -> tuple[Array, ...]:
         return tuple(map(self._y, self.standard.support(*self.shapes)))
+
+
+def probability_between(frozen: Any, lower: Any, upper: Any) -> Array:
+    """Return P(lower < Y <= upper), from the tail in which it keeps its digits."""
+    if np.all(upper == np.inf):
+        return frozen.sf(lower)
+    below = 0.0 if np.all(lower == -np.inf) else frozen.cdf(lower)
+    if np.all(below < 0.5):
+        return frozen.cdf(upper) - below
+    return np.where(below < 0.5, frozen.cdf(upper) - below, frozen.sf(lower) - frozen.sf(upper))

@@ -1,4 +1,4 @@
-"""Tails, densities and quantiles of a family's distribution, truncated and then censored."""
+"""Tails, densities, quantiles and draws of a distribution, truncated and then censored."""
 
 from collections.abc import Callable
 from functools import cached_property, wraps
@@ -8,9 +8,25 @@ import numpy as np
 
 from mlereg.derivatives import Array
 from mlereg.errors import warn
-from mlereg.families.base import LOCATION, Family, Predictors, probability_between
+from mlereg.families.base import LOCATION, Family, Predictors, take
 from mlereg.families.numerics.integrated import Integrated
+from mlereg.families.numerics.shifted import probability_between
 from mlereg.families.outcome import Outcome
+
+# NumPy draws counts as 64-bit integers.
+_GREATEST_COUNT = 2.0**62
+
+
+def as_generator(seed: Any, name: str = "seed") -> np.random.Generator:
+    """Refuse what is no seed: NumPy would take a table of whole numbers for one."""
+    random = np.random
+    sources = random.Generator, random.BitGenerator, random.SeedSequence, random.RandomState
+    if seed is not None and not isinstance(seed, (int, np.integer, *sources)):
+        raise TypeError(
+            f"{name} must be a whole number or a numpy.random.Generator, not a "
+            f"{type(seed).__name__}. Check the arguments' order, or pass them by name."
+        )
+    return random.default_rng(seed)
 
 
 def quietly(method: Callable[..., Any]) -> Callable[..., Any]:
@@ -25,7 +41,7 @@ def quietly(method: Callable[..., Any]) -> Callable[..., Any]:
 
 
 class Limited:
-    """A part of `mlereg.families.predictive.distribution.Distribution`."""
+    """All of a `Distribution` that needs no expectation."""
 
     @quietly
     def __init__(self, family: Family, u: Predictors, limits: Outcome, rows: int) -> None:
@@ -63,11 +79,8 @@ class Limited:
         if not self._truncated:
             return 0.0, 0.0, 1.0
         left, right = self._window
-        return (
-            self._base.cdf(left),
-            self._base.sf(right),
-            probability_between(self._base, left, right),
-        )
+        inside = probability_between(self._base, left, right)
+        return self._base.cdf(left), self._base.sf(right), inside
 
     def _uncensored_tail(self, y: Any, upper: bool) -> Array:
         if not self._truncated:
@@ -78,6 +91,7 @@ class Limited:
         return probability_between(self._base, *ends) / self._outside[2]
 
     def _tail(self, y: Any, upper: bool) -> Array:
+        y = np.asarray(y)
         if self._censored:
             y = np.where(y < self._clip[0], -np.inf, np.where(y >= self._clip[1], np.inf, y))
         return self._uncensored_tail(y, upper)
@@ -99,21 +113,19 @@ class Limited:
     def support(self) -> tuple[Array, ...]:
         """Return the least and the greatest possible outcome."""
         lower, upper = self._base.support()
-        lower = np.maximum(lower, self._window[0] + self.discrete)
-        upper = np.minimum(upper, self._window[1])
-        return tuple(
-            np.broadcast_to(np.clip(end, *self._clip), self._rows) for end in (lower, upper)
-        )
+        lower = np.clip(np.maximum(lower, self._window[0] + self.discrete), *self._clip)
+        upper = np.clip(np.minimum(upper, self._window[1]), *self._clip)
+        return np.broadcast_to(lower, self._rows), np.broadcast_to(upper, self._rows)
 
     @quietly
     def cdf(self, y: Any) -> Array:
         """Return P(Y <= y)."""
-        return self._tail(np.asarray(y), upper=False)
+        return self._tail(y, upper=False)
 
     @quietly
     def sf(self, y: Any) -> Array:
         """Return P(Y > y)."""
-        return self._tail(np.asarray(y), upper=True)
+        return self._tail(y, upper=True)
 
     @quietly
     def logcdf(self, y: Any) -> Array:
@@ -157,3 +169,32 @@ class Limited:
     def interval(self, confidence: float) -> tuple[Array, Array]:
         """Return the ends of the central interval, with the coefficients taken as known."""
         return self.ppf((1 - confidence) / 2), self.isf((1 - confidence) / 2)
+
+    @quietly
+    def rvs(self, size: Any = None, random_state: Any = None) -> Array:
+        """Draw outcomes. `size` defaults to one per row; its last axis is the rows.
+
+        A row whose outcomes are too large to hold is NaN.
+        """
+        generator = as_generator(random_state, "random_state")
+        shape = np.broadcast_shapes(() if size is None else size, self._rows)
+        if not (usable := self._drawable()).all():
+            draws, kept = np.full(shape, np.nan), np.flatnonzero(usable)
+            if len(kept):
+                u, limits = [take(v, kept) for v in self._u], self._limits.take(kept)
+                rest = Limited(self._family, u, limits, len(kept))
+                draws[..., kept] = rest.rvs((*shape[:-1], len(kept)), generator)
+            return draws
+        if self._truncated or not hasattr(self._base, "rvs"):
+            draws = self.ppf(generator.uniform(np.finfo(float).tiny, 1.0, shape))
+        else:
+            draws = self._base.rvs(size=shape, random_state=generator)
+        return np.where(np.isinf(draws), np.nan, np.clip(draws, *self._clip))
+
+    def _drawable(self) -> Array:
+        usable = np.isfinite(self.parameters).all(axis=0) & ~np.isnan(self._base.support()[0])
+        if self.discrete and np.isinf(self._family.support.upper):
+            # A heavy tail has no moments to judge by, so the location is judged too.
+            reach = np.nan_to_num([self._base.mean(), 40 * self._base.var() ** 0.5], posinf=0)
+            usable &= np.maximum(reach.sum(axis=0), self._location) < _GREATEST_COUNT
+        return usable
