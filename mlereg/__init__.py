@@ -10,7 +10,7 @@ from mlereg.handwritten.model import HandwrittenResults
 from mlereg.loading import load
 from mlereg.models import Regression
 from mlereg.presets import LocationModel, ScaleModel
-from mlereg.results.comparison import compare
+from mlereg.results.base import compare
 from mlereg.results.regression import RegressionResults
 
 __version__ = "0.1.0"

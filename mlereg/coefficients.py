@@ -49,8 +49,6 @@ def _finite(values: Any, argument: str) -> Array:
         array = np.atleast_1d(np.array(values, float))
     except (TypeError, ValueError) as error:
         raise DataError(f"{argument} must hold numbers: {error}.") from error
-    if not np.isfinite(array).all():
-        raise DataError(
-            f"{argument} must be finite, but holds {listing(array[~np.isfinite(array)])}."
-        )
+    if (bad := array[~np.isfinite(array)]).size:
+        raise DataError(f"{argument} must be finite, but holds {listing(bad)}.")
     return array

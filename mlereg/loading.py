@@ -1,23 +1,12 @@
 """Rebuild models and results from their saved form."""
 
-from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 from mlereg import storage
 from mlereg.storage.values import finding_functions
 
-_Model = TypeVar("_Model", bound=type)
-_MODELS: dict[str, Any] = {}
-
-
-def saved_as(name: str) -> Callable[[_Model], _Model]:
-    """Give a class of models the name by which files know it, and any subclass of it."""
-
-    def register(kind: Any) -> Any:
-        _MODELS[name], kind.saved_name = kind, name
-        return kind
-
-    return register
+# The classes of models, by the names that files know them by.
+MODELS: dict[str, Any] = {}
 
 
 def load(fname: Any) -> Any:
@@ -53,5 +42,5 @@ def restore(saved: Any) -> Any:
     """Rebuild what `mlereg.storage` took apart. Pickles name this function, so it stays here."""
     with finding_functions():
         state = storage.current(saved)
-        model = _MODELS[state["model"]]._from_state(state)
+        model = MODELS[state["model"]]._from_state(state)
     return model._results(*storage.results_parts(state)) if "estimate" in state else model

@@ -29,13 +29,11 @@ from mlereg.inference.sandwich import dense_scores
 from mlereg.keywords import KeywordError, refuse_unknown, spelt_out
 from mlereg.likelihood.objective import Layout, Likelihood
 from mlereg.linalg.basis import Basis
-from mlereg.loading import saved_as
 from mlereg.newton.methods import checked_maxiter, method_name, print_iteration
 from mlereg.prediction.fitted import Fitted
+from mlereg.results.predictions import MATRICES, predict_with
 from mlereg.results.regression import RegressionResults
-from mlereg.results.regression_record import RegressionFit
-from mlereg.results.requests import MATRICES, predict_with
-from mlereg.results.specification import RegressionSpecification
+from mlereg.results.regression_record import RegressionFit, RegressionSpecification
 from mlereg.results.statsmodels_shim import StatsmodelsRegression
 
 _LINKS = [f"{prefix_of(equation)}link" for equation in EQUATIONS]
@@ -44,8 +42,7 @@ KEYWORDS = {"family": "normal"} | dict.fromkeys(_LINKS) | asdict(Options())
 FORMULAS = dict.fromkeys(equation for equation in EQUATIONS if equation != LOCATION)
 
 
-@saved_as("Regression")
-class Regression(StatsmodelsRegression):
+class Regression(StatsmodelsRegression, saved_as="Regression"):
     """A regression with an equation for each of the family's parameters.
 
     `regression` makes one from formulas, and documents the keywords.
@@ -92,16 +89,14 @@ class Regression(StatsmodelsRegression):
         texts, scope = cls._formulas(formula, keywords), scope_of(eval_env)
         linked, options = cls._read_keywords(keywords | {"subset": subset})
         formulas = {name: parse_formula(text, name) for name, text in texts.items()}
-        plan_for = partial(
-            Plan.from_formulas, linked.family, formulas, options=options, scope=scope
-        )
+        plan = partial(Plan.from_formulas, linked.family, formulas, options=options, scope=scope)
         if is_dask(data):
             from mlereg.partitioned.sample import prepare_partitions
 
-            sample = prepare_partitions(plan_for, data)
+            sample = prepare_partitions(plan, data)
         else:
             frame = as_frame(data)
-            sample = prepare(plan_for(frame), frame)
+            sample = prepare(plan(frame), frame)
         return cls.from_spec(RegressionSpecification(sample, linked, cls._main_equation))
 
     @classmethod

@@ -5,7 +5,6 @@ from typing import Any
 from mlereg.families.base import LOCATION, SCALE
 from mlereg.formula.parsing import parse_formula
 from mlereg.keywords import spelt_out
-from mlereg.loading import saved_as
 from mlereg.models import KEYWORDS, Regression
 
 
@@ -23,16 +22,14 @@ class _Preset(Regression):
         return super()._formulas(formula, keywords)
 
 
-@saved_as("LocationModel")
-class LocationModel(_Preset):
+class LocationModel(_Preset, saved_as="LocationModel"):
     """A regression whose scale is constant; for the normal family, sigma itself.
 
     The arguments are those of `Regression`, with the one design ``exog``.
     """
 
 
-@saved_as("ScaleModel")
-class ScaleModel(_Preset):
+class ScaleModel(_Preset, saved_as="ScaleModel"):
     """A regression whose location is constant; for the normal family, sigma is linear.
 
     The arguments are those of `Regression`, with the one design ``exog``, which is the scale's.
@@ -43,7 +40,5 @@ class ScaleModel(_Preset):
     @classmethod
     def _formulas(cls, formula: str, keywords: dict[str, Any]) -> dict[str, str]:
         response, terms = parse_formula(formula).response, formula.rpartition("~")[2]
-        return super()._formulas(formula, keywords) | {
-            LOCATION: f"{response} ~ 1",
-            SCALE: f"~{terms}",
-        }
+        moved = {LOCATION: f"{response} ~ 1", SCALE: f"~{terms}"}
+        return super()._formulas(formula, keywords) | moved

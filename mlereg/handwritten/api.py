@@ -10,9 +10,13 @@ from scipy import optimize, sparse
 from mlereg.coefficients import by_position, in_order, position_of
 from mlereg.derivatives import Array
 from mlereg.errors import DataError, listing
-from mlereg.handwritten.model import HandwrittenModel, HandwrittenResults
+from mlereg.handwritten.model import (
+    HandwrittenFit,
+    HandwrittenModel,
+    HandwrittenResults,
+    HandwrittenSpecification,
+)
 from mlereg.handwritten.problem import HandwrittenProblem
-from mlereg.handwritten.record import HandwrittenFit, HandwrittenSpecification
 from mlereg.handwritten.search.constrained import Region
 from mlereg.handwritten.search.strategies import Tactics
 from mlereg.inference.covariance import Choice, Covariance
@@ -83,19 +87,15 @@ def maximize(
         )
     point = in_order(start, names, "start")
     region = _region(bounds, constraints, names)
-    held = _fixed(fixed, names, point) | {
-        i: float(region.lower[i]) for i in np.flatnonzero(region.lower == region.upper).tolist()
-    }
+    pinned = np.flatnonzero(region.lower == region.upper).tolist()
+    held = _fixed(fixed, names, point) | {i: float(region.lower[i]) for i in pinned}
     point[list(held)] = list(held.values())
     if (outside := (point < region.lower) | (point > region.upper)).any():
         named = listing(np.array(names, object)[outside])
         raise DataError(f"The start or fixed value of {named} is outside its bounds.")
-    tactics = Tactics(
-        method_name(method), checked_maxiter(maxiter), print_iteration if disp else None
-    )
-    problem = HandwrittenProblem(
-        loglike, args if isinstance(args, tuple) else (args,), grad, hess, names, region
-    )
+    report, args = print_iteration if disp else None, args if isinstance(args, tuple) else (args,)
+    tactics = Tactics(method_name(method), checked_maxiter(maxiter), report)
+    problem = HandwrittenProblem(loglike, args, grad, hess, names, region)
     estimate = problem.solve(point, held, tactics)
     problem.nobs = (problem.rows or np.nan) if nobs is None else nobs
     name = str(getattr(loglike, "__name__", "loglike"))
@@ -117,9 +117,8 @@ def _region(bounds: Any, constraints: Any, names: list[Any]) -> Region:
     count = len(names)
     ends = np.tile([-np.inf, np.inf], (count, 1))
     if isinstance(bounds, optimize.Bounds):
-        bounds = list(
-            zip(*(np.broadcast_to(end, count) for end in (bounds.lb, bounds.ub)), strict=True)
-        )
+        lows, highs = np.broadcast_to(bounds.lb, count), np.broadcast_to(bounds.ub, count)
+        bounds = list(zip(lows, highs, strict=True))
     if bounds is not None and not isinstance(bounds, Mapping):
         lone_pair = count == 1 and len(bounds) == 2
         if len(bounds) != count and not lone_pair:
@@ -129,10 +128,8 @@ def _region(bounds: Any, constraints: Any, names: list[Any]) -> Region:
         if pair is not None and np.shape(pair) != (2,):
             raise DataError(f"The bounds of {name!r} must be a pair (lower, upper), not {pair!r}.")
         i = position_of(name, names)
-        ends[i] = [
-            default if end is None else end
-            for end, default in zip((None, None) if pair is None else pair, ends[i], strict=True)
-        ]
+        low, high = (None, None) if pair is None else pair
+        ends[i] = ends[i, 0] if low is None else low, ends[i, 1] if high is None else high
         if not ends[i, 0] <= ends[i, 1]:
             raise DataError(f"The bounds of {name!r} are {pair!r}; the lower one must come first.")
     rows, lower, upper = np.zeros((0, count)), np.zeros(0), np.zeros(0)

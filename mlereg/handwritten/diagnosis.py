@@ -1,26 +1,26 @@
 """Say why a hand-written log-likelihood has no maximum, or why its derivatives are wrong."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Hashable, Sequence
 
 import numpy as np
 
 from mlereg.derivatives import Array
-from mlereg.errors import listing
+from mlereg.errors import counted, listing
+from mlereg.handwritten.search import numerical
 from mlereg.handwritten.search.constrained import Region, constrained_maximum
-from mlereg.handwritten.search.function import Function
 from mlereg.handwritten.search.kinks import level_directions, reaches, widths
-from mlereg.handwritten.search.numerical import Line, first_steps, fit_line, second_differences
+from mlereg.handwritten.search.numerical import Function, Line, first_steps, fit_line
 from mlereg.handwritten.search.strategies import Tactics
-from mlereg.newton.methods import out_of_iterations
+from mlereg.handwritten.search.walls import rounding_wall
 from mlereg.newton.optimum import Optimum, Stop
 from mlereg.newton.subspace import Subspace
 
+_Names = Sequence[Hashable]
 SIGN = " If loglike is a negative log-likelihood, as minimisers take, change its sign."
 
 
 def wrong_gradient(
-    function: Function, point: Array, names: Sequence[Any], free: Array, region: Region
+    function: Function, point: Array, names: _Names, free: Array, region: Region
 ) -> str | None:
     """Compare a supplied gradient with differences, component by component."""
     if function.gradient is None:
@@ -36,9 +36,8 @@ def wrong_gradient(
         doubt = 5 * (slope_gap + abs(wide.curvature - 4 * narrow.curvature))
         noise = 1e-4 * abs(slope) + 1e-2 * abs(wide.curvature) + 1e-12 * abs(value)
         if wide.step[i] and abs(claimed - slope) > doubt + noise:
-            wrong.append(
-                f"for {names[i]!r} it gives {gradient[i]:.6g}, not {slope / wide.step[i]:.6g}"
-            )
+            true = slope / wide.step[i]
+            wrong.append(f"for {names[i]!r} it gives {gradient[i]:.6g}, not {true:.6g}")
     if not wrong:
         return None
     return (
@@ -47,7 +46,7 @@ def wrong_gradient(
     )
 
 
-def wrong_hessian(function: Function, end: Optimum, names: Sequence[Any]) -> str | None:
+def wrong_hessian(function: Function, end: Optimum, names: _Names) -> str | None:
     """Compare a supplied Hessian with the one that was measured at the maximum."""
     if function.hessian is None or end.axes is None or not end.axes.size:
         return None
@@ -71,18 +70,10 @@ def interior_minimum(function: Function, start: Array, region: Region) -> float:
     return -lowest.value if lowest.stop is Stop.CRITICAL else np.nan
 
 
-def diagnose(
-    function: Function,
-    start: Array,
-    end: Optimum,
-    region: Region,
-    names: Sequence[Any],
-    tactics: Tactics,
-    wall: str | None,
+def explain(
+    function: Function, start: Array, end: Optimum, region: Region, names: _Names, wall: str | None
 ) -> str:
     """Return the message of the `FitError`. `wall` is that for a rounding wall at the end."""
-    if end.stop is Stop.ITERATIONS:
-        return out_of_iterations(tactics.maxiter)
     plain, point = Function(function.value), end.point
     first = plain.value(start)
     soaring = end.value - first > 1e3 * (abs(first) + 1) or end.value > 1e15
@@ -114,9 +105,8 @@ def diagnose(
             f"The log-likelihood does not depend on {_named(names, idle)} here, so that is not "
             "identified. Fix or drop it, or try another start."
         )
-    if (endless := free & np.isinf(sizes)).any() or (
-        far.any() and _ridge(inside, point, free).sum() < 2
-    ):
+    endless = free & np.isinf(sizes)
+    if endless.any() or (far.any() and _ridge(inside, point, free).sum() < 2):
         endless = endless if endless.any() else far
         return (
             f"The log-likelihood has no maximum: it keeps rising or levels off as "
@@ -134,7 +124,7 @@ def diagnose(
     )
 
 
-def _named(names: Sequence[Any], mask: Array) -> str:
+def _named(names: _Names, mask: Array) -> str:
     return listing([names[i] for i in np.flatnonzero(mask).tolist()], 10)
 
 
@@ -142,7 +132,7 @@ def _ridge(function: Function, point: Array, free: Array) -> Array:
     """Flag the parameters that take part in a direction without curvature."""
     value, involved = function.value(point), np.zeros(len(point), bool)
     lines = [fit_line(function, point, value, step) for step in first_steps(point)[free]]
-    matrix = -second_differences(function, point, value, lines)
+    matrix = -numerical.second_differences(function, point, value, lines)
     units = np.sqrt(np.abs(matrix.diagonal()))
     if np.isfinite(matrix).all() and units.all():
         curvatures, vectors = np.linalg.eigh(matrix / units / units[:, None])
@@ -151,3 +141,38 @@ def _ridge(function: Function, point: Array, free: Array) -> Array:
         local = function.within(Subspace(point, np.diag(widths(function, point))[:, free]))
         involved[free] = (np.abs(level_directions(local, len(lines))) > 0.01).any(axis=0)
     return involved
+
+
+def not_finite(terms: Array, names: _Names, point: Array) -> str:
+    where = ", ".join(map("{} = {:g}".format, names[:8], point))
+    return (
+        f"The log-likelihood is not finite at the start ({where}): it is {_bad_terms(terms)}. "
+        "Choose a start at which every observation is possible, and check the data for missing "
+        "values."
+    )
+
+
+def wall_message(
+    function: Function, terms: Callable[[Array], Array], end: Optimum, region: Region
+) -> str | None:
+    """Return a message if the search was held back by rounding, and not by the model."""
+    if end.stop not in (Stop.KINK, Stop.STALLED):
+        return None
+    directions = region.face([], end.point).directions
+    beyond = rounding_wall(region.confine(function.value), terms, end.point, directions)
+    if beyond is None:
+        return None
+    return (
+        "The search ended at a wall that rounding makes: just beyond it, loglike is "
+        f"{_bad_terms(beyond)}, because a probability or density rounds to 0 or 1 before its log "
+        "is taken. Compute the logs directly: norm.logcdf(z) and norm.logsf(z) for log(p) and "
+        "log(1 - p), scipy.special.log_expit, logpdf or logpmf; and write y * log(p) as "
+        "scipy.special.xlogy(y, p). If the data are separated, there is no maximum at all."
+    )
+
+
+def _bad_terms(terms: Array) -> str:
+    bad = np.flatnonzero(~np.isfinite(terms))
+    value = terms.ravel()[bad[0]] if len(bad) else "too large"
+    rows = f" for {counted(len(bad), 'observation')}, at positions {listing(bad, 8)}"
+    return f"{value}{rows * (terms.size > 1)}"

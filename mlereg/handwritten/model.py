@@ -1,36 +1,165 @@
-"""A hand-written log-likelihood as a statsmodels model, with its results."""
+"""A hand-written log-likelihood's records, and their faces as a model and its results."""
 
-from typing import Any, Self
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Self, TypeVar
 
 import numpy as np
+import pandas as pd
 
-from mlereg import storage
 from mlereg.coefficients import in_order
 from mlereg.derivatives import Array
-from mlereg.handwritten.record import HandwrittenFit, HandwrittenSpecification
-from mlereg.handwritten.search.numerical import Differences, first_steps, invert_steps, term_slopes
-from mlereg.inference.covariance import Covariance
-from mlereg.inference.estimate import Estimate
-from mlereg.loading import saved_as
+from mlereg.errors import DataError, NotApplicableError, counted, listing
+from mlereg.frames.alignment import Alignment, ways_of
+from mlereg.handwritten.problem import HandwrittenProblem
+from mlereg.handwritten.search.constrained import Region
+from mlereg.handwritten.search.numerical import Differences, first_steps
+from mlereg.inference.bootstrap import Replicator, resampler
+from mlereg.inference.covariance import Choice, Covariance, sandwich
+from mlereg.inference.estimate import BOUND, KINK, Estimate
+from mlereg.inference.sandwich import Clusters
+from mlereg.report.wording import Description
 from mlereg.results.base import Results
+from mlereg.results.record import Fit, Nested, Specification
 from mlereg.results.statsmodels_shim import StatsmodelsModel
+from mlereg.storage import State
+
+# The saved form's keys, and the attributes that they hold.
+_REGION = {key: key for key in ("lower", "upper", "rows", "limits", "equal_rows", "equal_to")}
+_FUNCTIONS = {key: key for key in ("loglike", "args", "grad", "hess", "rows")}
+# One function of the same data gives the same total, up to the order of its sums.
+_SAME_TOTAL = 1e-12
+_T = TypeVar("_T")
 
 
-@saved_as("HandwrittenModel")
-class HandwrittenModel(StatsmodelsModel):
+@dataclass(frozen=True, eq=False)
+class HandwrittenSpecification(Specification):
+    """See `Specification`. The `response` is the function's name."""
+
+    names: list[Hashable]
+    nobs: float
+    response: str
+    held: HandwrittenProblem | None
+
+    terms = property(lambda self: self.names)
+
+    @property
+    def problem(self) -> HandwrittenProblem:
+        if self.held is not None:
+            return self.held
+        raise NotApplicableError("This needs the log-likelihood, which was removed with the data.")
+
+    def clusters(self, groups: object) -> Clusters:
+        rows, ways = Alignment(index=pd.RangeIndex(self.problem.require_rows())), ways_of(groups)
+        if any(isinstance(way, str) for way in ways):
+            raise DataError(
+                "A hand-written likelihood has no columns. Pass the labels themselves as groups."
+            )
+        return Clusters.of([rows.series(np.asarray(way), "groups") for way in ways])
+
+    def without_rows(self) -> Self:
+        return replace(self, held=None)
+
+    def state(self) -> State:
+        held = self.held
+        return {
+            "names": self.names,
+            "nobs": self.nobs,
+            "name": self.response,
+            "functions": held and {key: getattr(held, name) for key, name in _FUNCTIONS.items()},
+            "region": held and {key: getattr(held.region, name) for key, name in _REGION.items()},
+        }
+
+
+@dataclass(frozen=True, eq=False)
+class HandwrittenFit(Fit):
+    """See `Fit`."""
+
+    spec: HandwrittenSpecification
+
+    @property
+    def problem(self) -> HandwrittenProblem:
+        return self.spec.problem
+
+    @property
+    def label(self) -> str:
+        held = [f"{self.index[i]} = {value:g}" for i, value in self.estimate.fixed.items()]
+        return ", ".join([self.spec.response, *held])
+
+    def describe(self) -> Description:
+        estimate, names, nobs = self.estimate, self.spec.names, self.spec.nobs
+        convergence, status = estimate.convergence, estimate.status
+        evaluations = counted(convergence.evaluations or 0, "evaluation")
+        facts = [
+            ("Method", convergence.method),
+            ("Iterations", f"{convergence.iterations:,} ({evaluations})"),
+            ("Stopped", convergence.message),
+            ("Log-likelihood", f"{estimate.llf:.3f}"),
+            ("Free parameters", f"{estimate.df}"),
+        ]
+        if nobs > 0:
+            facts.append(("Observations", f"{nobs:,}"))
+        notes = []
+        if at_bound := [name for name, mark in zip(names, status, strict=True) if mark == BOUND]:
+            notes.append(
+                f"At a bound: {listing(at_bound, 20)}. A Wald standard error is not valid there; "
+                "the others treat the bound as known."
+            )
+        if KINK in status:
+            notes.append(
+                "The function is not smooth at its maximum, so Wald standard errors are not valid. "
+                "Use bootstrap() or conf_int(method='profile')."
+            )
+        return "Maximum likelihood estimation", facts, notes
+
+    def resampler(self, clusters: Clusters | None) -> tuple[Replicator, Array]:
+        problem, estimate = self.problem, self.estimate
+        replicate = resampler(problem, estimate, clusters, estimate.axes, problem.refit)
+        return replicate, sandwich(problem, estimate, Choice("HC0", clusters)).lacking
+
+    def simulator(self) -> Replicator:
+        raise NotApplicableError(
+            "A hand-written likelihood cannot draw responses. Use kind='pairs' or kind='cluster'."
+        )
+
+    def nesting(self, other: "HandwrittenFit") -> Nested | None:
+        own, theirs = self.spec.nobs, other.spec.nobs
+        if own != theirs and own > 0 and theirs > 0:
+            raise NotApplicableError(f"The fits have different rows: {own:,} and {theirs:,}.")
+        small, large = sorted([other, self], key=lambda fit: fit.estimate.df)
+        point, outer = small.estimate.params, large.problem
+        if small.estimate.df == large.estimate.df or small.spec.names != large.spec.names:
+            return None
+        # Nested means the same function of the same data, under more restrictions.
+        inner, probes = small.problem, (point, large.estimate.params)
+        with np.errstate(all="ignore"):
+            mine, yours = ([each.function().value(at) for at in probes] for each in (inner, outer))
+        if not np.allclose(mine, yours, _SAME_TOTAL, 0):
+            raise NotApplicableError(
+                "The fits maximise different functions, or use different data."
+            )
+        free = outer.fixing(large.estimate.fixed)
+        moves = inner.fixing(small.estimate.fixed).face([], point).directions
+        rows = free.equal_rows
+        holds = np.allclose(rows @ point, free.equal_to) and np.allclose(rows @ moves, 0)
+        score_test = partial(outer.score_test, small.estimate, large.estimate.fixed, null=moves)
+        return Nested(large, small, score_test) if holds and (free.slack(point) > 0).all() else None
+
+
+class HandwrittenModel(StatsmodelsModel, saved_as="HandwrittenModel"):
     """A hand-written log-likelihood, with the names and methods of a statsmodels model."""
 
     spec: HandwrittenSpecification
 
-    def _differences(self, params: Any) -> tuple[Differences, Array]:
+    def _at(self, params: Any, measure: Callable[[Differences, Array], _T]) -> _T:
         point = in_order(params, self.exog_names, "params")
-        return Differences(self.spec.problem.function(), first_steps(point)), point
+        with np.errstate(all="ignore"):
+            return measure(Differences(self.spec.problem.function(), first_steps(point)), point)
 
     def loglike(self, params: Any) -> float:
         """Return the total; -inf outside its domain."""
-        objective, point = self._differences(params)
-        with np.errstate(all="ignore"):
-            return objective.value(point)
+        return self._at(params, Differences.value)
 
     def loglikeobs(self, params: Any) -> Array:
         """Return each observation's log-likelihood."""
@@ -39,28 +168,25 @@ class HandwrittenModel(StatsmodelsModel):
 
     def score(self, params: Any) -> Array:
         """Return the gradient."""
-        objective, point = self._differences(params)
-        with np.errstate(all="ignore"):
-            return objective.gradient(point)
+        return self._at(params, Differences.gradient)
 
     def score_obs(self, params: Any) -> Array:
         """Return each observation's gradient, as (observations, parameters)."""
         self.spec.problem.require_rows()
-        objective, point = self._differences(params)
-        with np.errstate(all="ignore"):
-            objective.lines(point)
-            steps = objective.steps / 30
-            return term_slopes(objective.function, point, steps).T @ invert_steps(steps)
+        return self._at(params, Differences.term_gradients)
 
     def hessian(self, params: Any) -> Array:
         """Return the Hessian."""
-        objective, point = self._differences(params)
-        with np.errstate(all="ignore"):
-            return objective.hessian(point)
+        return self._at(params, Differences.hessian)
 
     @classmethod
-    def _from_state(cls, state: storage.State) -> Self:
-        return cls.from_spec(HandwrittenSpecification.from_state(state))
+    def _from_state(cls, state: State) -> Self:
+        names, nobs, held = state["names"], state["nobs"], None
+        if state["functions"]:
+            region = Region(**{name: state["region"][key] for key, name in _REGION.items()})
+            functions = {name: state["functions"][key] for key, name in _FUNCTIONS.items()}
+            held = HandwrittenProblem(names=names, nobs=nobs, region=region, **functions)
+        return cls.from_spec(HandwrittenSpecification(names, nobs, state["name"], held))
 
     def _results(self, estimate: Estimate, cov: Covariance, use_t: bool) -> "HandwrittenResults":
         return HandwrittenResults(self, HandwrittenFit(self.spec, estimate, cov).using_t(use_t))

@@ -9,31 +9,19 @@ import numpy as np
 import pandas as pd
 
 from mlereg.derivatives import Array
-from mlereg.errors import DataError, FitError, NotApplicableError, counted, listing, warn
+from mlereg.errors import DataError, FitError, NotApplicableError, warn
 from mlereg.families.linked import Outcome
-from mlereg.handwritten.diagnosis import (
-    SIGN,
-    diagnose,
-    interior_minimum,
-    wrong_gradient,
-    wrong_hessian,
-)
+from mlereg.handwritten import diagnosis
+from mlereg.handwritten.search import numerical
 from mlereg.handwritten.search.constrained import Constrained, Region, constrained_maximum, value_at
-from mlereg.handwritten.search.function import Function
-from mlereg.handwritten.search.numerical import (
-    Differences,
-    first_steps,
-    target_curvature,
-    term_slopes,
-)
+from mlereg.handwritten.search.numerical import Function
 from mlereg.handwritten.search.strategies import Tactics
-from mlereg.handwritten.search.walls import rounding_wall
-from mlereg.inference.covariance import SANDWICHES, Choice, sandwich_meat
+from mlereg.inference.covariance import Choice, sandwich_meat
 from mlereg.inference.estimate import BOUND, FIXED, FREE, KINK, Convergence, Estimate, Scores
 from mlereg.inference.score import ChiSquared, score_statistic
 from mlereg.likelihood.block import Block
 from mlereg.linalg.matrix import Matrix
-from mlereg.newton.methods import BHHH
+from mlereg.newton.methods import BHHH, out_of_iterations
 from mlereg.newton.optimum import Optimum, Stop
 from mlereg.newton.subspace import Subspace
 
@@ -56,7 +44,6 @@ class HandwrittenProblem:
     nobs: float = np.nan
     rows: int | None = None
     evaluations: int = field(default=0, compare=False)
-    weighting = None
     skipped = guards_skips = False
 
     def _note_invalid(self, *details: Any) -> None:
@@ -90,12 +77,8 @@ class HandwrittenProblem:
 
         if weights is not None:
             return Function(value, terms)
-        return Function(
-            value,
-            terms if self.rows else None,
-            self.grad and self._gradient,
-            self.hess and self._hessian,
-        )
+        gradient, hessian = self.grad and self._gradient, self.hess and self._hessian
+        return Function(value, terms if self.rows else None, gradient, hessian)
 
     def _gradient(self, point: Array) -> Array:
         gradient = np.asarray(self.grad and self.grad(point.copy(), *self.args), float)
@@ -141,31 +124,24 @@ class HandwrittenProblem:
             if tactics.method == BHHH:
                 self.require_rows()
             if not np.isfinite(value_at(function, point, region)):
-                raise self._error(_not_finite(first, self.names, point), point)
+                raise self._error(diagnosis.not_finite(first, self.names, point), point)
             free = region.movable()
-            if message := wrong_gradient(function, point, self.names, free, region):
+            if message := diagnosis.wrong_gradient(function, point, self.names, free, region):
                 raise self._error(message, point)
             found = constrained_maximum(function, point, region, tactics)
             end = found.optimum
-            message = wrong_gradient(function, end.point, self.names, free, region)
-            wall = self._wall(function, end, region)
+            message = diagnosis.wrong_gradient(function, end.point, self.names, free, region)
+            wall = diagnosis.wall_message(function, self.terms, end, region)
             if end.is_maximum and not (message or wall):
-                message = wrong_hessian(function, end, self.names) or self._doubts(
-                    point, end, region
-                )
+                message = diagnosis.wrong_hessian(function, end, self.names)
+                message = message or self._doubts(point, end, region)
+            elif not message and end.stop is Stop.ITERATIONS:
+                message = out_of_iterations(tactics.maxiter)
             elif not message:
-                message = diagnose(function, point, end, region, self.names, tactics, wall)
+                message = diagnosis.explain(function, point, end, region, self.names, wall)
         if message:
             raise self._error(message, end.point)
         return self._estimate(found, fixed, region)
-
-    def _wall(self, function: Function, end: Optimum, region: Region) -> str | None:
-        """Return a message if the search was held back by rounding, and not by the model."""
-        if end.stop not in (Stop.KINK, Stop.STALLED):
-            return None
-        directions = region.face([], end.point).directions
-        beyond = rounding_wall(region.confine(function.value), self.terms, end.point, directions)
-        return None if beyond is None else _lost_to_rounding(beyond)
 
     def _doubts(self, start: Array, end: Optimum, region: Region) -> str | None:
         """Warn of a maximum that may not be the one meant; return a message if it surely is not."""
@@ -176,14 +152,12 @@ class HandwrittenProblem:
             )
         if end.stop is not Stop.BOUND:
             return None
-        lowest = interior_minimum(self.function(), start, region)
-        message = (
-            f"The maximum is on the bounds, and inside them lies a minimum of {lowest:.6g}.{SIGN}"
-        )
+        lowest = diagnosis.interior_minimum(self.function(), start, region)
+        message = f"The maximum is on the bounds, and inside them lies a minimum of {lowest:.6g}."
         if self.rows and np.isfinite(lowest):
-            return message
+            return message + diagnosis.SIGN
         if lowest > 1:
-            warn(message)
+            warn(message + diagnosis.SIGN)
         return None
 
     def _error(self, message: str, point: Array) -> FitError:
@@ -213,7 +187,8 @@ class HandwrittenProblem:
             if point is None or not np.isfinite(value_at(function, point, region)):
                 return None
             found = constrained_maximum(function, point, region, Tactics(quick=True))
-            if not found.optimum.is_maximum or self._wall(function, found.optimum, region):
+            end = found.optimum
+            if not end.is_maximum or diagnosis.wall_message(function, self.terms, end, region):
                 return None
         return self._estimate(found, fixed, region)
 
@@ -227,14 +202,13 @@ class HandwrittenProblem:
 
     def scores(self, estimate: Estimate) -> Scores:
         """Return the scores along the estimate's axes, which serve as the working basis."""
-        return self._scores_along(
-            estimate.params, estimate.axes * np.sqrt(target_curvature(estimate.llf)) / 10
-        )
+        steps = estimate.axes * np.sqrt(numerical.target_curvature(estimate.llf)) / 10
+        return self._scores_along(estimate.params, steps)
 
     def _scores_along(self, point: Array, steps: Array) -> Scores:
         count = self.require_rows()
         with np.errstate(all="ignore"):
-            slopes = term_slopes(self.function(), point, steps).reshape(-1, count)
+            slopes = numerical.term_slopes(self.function(), point, steps).reshape(-1, count)
         sizes = np.abs(steps).max(axis=1, initial=0.0)[:, None]
         sizes[sizes == 0] = 1.0
 
@@ -242,7 +216,7 @@ class HandwrittenProblem:
             return np.linalg.lstsq(steps / sizes, directions / sizes, rcond=1e-15)[0]
 
         block = Block(Outcome(), (Matrix(slopes),), (None,))
-        return Scores(block, lambda rows: (rows, np.ones((1, len(rows)))), to_working)
+        return Scores(block, lambda rows: (rows, np.ones((1, len(rows)))), to_working, self.nobs)
 
     def expected_information(self, params: Array) -> Array:
         raise NotApplicableError(
@@ -263,47 +237,15 @@ class HandwrittenProblem:
             raise NotApplicableError("A score test is not valid at a bound or a kink.")
         free = self.fixing(kept).face([], params).directions
         null = self.fixing(restricted.fixed).face([], params).directions if null is None else null
-        space = Subspace(params, free)
+        space, inverse = Subspace(params, free), np.linalg.pinv(free)
+        first = inverse @ numerical.first_steps(params) @ free
+        objective = numerical.Differences(self.function().within(space), first)
         with np.errstate(all="ignore"):
-            objective = Differences(
-                self.function().within(space), np.linalg.pinv(free) @ first_steps(params) @ free
-            )
             objective(space.zero, 2)  # the first pass only aligns the steps
             here = objective(space.zero, 2)
         steps, meat = objective.steps, None
-        if choice is not None and choice.kind in SANDWICHES:
-            meat = sandwich_meat(
-                self, self._scores_along(params, free @ steps), choice, len(steps)
-            )[0]
-        inner = np.linalg.solve(steps, np.linalg.pinv(free) @ null)
-        return score_statistic(
-            here.gradient @ steps, -steps.T @ here.hessian @ steps, np.eye(len(steps)), inner, meat
-        )
-
-
-def _not_finite(terms: Array, names: list[Any], point: Array) -> str:
-    where = ", ".join(
-        f"{name} = {value:g}" for name, value in list(zip(names, point, strict=True))[:8]
-    )
-    return (
-        f"The log-likelihood is not finite at the start ({where}): it is {_bad_terms(terms)}. "
-        "Choose a start at which every observation is possible, and check the data for missing "
-        "values."
-    )
-
-
-def _lost_to_rounding(terms: Array) -> str:
-    return (
-        f"The search ended at a wall that rounding makes: just beyond it, loglike is "
-        f"{_bad_terms(terms)}, because a probability or density rounds to 0 or 1 before its log is "
-        "taken. Compute the logs directly: norm.logcdf(z) and norm.logsf(z) for log(p) and "
-        "log(1 - p), scipy.special.log_expit, logpdf or logpmf; and write y * log(p) as "
-        "scipy.special.xlogy(y, p). If the data are separated, there is no maximum at all."
-    )
-
-
-def _bad_terms(terms: Array) -> str:
-    bad = np.flatnonzero(~np.isfinite(terms))
-    value = terms.ravel()[bad[0]] if len(bad) else "too large"
-    rows = f" for {counted(len(bad), 'observation')}, at positions {listing(bad, 8)}"
-    return f"{value}{rows * (terms.size > 1)}"
+        if choice is not None:
+            meat = sandwich_meat(self._scores_along(params, free @ steps), choice, len(steps)).total
+        gradient, information = here.gradient @ steps, -steps.T @ here.hessian @ steps
+        inner = np.linalg.solve(steps, inverse @ null)
+        return score_statistic(gradient, information, np.eye(len(steps)), inner, meat)

@@ -72,9 +72,8 @@ def _between_clusters(products: Array) -> Array:
     units = np.sqrt(np.where(plain.diagonal() > 0, plain.diagonal(), 1.0))
     root, order, rank, _ = lapack.dpstrf(plain / units / units[:, None], ROUNDING / 100)
     kept = order[:rank] - 1
-    explained = linalg.solve_triangular(
-        root[:rank, :rank], marked[kept] / units[kept, None], trans="T"
-    )
+    scaled = marked[kept] / units[kept, None]
+    explained = linalg.solve_triangular(root[:rank, :rank], scaled, trans="T")
     return twice - explained.T @ explained
 
 

@@ -56,12 +56,7 @@ class Covariance:
 
     @cached_property
     def matrix(self) -> Array:
-        return self.of(np.eye(len(self.axes)))
-
-    def of(self, rows: Array) -> Array:
-        """Return the covariance of ``rows @ params``."""
-        along = rows @ self.axes
-        return along @ along.T if self.core is None else along @ self.core @ along.T
+        return self.axes @ self.axes.T if self.core is None else self.axes @ self.core @ self.axes.T
 
     def lacks(self, along: Array) -> Array:
         """Flag the functions without a valid variance, given their slopes along the axes."""
@@ -164,10 +159,10 @@ def covariance(
         return _checked(sandwich(problem, estimate, choice), choice, names)
     scores = problem.scores(estimate)
     axes = scores.to_working(estimate.axes)
-    expected = kind == "expected"
-    information = (
-        problem.expected_information(estimate.params) if expected else outer_product(scores, False)
-    )
+    if kind == "expected":
+        information = problem.expected_information(estimate.params)
+    else:
+        information = outer_product(scores)
     root = inverse_root(axes.T @ information @ axes)
     if root is None:
         raise NotApplicableError(
@@ -181,27 +176,22 @@ def sandwich(problem: Problem, estimate: Estimate, choice: Choice) -> Covariance
     """Return a sandwich with the directions in which it collapses."""
     scores, clusters = problem.scores(estimate), choice.clusters
     axes = scores.to_working(estimate.axes)
-    meat = sandwich_meat(problem, scores, choice, estimate.df)
+    meat = sandwich_meat(scores, choice, estimate.df)
     cores = [axes.T @ part @ axes for part in meat.parts]
     # A likelihood's core is near the identity; a sum of squares' has the size of its terms.
-    unit = min(1.0, abs(estimate.llf) / problem.nobs)
-    products = (
-        [partial(scores.rows.total, partial(marked_products, scores.at), add_each)]
-        if clusters is None
-        else [partial(clusters.products, scores, way) for way in range(clusters.ways)]
-    )
+    unit = min(1.0, abs(estimate.llf) / scores.nobs)
+    if clusters is None:
+        products = [partial(scores.rows.total, partial(marked_products, scores.at), add_each)]
+    else:
+        products = [partial(clusters.products, scores, way) for way in range(clusters.ways)]
     ways = zip(meat.parts, cores, products, strict=False)
     blind = np.hstack([blind_directions(axes, part, core, unit, each) for part, core, each in ways])
     counts = " and ".join(f"{count:,}" for count in meat.counts)
     detail = f", {counts} clusters" if counts else f", {choice.lags} lags" * (choice.kind == "HAC")
-    found = Covariance(
-        estimate.axes,
-        sum(cores[1:], cores[0]),
-        choice.kind,
-        DESCRIPTIONS[choice.kind] + detail,
-        min(meat.counts) - 1 if meat.counts else None,
-        blind if blind.size else None,
-    )
+    core, description = sum(cores[1:], cores[0]), DESCRIPTIONS[choice.kind] + detail
+    df = min(meat.counts) - 1 if meat.counts else None
+    found = Covariance(estimate.axes, core, choice.kind, description, df)
+    found = replace(found, blind=blind) if blind.size else found
     # The data too can zero every cluster's sum, as when they are centred within clusters.
     lengths = squares(estimate.axes)
     flat = np.abs(found.variances(estimate.axes)) < ROUNDING * unit * lengths
@@ -255,20 +245,17 @@ class Meat(NamedTuple):
     counts: list[int]
 
 
-def sandwich_meat(problem: Problem, scores: Scores, choice: Choice, df: int) -> Meat:
+def sandwich_meat(scores: Scores, choice: Choice, df: int) -> Meat:
     """Sum the scores' products as `choice` says, for a fit of `df` coefficients."""
-    n, sampled = problem.nobs, problem.weighting == "prob_weights"
+    n = scores.nobs
     if choice.corrected and n <= df:
         raise NotApplicableError(
             f"cov_type={choice.kind!r} needs more observations than coefficients."
         )
     if choice.clusters is None:
         factor = n / (n - df) if choice.corrected else 1.0
-        meat = factor * (
-            autocorrelated(scores, choice.lags, problem.weighting == "freq_weights")
-            if choice.kind == "HAC"
-            else outer_product(scores, sampled)
-        )
+        serial = choice.kind == "HAC"
+        meat = factor * (autocorrelated(scores, choice.lags) if serial else outer_product(scores))
         return Meat(meat, [meat], [])
     parts, counts = [], []
     # Cameron, Gelbach and Miller (2011): add the two ways, and take away their intersection.

@@ -87,18 +87,12 @@ class Scores:
     rows: Rows
     at: RowSlopes
     to_working: Callable[[Array], Array]
+    nobs: float
+    weighting: str | None = None
 
 
 class Problem(Protocol):
     """A likelihood that can be examined and maximised again."""
-
-    @property
-    def nobs(self) -> float:
-        """The number of observations."""
-
-    @property
-    def weighting(self) -> str | None:
-        """'freq_weights', 'prob_weights' or None."""
 
     def refit(
         self, start: Array, fixed: Mapping[int, float], weights: Array | None = None

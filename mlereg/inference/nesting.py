@@ -20,13 +20,20 @@ from mlereg.linalg.matrix import Matrix
 
 # The relative miss that counts as equality: far above rounding, and far below any real term.
 _MATCH = 1e-6
+# Sums of the same rows agree to this share, whatever the order in which they were added.
+_SAME_SUM = 1e-10
 
 
 @dataclass(frozen=True)
 class Sketch:
-    """Random sums of the outcome, a constant, and each equation's working columns and offset."""
+    """A fit as a set of predictors: its working point and free directions, by equation.
+
+    The rest are random sums: of the outcome, a constant, and each equation's columns and offset.
+    """
 
     layout: Layout
+    point: list[Array]
+    free: list[Array]
     outcome: Array
     var_weights: Array
     constant: Array
@@ -34,21 +41,22 @@ class Sketch:
     offsets: list[Array]
 
     @classmethod
-    def of(cls, likelihood: Likelihood, width: int) -> "Sketch":
-        """Sketch a model, for comparison with one of at most `width` coefficients."""
+    def of(cls, likelihood: Likelihood, params: Array, free: list[Array], width: int) -> "Sketch":
+        """Sketch a fit, for comparison with one of at most `width` coefficients."""
         layout, count = likelihood.layout, len(likelihood.layout.bases)
         rows: Any = likelihood.rows
         total = rows.total if isinstance(rows, Block) else rows.numbered_total
         sums = partial(layout.within, partial(_sketch, 2 * width + 16))
         outcome, var_weights, constant, *rest = total(sums, add_each)
-        return cls(layout, outcome, var_weights, constant, rest[:count], rest[count:])
+        point = layout.split(layout.to_working(params))
+        return cls(layout, point, free, outcome, var_weights, constant, rest[:count], rest[count:])
 
     def same_outcome(self, other: "Sketch") -> bool:
         sizes = np.abs(self.outcome).max(axis=1, keepdims=True)
-        return bool((np.abs(self.outcome - other.outcome) <= 1e-10 * sizes).all())
+        return bool((np.abs(self.outcome - other.outcome) <= _SAME_SUM * sizes).all())
 
-    def linear_predictor(self, equation: int, working: Array) -> Array:
-        return self.designs[equation] @ working + self.offsets[equation]
+    def linear_predictor(self, equation: int) -> Array:
+        return (self.designs[equation] @ self.point[equation] + self.offsets[equation])[:, None]
 
 
 def _mixed(places: Array) -> Array:
@@ -62,9 +70,8 @@ def _mixed(places: Array) -> Array:
 def _sketch(size: int, block: Block) -> list[Any]:
     bits, outcome, count = _mixed(block.first + np.arange(len(block))), block.outcome, len(block)
     # Each row enters two sums, so that two rare dummies hardly ever fall together.
-    mixers = [
-        Matrix.of_groups(part % size, size, part / 2**25 - 1) for part in (bits >> 27, bits % 2**26)
-    ]
+    halves = bits >> 27, bits % 2**26
+    mixers = [Matrix.of_groups(half % size, size, half / 2**25 - 1) for half in halves]
 
     def sums(values: Any, default: float = 0.0) -> Array:
         values = np.broadcast_to(default if values is None else values, count)
@@ -90,41 +97,30 @@ def solve_in_span(columns: Array, targets: Array, rounding: Any = 0.0) -> Array 
     return weights if (misses <= _MATCH * np.linalg.norm(targets, axis=0)).all() else None
 
 
-@dataclass(frozen=True)
-class Span:
-    """A fit as a set of predictors: its sketch, its working point and its free directions."""
-
-    sketch: Sketch
-    point: list[Array]
-    free: list[Array]
-
-
-def embed(small: Span, large: Span) -> tuple[Array, Array] | None:
+def embed(small: Sketch, large: Sketch) -> tuple[Array, Array] | None:
     """Return the small fit's point and directions in the large model, or None if not nested."""
-    own, other = small.sketch.layout.linked, large.sketch.layout.linked
+    own, other = small.layout.linked, large.layout.linked
     if (held := other.family.reduces_to(own.family)) is None:
         return None
-    if not np.allclose(small.sketch.var_weights, large.sketch.var_weights, rtol=1e-10, atol=0):
+    if not np.allclose(small.var_weights, large.var_weights, rtol=_SAME_SUM, atol=0):
         return None
-    points, blocks, one = [], [], large.sketch.constant[:, None]
+    points, blocks, one = [], [], large.constant[:, None]
     for i, (point, free) in enumerate(zip(large.point, large.free, strict=True)):
         if (equation := other.family.equations[i]) in held:
             level, moves = other.linear(i, held[equation]) * one, one[:, :0]
         else:
             j = own.family.position(equation)
-            level = small.sketch.linear_predictor(j, small.point[j])[:, None]
-            moves = small.sketch.designs[j] @ small.free[j]
+            level = small.linear_predictor(j)
+            moves = small.designs[j] @ small.free[j]
             both_default = j not in own.relinked and i not in other.relinked
             if not both_default and (held or own.links[j] != other.links[i]):
                 # Under different links, only a constant predictor carries over.
                 if (value := solve_in_span(one, np.hstack([level, moves]))) is None:
                     return None
                 level = other.linear(i, own.natural_one(j, value[0, 0])) * one
-        here = large.sketch.linear_predictor(i, point)[:, None]
-        rounding = 1e-13 * np.linalg.norm(np.abs(large.sketch.designs[i]) @ np.abs(point))
-        weights = solve_in_span(
-            large.sketch.designs[i] @ free, np.hstack([level - here, moves]), rounding
-        )
+        rounding = 1e-13 * np.linalg.norm(np.abs(large.designs[i]) @ np.abs(point))
+        targets = np.hstack([level - large.linear_predictor(i), moves])
+        weights = solve_in_span(large.designs[i] @ free, targets, rounding)
         if weights is None:
             return None
         points.append(point + free @ weights[:, 0])

@@ -1,28 +1,37 @@
-"""A regression's likelihood as a `Problem`."""
+"""A regression's likelihood as a `Problem`, and its search's end as an `Estimate`."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
+import pandas as pd
 from scipy import linalg
 
 from mlereg.derivatives import Array
 from mlereg.design.sample import Sample
-from mlereg.errors import NotApplicableError
+from mlereg.errors import FitError, NotApplicableError
+from mlereg.estimation.climb import Request
+from mlereg.estimation.ends import End
 from mlereg.estimation.lost_rows import FAR, least_progress
+from mlereg.estimation.messages import explain
+from mlereg.estimation.search import search
+from mlereg.families.base import LOCATION
 from mlereg.families.predictive.distribution import Distribution
-from mlereg.inference.covariance import SANDWICHES, Choice, sandwich_meat
-from mlereg.inference.estimate import Estimate, Scores
+from mlereg.inference.covariance import Choice, sandwich_meat
+from mlereg.inference.estimate import BOUNDARY, FIXED, FREE, Convergence, Estimate, Scores
 from mlereg.inference.expected import expected_information
-from mlereg.inference.fitting import refit
-from mlereg.inference.nesting import Sketch, Span
 from mlereg.inference.sandwich import in_memory, repeated, whole_frequencies
 from mlereg.inference.score import ChiSquared, score_statistic
 from mlereg.likelihood.block import Block
 from mlereg.likelihood.objective import Layout, Likelihood
+from mlereg.likelihood.restricted import separate_axes
 from mlereg.linalg.roots import inverse_root
+from mlereg.newton.methods import describe_method
 from mlereg.newton.subspace import Subspace
+
+# A coefficient that moves by less than this share of the others does not move.
+_ROUNDING = 1e-9
 
 
 @dataclass(frozen=True)
@@ -34,14 +43,6 @@ class RegressionProblem:
     reml: bool = False
     information: Array | None = None
 
-    @property
-    def nobs(self) -> float:
-        return self.sample.size
-
-    @property
-    def weighting(self) -> str | None:
-        return self.sample.design.weighting
-
     def bounds(self, position: int) -> tuple[float, float]:
         return -np.inf, np.inf
 
@@ -50,23 +51,23 @@ class RegressionProblem:
     ) -> Estimate | None:
         likelihood, block = self.likelihood, self.likelihood.rows
         if weights is not None and isinstance(block, Block):
-            likelihood = likelihood.on(
-                replace(block, weights=weights).take(np.flatnonzero(weights))
-            )
-        return refit(likelihood, start, fixed, self.reml, self.information)
+            drawn = replace(block, weights=weights).take(np.flatnonzero(weights))
+            likelihood = likelihood.on(drawn)
+        request = Request(start, fixed, reml=self.reml, refit=True, information=self.information)
+        solution = search(likelihood, request)
+        return _estimate(solution, request) if solution.found else None
 
     def scores(self, estimate: Estimate) -> Scores:
-        layout = self.likelihood.layout
-        at = partial(row_slopes, layout, layout.to_working(estimate.params))
-        return Scores(self.likelihood.rows, at, layout.to_working)
+        return self._scores_at(self.likelihood.layout.to_working(estimate.params))
 
-    @property
-    def _bounded(self) -> bool:
-        return self.sample.design.response.gives_bounds
+    def _scores_at(self, point: Array) -> Scores:
+        rows, layout, sample = self.likelihood.rows, self.likelihood.layout, self.sample
+        at = partial(row_slopes, layout, point)
+        return Scores(rows, at, layout.to_working, sample.size, sample.design.weighting)
 
     def _refuse_unknown_censoring(self, what: str, remedy: str) -> None:
         response = self.sample.design.response
-        if self._bounded:
+        if response.gives_bounds:
             raise NotApplicableError(
                 f"{what} depends on how rows come to be censored, which {response.code} "
                 f"does not say. {remedy}"
@@ -81,19 +82,12 @@ class RegressionProblem:
         layout, directions = self.likelihood.layout, []
         for basis, span in zip(layout.bases, layout.spans, strict=True):
             identity = np.eye(basis.width)
-            rows = basis.to_raw(identity)[
-                [i - span.start for i in fixed if span.start <= i < span.stop]
-            ]
+            own = [i - span.start for i in fixed if span.start <= i < span.stop]
+            rows = basis.to_raw(identity)[own]
             zero, ones = np.zeros(basis.width), np.ones(basis.width)
             space = Subspace.solving(rows, zero[: len(rows)], zero, ones) if len(rows) else None
             directions.append(identity if space is None else space.directions)
         return directions
-
-    def span(self, estimate: Estimate, width: int) -> Span:
-        """Describe the fit for comparison with one of at most `width` coefficients."""
-        layout = self.likelihood.layout
-        point = layout.split(layout.to_working(estimate.params))
-        return Span(Sketch.of(self.likelihood, width), point, self.free_directions(estimate.fixed))
 
     def score_test(
         self, restricted: Estimate, kept: Mapping[int, float], choice: Choice | None
@@ -108,18 +102,18 @@ class RegressionProblem:
         """Test a restricted maximum, given as a working point and its own free directions."""
         if self.reml:
             raise NotApplicableError("There is no score test for REML. Fit with reml=False.")
-        likelihood, layout = self.likelihood, self.likelihood.layout
+        likelihood = self.likelihood
         here, free = likelihood(point, 2), linalg.block_diag(*self.free_directions(kept))
         information = -here.hessian
         free, null = self._without_limit(point, free, null)
         # The expected information is the textbook's; it is skipped where it needs quadrature.
-        plain = layout.linked.family.has_information and not self.sample.design.limited
-        if not self._bounded and (plain or inverse_root(free.T @ information @ free) is None):
+        design = self.sample.design
+        plain = likelihood.layout.linked.family.has_information and not design.limited
+        known = not design.response.gives_bounds
+        if known and (plain or inverse_root(free.T @ information @ free) is None):
             information = expected_information(likelihood, point)
-        meat = None
-        if choice is not None and choice.kind in SANDWICHES:
-            scores = Scores(likelihood.rows, partial(row_slopes, layout, point), layout.to_working)
-            meat = sandwich_meat(self, scores, choice, free.shape[1])[0]
+        scores, df = self._scores_at(point), free.shape[1]
+        meat = sandwich_meat(scores, choice, df).total if choice else None
         return score_statistic(here.gradient, information, free, null, meat)
 
     def _without_limit(self, point: Array, free: Array, null: Array) -> tuple[Array, Array]:
@@ -138,12 +132,12 @@ class RegressionProblem:
     ) -> Estimate | None:
         """Draw each observation's response from the fit, and fit those."""
         self._refuse_unknown_censoring("The parametric bootstrap", "Use kind='pairs'.")
-        if self.weighting == "prob_weights":
+        if self.sample.design.weighting == "prob_weights":
             raise NotApplicableError(
                 "The parametric bootstrap ignores the sampling design behind prob_weights. "
                 "Use kind='pairs' or kind='cluster'."
             )
-        block, layout = in_memory(self.scores(estimate), "bootstrap()"), self.likelihood.layout
+        block, layout = in_memory(self.likelihood.rows, "bootstrap()"), self.likelihood.layout
         if block.weights is not None:
             what = "The parametric bootstrap"
             order = repeated(whole_frequencies(block, what), what, "Use kind='pairs'.")
@@ -159,3 +153,57 @@ class RegressionProblem:
 def row_slopes(layout: Layout, point: Array, rows: Block) -> tuple[Block, Array]:
     block = layout.in_basis(rows)
     return block, layout.row_derivatives(point, 1, block).gradient
+
+
+def fit(
+    sample: Sample, likelihood: Likelihood, request: Request
+) -> tuple[Estimate, RegressionProblem]:
+    """Return the checked maximum and the problem to refit, or raise a `FitError` with the cause."""
+    if request.reml:
+        _require_plain_normal(sample, likelihood, request)
+    solution = search(likelihood, request)
+    if not solution.found:
+        with np.errstate(all="ignore"):
+            last = pd.Series(solution.params, sample.design.names)
+            raise FitError(explain(sample, solution, request), last)
+    whole = not (solution.freed or request.fixed)
+    information = -solution.optimum.derivatives.hessian if whole else None
+    problem = RegressionProblem(sample, solution.likelihood, request.reml, information)
+    return _estimate(solution, request), problem
+
+
+def _require_plain_normal(sample: Sample, likelihood: Likelihood, request: Request) -> None:
+    design, layout = sample.design, likelihood.layout
+    location = layout.position(LOCATION)
+    positions = range(layout.width)[layout.spans[location]]
+    obstacles = {
+        f"the {design.family.name} family": not design.family.least_squares,
+        "censoring or truncation": design.limited or design.response.gives_bounds,
+        "a link on the mean": location in layout.linked.relinked,
+        "prob_weights": design.weighting == "prob_weights",
+        "fixed location coefficients": any(i in positions for i in request.fixed),
+    }
+    if found := [name for name, present in obstacles.items() if present]:
+        raise NotApplicableError(
+            f"REML is for the uncensored normal family with a linear mean, and not for {found[0]}."
+        )
+
+
+def _estimate(solution: End, request: Request) -> Estimate:
+    layout, end, params = solution.likelihood.layout, solution.optimum, solution.params
+    axes = np.asarray(end.axes)
+    if request.reml:
+        axes = separate_axes(axes, layout.spans[layout.position(LOCATION)])
+    axes, status = layout.to_raw(axes), [FREE] * len(params)
+    kind, message = "critical", end.stop.value
+    if solution.freed:
+        loadings = np.abs(layout.to_raw(np.hstack(list(solution.freed.values()))))
+        moved = (loadings > _ROUNDING * loadings.max(axis=0)).any(axis=1)
+        status = [BOUNDARY if each else FREE for each in moved]
+        models = " and ".join(layout.linked.family.limits[i].model for i in solution.freed)
+        kind, message = "bound", f"at the boundary where the family is {models}"
+    for position, value in request.fixed.items():
+        params[position], axes[position], status[position] = value, 0.0, FIXED
+    method, df = describe_method(request.method), len(params) - len(request.fixed)
+    convergence = Convergence(method, end.iterations, kind, message, end.decrement)
+    return Estimate(params, end.value, axes, tuple(status), df, convergence, request.reml)

@@ -12,7 +12,7 @@ from mlereg.derivatives import Array
 from mlereg.errors import DataError, NotApplicableError, counted
 from mlereg.inference.collapse import marked_products
 from mlereg.inference.estimate import RowSlopes, Scores
-from mlereg.likelihood.block import BLOCK_ROWS, Block
+from mlereg.likelihood.block import BLOCK_ROWS, Block, Rows
 from mlereg.likelihood.objective import sum_hessian
 from mlereg.linalg.matrix import Matrix
 
@@ -22,17 +22,16 @@ _MOST_SUMS = 2**21
 _MOST_REPEATS = 10_000_000
 
 
-def outer_product(scores: Scores, squared_weights: bool) -> Array:
+def outer_product(scores: Scores) -> Array:
     """Sum each row's score times itself. Sampling weights enter squared, and frequencies not."""
-    return scores.rows.total(partial(_outer_product, scores.at, squared_weights))
+    return scores.rows.total(partial(_outer_product, scores.at, scores.weighting == "prob_weights"))
 
 
 def _outer_product(at: RowSlopes, squared_weights: bool, rows: Block) -> Array:
     block, slopes = at(rows)
     weighted = block.weigh(slopes)
-    return sum_hessian(
-        block.matrices, weighted * (weighted if squared_weights else slopes)[:, None]
-    )
+    other = weighted if squared_weights else slopes
+    return sum_hessian(block.matrices, weighted * other[:, None])
 
 
 def group_sums(at: RowSlopes, rows: Block, codes: Array, count: int) -> Array:
@@ -86,7 +85,7 @@ class Clusters:
         return len(self.codes)
 
     def meat(self, scores: Scores, ways: Sequence[int]) -> tuple[Array, int]:
-        rows = in_memory(scores, "Clustering by an array")
+        rows = in_memory(scores.rows, "Clustering by an array")
         codes, count = self.codes[ways[0]]
         for other, other_count in (self.codes[way] for way in ways[1:]):
             codes, levels = pd.factorize(codes * other_count + other)
@@ -103,21 +102,21 @@ class Clusters:
     def products(self, scores: Scores, way: int) -> list[Array]:
         codes, count = self.codes[way]
         marks = np.random.default_rng(0).uniform(-1, 1, count)[codes]
-        return marked_products(scores.at, in_memory(scores, "Clustering by an array"), marks)
+        return marked_products(scores.at, in_memory(scores.rows, "Clustering by an array"), marks)
 
 
-def autocorrelated(scores: Scores, lags: int, frequencies: bool) -> Array:
+def autocorrelated(scores: Scores, lags: int) -> Array:
     """Return Newey and West's sum, with Bartlett weights, over the rows in their order."""
-    rows = in_memory(scores, "cov_type='HAC'")
+    rows = in_memory(scores.rows, "cov_type='HAC'")
     order, meat = np.arange(len(rows)), np.zeros(())
-    if frequencies:
+    if frequencies := scores.weighting == "freq_weights":
         # No lag spans a run of `lags` equal rows. So each further row of it adds only its own
         # product, times the Bartlett weights' sum of lags + 1.
         counts = whole_frequencies(rows, "cov_type='HAC'")
         written = np.minimum(counts, max(lags, 1))
         order = repeated(written, f"HAC with maxlags={lags}", "Use fewer lags.", 1 + lags // 100)
         surplus = replace(rows, weights=(counts - written) * (lags + 1) / 2)
-        meat = outer_product(replace(scores, rows=surplus), False)
+        meat = outer_product(replace(scores, rows=surplus))
     size = max(BLOCK_ROWS, 4 * lags)
     for start in range(0, len(order), size):
         before = min(start, lags)
@@ -138,12 +137,10 @@ def dense_scores(block: Block, slopes: Array) -> Array:
     return np.vstack([m.to_array() * row for m, row in zip(block.matrices, slopes, strict=True)])
 
 
-def in_memory(scores: Scores, what: str) -> Block:
-    if not isinstance(scores.rows, Block):
-        raise NotApplicableError(
-            f"{what} needs the rows in memory, and these are in Dask partitions."
-        )
-    return scores.rows
+def in_memory(rows: Rows, what: str) -> Block:
+    if isinstance(rows, Block):
+        return rows
+    raise NotApplicableError(f"{what} needs the rows in memory, and these are in Dask partitions.")
 
 
 def whole_frequencies(block: Block, what: str) -> Array:

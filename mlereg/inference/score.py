@@ -36,7 +36,10 @@ class Testable(Problem, Protocol):
     def score_test(
         self, restricted: Estimate, kept: Mapping[int, float], choice: Choice | None
     ) -> ChiSquared:
-        """Test the coefficients that `restricted` fixes, apart from those `kept` fixed."""
+        """Test the coefficients that `restricted` fixes, apart from those `kept` fixed.
+
+        `choice` is the sandwich of a robust test.
+        """
 
 
 def score_statistic(
@@ -74,9 +77,5 @@ def _scale_score_sums(layout: Layout, point: Array, block: Block) -> list[Array]
     scale = layout.linked.family.position(SCALE)
     slopes, design = layout.row_derivatives(point, 1, block).gradient[scale], block.matrices[scale]
     weighted = block.weigh(slopes)
-    return [
-        design.cross(design, block.weights),
-        design.sums(weighted),
-        weighted.sum(),
-        weighted @ slopes,
-    ]
+    gram = design.cross(design, block.weights)
+    return [gram, design.sums(weighted), weighted.sum(), weighted @ slopes]

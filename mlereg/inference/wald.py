@@ -54,15 +54,9 @@ def estimate_table(
 ) -> pd.DataFrame:
     """Tabulate estimates with their tests against zero and their intervals."""
     statistic, margin = ratio(estimate, se), critical_value(alpha, df) * se
-    columns = {
-        "estimate": estimate,
-        "se": se,
-        "statistic": statistic,
-        "pvalue": two_sided(statistic, df),
-        "ci_lower": estimate - margin,
-        "ci_upper": estimate + margin,
-    }
-    return pd.DataFrame(columns, index=index)
+    tests = {"statistic": statistic, "pvalue": two_sided(statistic, df)}
+    ends = {"ci_lower": estimate - margin, "ci_upper": estimate + margin}
+    return pd.DataFrame({"estimate": estimate, "se": se} | tests | ends, index=index)
 
 
 def joint_statistic(

@@ -14,10 +14,13 @@ class MaxLik(NamedTuple):
 
 
 class Lm(NamedTuple):
-    """An lm fit: each coefficient's estimate, standard error, t and, where shown, p."""
+    """An lm fit: each coefficient's estimate, standard error, t and, where shown, p.
+
+    The `statistics` are the residual SE, its degrees of freedom, R2, adjusted R2 and F.
+    """
 
     coefficients: dict[str, tuple[str, ...]]
-    statistics: dict[str, str]
+    statistics: tuple[str, ...]
     residual_quantiles: tuple[str, ...]
 
 
@@ -76,13 +79,7 @@ LM = {
             "Intercept": ("-0.65207", "0.21016", "-3.103", "0.00194"),
             "educate": ("0.37613", "0.01677", "22.422"),
         },
-        {
-            "residual SE": "2.527",
-            "df": "1998",
-            "R2": "0.201",
-            "adjusted R2": "0.2006",
-            "F": "502.8",
-        },
+        ("2.527", "1998", "0.201", "0.2006", "502.8"),
         ("-6.2028", "-1.7363", "-0.4273", "1.3150", "11.0632"),
     ),
     3: Lm(
@@ -91,13 +88,7 @@ LM = {
             "educate": ("0.371013", "0.017641", "21.031"),
             "age": ("-0.003183", "0.003394", "-0.938", "0.348"),
         },
-        {
-            "residual SE": "2.527",
-            "df": "1997",
-            "R2": "0.2014",
-            "adjusted R2": "0.2006",
-            "F": "251.8",
-        },
+        ("2.527", "1997", "0.2014", "0.2006", "251.8"),
         ("-6.2128", "-1.7471", "-0.4217", "1.3042", "11.1256"),
     ),
 }

@@ -1,4 +1,4 @@
-"""The four turnout models: by formula against R, and written by hand against the formulas."""
+"""The four turnout models by formula, against what R printed."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -7,8 +7,6 @@ import numpy as np
 import pandas as pd
 
 from mlereg.api import location_model, scale_model
-from mlereg.derivatives import Array
-from mlereg.handwritten.api import maximize
 from mlereg.replicate.printed import LM, MAXLIK, TRUE_FOURTH, Lm, MaxLik
 from mlereg.replicate.verdicts import Check, Section
 
@@ -16,7 +14,7 @@ from mlereg.replicate.verdicts import Check, Section
 def against_r(data: pd.DataFrame) -> Iterator[Section]:
     """Compare the formula fits with what maxLik and lm printed."""
     for number, printed in MAXLIK.items():
-        model, title = _model(printed, data), f"Fit {number}: {printed.title}"
+        model, title = model_of(printed, data), f"Fit {number}: {printed.title}"
         if number == len(MAXLIK):
             yield from _failed_fit(title, printed, model)
             continue
@@ -25,7 +23,7 @@ def against_r(data: pd.DataFrame) -> Iterator[Section]:
             yield _lm(f"Fit {number} by REML, against lm", LM[number], model)
 
 
-def _model(printed: MaxLik, data: pd.DataFrame) -> Any:
+def model_of(printed: MaxLik, data: pd.DataFrame) -> Any:
     return (location_model if printed.varies == "mean" else scale_model)(printed.formula, data)
 
 
@@ -43,14 +41,11 @@ def _maxlik(title: str, printed: MaxLik, fit: Any) -> Section:
 
 
 def _lm(title: str, printed: Lm, model: Any) -> Section:
-    fit, checks = model.fit(reml=True, use_t=True), []
+    fit, checks = model.fit(reml=True, use_t=True), list[Check]()
+    table = pd.concat([fit.params, fit.bse, fit.tvalues, fit.pvalues], axis=1)
     for name, figures in printed.coefficients.items():
-        columns = fit.params, fit.bse, fit.tvalues, fit.pvalues
         labels = name, "  its SE", "  its t", "  its p"
-        checks += [
-            Check.to_digits(*row[:2], row[2][name])
-            for row in zip(labels, figures, columns, strict=False)
-        ]
+        checks += map(Check.to_digits, labels, figures, table.loc[name])
     n, df, slopes = fit.nobs, fit.df_resid_inference, list(printed.coefficients)[1:]
     unexplained = fit.resid.var() / model.endog.var(ddof=1)
     ours = {
@@ -60,18 +55,13 @@ def _lm(title: str, printed: Lm, model: Any) -> Section:
         "adjusted R2": 1 - unexplained * (n - 1) / df,
         "F": fit.f_test(", ".join(slopes)).statistic,
     }
-    checks += [
-        Check.to_digits(name, figure, ours[name]) for name, figure in printed.statistics.items()
-    ]
-    for share, figure in zip(np.linspace(0, 1, 5), printed.residual_quantiles, strict=True):
-        checks.append(
-            Check.to_digits(f"residual quantile {share:g}", figure, fit.resid.quantile(share))
-        )
+    checks += map(Check.to_digits, ours.keys(), printed.statistics, ours.values())
+    for share, text in zip(np.linspace(0, 1, 5), printed.residual_quantiles, strict=True):
+        label = f"residual quantile {share:g}"
+        checks.append(Check.to_digits(label, text, fit.resid.quantile(share)))
     exact = model.fit().compare_ols().loc["Intercept"]
-    factor = f"{np.sqrt(df / n):.9f}"
-    checks.append(
-        Check.to_digits("ML SE / lm SE, sqrt((n-p)/n)", factor, exact["se"] / exact["ols_se"])
-    )
+    factor, ratio = f"{np.sqrt(df / n):.9f}", exact["se"] / exact["ols_se"]
+    checks.append(Check.to_digits("ML SE / lm SE, sqrt((n-p)/n)", factor, ratio))
     remark = (
         "Maximum likelihood divides the squared residuals by n, and lm by n - p, so the "
         f"intercept's exact ML standard error is {exact['se']:.6f}. REML gives lm's."
@@ -89,9 +79,8 @@ def _failed_fit(title: str, printed: MaxLik, model: Any) -> Iterator[Section]:
     slope = model.score(stuck)
     # R printed four decimals, which leaves the log-likelihood there this uncertain.
     rounding = 0.5e-4 * np.abs(slope).sum() + 0.5e-3
-    check = Check(
-        "logLik at R's last point", printed.loglik, model.loglike(stuck), rounding, "its rounding"
-    )
+    there = model.loglike(stuck)
+    check = Check("logLik at R's last point", printed.loglik, there, rounding, "its rounding")
     remark = (
         "R failed here. From all ones, maxLik stopped with return code 3 at mu {:g} and sigma = "
         "{:g} + {:g} educate + {:g} age, with no standard errors for the last three. "
@@ -101,22 +90,3 @@ def _failed_fit(title: str, printed: MaxLik, model: Any) -> Iterator[Section]:
         f"{stuck[-1] / fit.params['scale_age']:.1f} times the true one."
     )
     yield Section("Fit 4 as R left it", "R maxLik", [check], remark)
-
-
-def normal_loglike(params: Array, y: Array, location: Array, scale: Array) -> Array:
-    """Return each row's normal log density, with a mean and a sigma that are both linear."""
-    mean, sigma = location @ params[: location.shape[1]], scale @ params[location.shape[1] :]
-    return -np.log(sigma) - 0.5 * ((y - mean) / sigma) ** 2 - 0.5 * np.log(2 * np.pi)
-
-
-def by_hand(data: pd.DataFrame) -> Iterator[Section]:
-    """Maximise the same likelihoods with `maximize`, from starts of all ones."""
-    for number, printed in MAXLIK.items():
-        model = _model(printed, data)
-        exact, arrays = model.fit(), (model.endog, model.exog, model.exog_scale)
-        fit = maximize(normal_loglike, dict.fromkeys(model.exog_names, 1.0), args=arrays)
-        checks = [Check.to_digits("logLik", f"{exact.llf:.5f}", fit.llf)]
-        for name, se in exact.bse.items():
-            checks.append(Check.estimate(name, f"{exact.params[name]:.7f}", fit.params[name], se))
-            checks.append(Check.relative("  its SE", f"{se:.9f}", fit.bse[name], 1e-5))
-        yield Section(f"Fit {number} written by hand, from all ones", "formula fit", checks)

@@ -1,7 +1,7 @@
 """Set a figure beside its reference, and judge the difference."""
 
 import textwrap
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
@@ -33,9 +33,8 @@ class Check:
     def __str__(self) -> str:
         decimals = _decimals(self.reference)
         ours = f"{self.ours:.{decimals + bool(decimals)}f}"
-        return _line(
-            self.label, self.reference, ours, self.rule, "agrees" if self.agrees else "DIFFERS"
-        )
+        verdict = "agrees" if self.agrees else "DIFFERS"
+        return _line(self.label, self.reference, ours, self.rule, verdict)
 
 
 @dataclass(frozen=True)
@@ -44,14 +43,13 @@ class Section:
 
     title: str
     source: str
-    checks: list[Check] = field(default_factory=list)
+    checks: list[Check]
     remark: str = ""
 
     def __str__(self) -> str:
         lines = [self.title, _line("", self.source, "mlereg", "within", ""), *map(str, self.checks)]
-        return "\n".join(
-            lines + textwrap.wrap(self.remark, 88, initial_indent="  ", subsequent_indent="  ")
-        )
+        remark = textwrap.wrap(self.remark, 88, initial_indent="  ", subsequent_indent="  ")
+        return "\n".join(lines + remark)
 
 
 def _decimals(printed: str) -> int:

@@ -10,11 +10,6 @@ from scipy import special
 
 from mlereg.derivatives import Array
 
-try:
-    from matplotlib import colors, pyplot
-except ImportError as error:
-    raise ImportError('Plots need matplotlib: install mlereg with the extra "plot".') from error
-
 INK, ACCENT, GREY = "#1f4e79", "#c0504d", "#595959"
 # Beyond this many rows, a density is shaded in place of points.
 _MOST_POINTS = 5000
@@ -47,28 +42,34 @@ def _interval(alpha: float) -> str:
     return f"{100 * (1 - alpha):g}% interval"
 
 
+def _figure(width: float, height: float) -> Any:
+    try:
+        from matplotlib import pyplot
+    except ImportError as error:
+        raise ImportError('Plots need matplotlib: install mlereg with the extra "plot".') from error
+    return pyplot.figure(figsize=(width, height), layout="constrained")
+
+
 def _one_axes(ax: Any) -> Any:
-    return ax or pyplot.subplots(figsize=(6.4, 4.2), layout="constrained")[1]
+    return ax or _figure(6.4, 4.2).subplots()
 
 
 def _cloud(ax: Any, x: Array, y: Array) -> None:
     """Show rows as points, or as a density where points would blot."""
+    from matplotlib import colors
+
     if len(x) <= _MOST_POINTS:
-        alpha = float(np.clip(15 / np.sqrt(len(x)), 0.15, 0.8))
-        ax.scatter(
-            x, y, s=7, color=GREY, alpha=alpha, linewidths=0, zorder=2, rasterized=len(x) > 1000
-        )
+        alpha, many = float(np.clip(15 / np.sqrt(len(x)), 0.15, 0.8)), len(x) > 1000
+        ax.scatter(x, y, s=7, color=GREY, alpha=alpha, linewidths=0, zorder=2, rasterized=many)
         return
     cells, edges = [], []
     for values in (x, y):
         low, high = np.quantile(values[:: len(values) // 50_000 + 1], [0.0005, 0.9995])
         low, high = (low - 0.5, high + 0.5) if low == high else (low, high)
-        whole = high - low < 120 and not (values[:5000] % 1).any()
-        edge = (
-            np.arange(np.floor(low) - 0.5, high + 1)
-            if whole
-            else np.linspace(low, high + 1e-9 * (high - low), 121)
-        )
+        if high - low < 120 and not (values[:5000] % 1).any():
+            edge = np.arange(np.floor(low) - 0.5, high + 1)
+        else:
+            edge = np.linspace(low, high + 1e-9 * (high - low), 121)
         edges.append(edge)
         cell = np.floor((values - edge[0]) / (edge[1] - edge[0])) + 1
         cells.append(np.clip(cell, 0, len(edge)).astype(int))
@@ -105,9 +106,8 @@ def fan(
     distinct = np.unique(across[:_MOST_POINTS])
     if 1 < len(distinct) <= 60 and (by_level or len(x) <= _MOST_POINTS):
         # Rows that share a value are spread sideways, so that their number shows.
-        across = across + np.diff(distinct).min() * np.random.default_rng(0).uniform(
-            -0.25, 0.25, len(x)
-        )
+        jitter = np.random.default_rng(0).uniform(-0.25, 0.25, len(x))
+        across = across + np.diff(distinct).min() * jitter
     if exact.any():
         _cloud(ax, across[exact], y.to_numpy()[exact])
     if not exact.all():
@@ -116,13 +116,8 @@ def fan(
         ax.scatter(across[shown], y.iloc[shown], label="censored", **crosses)
     for depth, level in enumerate(sorted(bands, reverse=True)):
         lower, upper = bands[level]
-        style = {
-            "color": INK,
-            "alpha": 0.12 + 0.06 * depth,
-            "linewidth": 0,
-            "label": f"middle {level * 100:g}%",
-            "zorder": 1,
-        }
+        alpha, label = 0.12 + 0.06 * depth, f"middle {level * 100:g}%"
+        style = {"color": INK, "alpha": alpha, "linewidth": 0, "label": label, "zorder": 1}
         if by_level:
             ax.bar(places, upper - lower, 0.7, bottom=lower, **style)
         else:
@@ -144,9 +139,7 @@ def effect(
 ) -> Any:
     """Draw a prediction's estimate and interval along a grid."""
     ax = _one_axes(ax)
-    value, lower, upper = (
-        table[column].to_numpy() for column in ("mean", "mean_ci_lower", "mean_ci_upper")
-    )
+    value, lower, upper = table[["mean", "mean_ci_lower", "mean_ci_upper"]].to_numpy().T
     if isinstance(grid, list):
         margins = [value - lower, upper - value]
         ax.errorbar(_level_axis(ax, grid), value, margins, fmt="o", color=INK, capsize=3)
@@ -160,9 +153,7 @@ def effect(
 def coefficients(panels: Mapping[str, pd.DataFrame], alpha: float, fig: Any) -> Any:
     """Draw each table's ``estimate`` between its columns 0 and 1."""
     heights = [len(table) + 1 for table in panels.values()]
-    fig = fig or pyplot.figure(
-        figsize=(6.4, min(0.3 * sum(heights) + 0.7 * len(panels) + 0.4, 60)), layout="constrained"
-    )
+    fig = fig or _figure(6.4, min(0.3 * sum(heights) + 0.7 * len(panels) + 0.4, 60))
     axes = fig.subplots(len(panels), squeeze=False, height_ratios=heights)[:, 0]
     for ax, (caption, table) in zip(axes, panels.items(), strict=True):
         places = np.arange(len(table))
@@ -176,22 +167,12 @@ def coefficients(panels: Mapping[str, pd.DataFrame], alpha: float, fig: Any) -> 
     return fig
 
 
-def profile(
-    table: pd.DataFrame,
-    name: str,
-    centre: float,
-    se: float,
-    top: float,
-    ends: Sequence[float],
-    alpha: float,
-    ax: Any,
-) -> Any:
-    """Draw a profile log-likelihood with its interval."""
+def profile(table: pd.DataFrame, name: str, ends: Sequence[float], alpha: float, ax: Any) -> Any:
+    """Draw the columns ``llf`` and ``wald``, each less its maximum, and the profile's interval."""
     ax, values = _one_axes(ax), table["value"].to_numpy()
-    ax.plot(values, table["llf"] - top, color=INK, linewidth=2, label="profile")
-    if se > 0:
-        quadratic = -0.5 * ((values - centre) / se) ** 2
-        ax.plot(values, quadratic, "--", color=GREY, linewidth=1, label="Wald approximation")
+    ax.plot(values, table["llf"], color=INK, linewidth=2, label="profile")
+    if "wald" in table:
+        ax.plot(values, table["wald"], "--", color=GREY, linewidth=1, label="Wald approximation")
     cut = -(special.ndtri(alpha / 2) ** 2) / 2
     shown = np.clip(ends, values[0], values[-1])
     ticks = {"marker": "|", "markersize": 10, "markevery": np.isfinite(ends).tolist()}
@@ -205,7 +186,7 @@ def diagnostics(
     residuals: Array, weights: Array, size: float, fitted: Array, label: str, fig: Any
 ) -> Any:
     """Draw three checks of quantile residuals that stand for `size` observations."""
-    fig = fig or pyplot.figure(figsize=(10.5, 3.4), layout="constrained")
+    fig = fig or _figure(10.5, 3.4)
     worm, spread, histogram = fig.subplots(1, 3)
     _worm(worm, residuals, weights, size)
     _spread(spread, np.abs(residuals), weights, fitted, label)
@@ -234,9 +215,8 @@ def _worm(ax: Any, residuals: Array, weights: Array, size: float) -> None:
     ax.fill_between(expected, -margin, margin, color=GREY, alpha=0.25, linewidth=0)
     ax.axhline(0, color=GREY, linewidth=0.8)
     ax.plot(expected, residuals[order] - expected, ".", color=INK, markersize=3)
-    _tidy(
-        ax, "normal quantile", "residual less its expected value", "Worm: should stay in the band"
-    )
+    title = "Worm: should stay in the band"
+    _tidy(ax, "normal quantile", "residual less its expected value", title)
 
 
 def _spread(ax: Any, sizes: Array, weights: Array, fitted: Array, label: str) -> None:
@@ -245,10 +225,8 @@ def _spread(ax: Any, sizes: Array, weights: Array, fitted: Array, label: str) ->
     edges = np.quantile(fitted[:: len(fitted) // 50_000 + 1], np.linspace(0, 1, bins + 1)[1:-1])
     cell = np.searchsorted(edges, fitted)
     totals = np.bincount(cell, weights)
-    centres, means = (
-        np.bincount(cell, weights * each)[totals > 0] / totals[totals > 0]
-        for each in (fitted, sizes)
-    )
+    centres = np.bincount(cell, weights * fitted)[totals > 0] / totals[totals > 0]
+    means = np.bincount(cell, weights * sizes)[totals > 0] / totals[totals > 0]
     ax.axhline(np.sqrt(2 / np.pi), color=ACCENT, linewidth=1, linestyle="--", label="expected")
     ax.plot(centres, means, "o-", color=INK, markersize=3, label="mean", zorder=3)
     _legend(ax, "upper right")

@@ -11,18 +11,14 @@ from typing import Any
 import numpy as np
 from statsmodels.iolib import summary, table
 
+from mlereg.derivatives import Array
+
+_SYMBOLS = {"\\": "backslash", "~": "asciitilde", "^": "asciicircum"}
+_SYMBOLS |= {"<": "less", ">": "greater", "|": "bar"}
 _LATEX = str.maketrans(
     {character: "\\" + character for character in "&%$#_{}"}
-    | {
-        "\\": r"\textbackslash{}",
-        "~": r"\textasciitilde{}",
-        "^": r"\textasciicircum{}",
-        "<": r"\textless{}",
-        ">": r"\textgreater{}",
-        "|": r"\textbar{}",
-        "[": "{[}",
-        "]": "{]}",
-    }
+    | {character: rf"\text{name}{{}}" for character, name in _SYMBOLS.items()}
+    | {"[": "{[}", "]": "{]}"}
 )
 
 
@@ -74,12 +70,10 @@ class Table(table.SimpleTable):
 
     def as_html(self, **formats: Any) -> str:
         left = ' style="text-align: left"'
-        rows = []
+        rows, align = [], "" if self.has_header else left
         for i, (name, *cells) in enumerate(self.rows):
             tag = "th" if self.has_header and i == 0 else "td"
-            body = "".join(
-                f"<{tag}{left * (not self.has_header)}>{_html(c)}</{tag}>" for c in cells
-            )
+            body = "".join(f"<{tag}{align}>{_html(cell)}</{tag}>" for cell in cells)
             rows.append(f"<tr><th{left}>{_html(name)}</th>{body}</tr>")
         caption = f"<caption{left}>{_html(self.caption)}</caption>"
         return "\n".join(['<table class="simpletable">', caption, *rows, "</table>"])
@@ -87,31 +81,16 @@ class Table(table.SimpleTable):
     def as_latex_tabular(self, center: bool = True, **formats: Any) -> str:
         count = len(self.rows[0])
         rows = [" & ".join(cell.translate(_LATEX) for cell in row) + r" \\" for row in self.rows]
-        return "\n".join(
-            [
-                rf"\begin{{tabular}}{{l{('r' if self.has_header else 'l') * (count - 1)}}}",
-                rf"\multicolumn{{{count}}}{{l}}{{{self.caption.translate(_LATEX)}}} \\ \hline",
-                *rows,
-                r"\hline \end{tabular}",
-            ]
-        )
-
-    def _repr_html_(self) -> str:
-        return self.as_html()
-
-    def _repr_latex_(self) -> str:
-        return self.as_latex_tabular()
+        begin = rf"\begin{{tabular}}{{l{('r' if self.has_header else 'l') * (count - 1)}}}"
+        caption = rf"\multicolumn{{{count}}}{{l}}{{{self.caption.translate(_LATEX)}}} \\ \hline"
+        return "\n".join([begin, caption, *rows, r"\hline \end{tabular}"])
 
 
 class Summary(summary.Summary):
     """Facts about a fit, one table of coefficients per equation, and notes."""
 
     def __init__(
-        self,
-        title: str,
-        facts: Sequence[tuple[str, str]],
-        blocks: list[Table],
-        notes: Sequence[str],
+        self, title: str, facts: list[tuple[str, str]], blocks: list[Table], notes: list[str]
     ) -> None:
         super().__init__()
         self.tables = [Table([[f"{name}:", value] for name, value in facts], title, False), *blocks]
@@ -143,21 +122,15 @@ class Summary(summary.Summary):
 
     def as_csv(self) -> str:
         """Return comma-separated values."""
-        return "\n".join(
-            [*(each.as_csv() for each in self.tables), _csv([[n] for n in self.notes])]
-        )
+        notes = _csv([[note] for note in self.notes])
+        return "\n".join([*(each.as_csv() for each in self.tables), notes])
 
     def __repr__(self) -> str:
         return self.as_text()
 
 
 def coefficient_table(
-    caption: str,
-    names: Sequence[str],
-    columns: Any,
-    status: Sequence[str],
-    letter: str,
-    alpha: float,
+    caption: str, names: list[str], columns: Array, status: list[str], letter: str, alpha: float
 ) -> Table:
     """Format rows of (estimate, standard error, statistic, p value, lower, upper)."""
     levels = f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"

@@ -1,13 +1,13 @@
-"""What a summary says about a fit, in words."""
+"""What a summary says about a regression, in words."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable
 
 from mlereg.design.design import Design
 from mlereg.design.sample import Sample
-from mlereg.errors import counted, listing
+from mlereg.errors import counted
 from mlereg.families.base import LOCATION
 from mlereg.families.linked import LinkedFamily
-from mlereg.inference.estimate import BOUND, BOUNDARY, KINK, Estimate
+from mlereg.inference.estimate import BOUNDARY, Estimate
 from mlereg.likelihood.objective import slices_of
 
 Description = tuple[str, list[tuple[str, str]], list[str]]
@@ -46,10 +46,9 @@ def describe_regression(
         observations += f" ({counted(sample.dropped)} dropped for missing values)"
     facts = [("Response", response), ("Observations", observations)]
     if any(sample.censored) or any(key.startswith("censor") for key in design.arguments):
-        kinds = zip(
-            sample.censored, ("left-censored", "right-censored", "interval-censored"), strict=True
-        )
-        facts.append(("Censored", ", ".join(f"{n:,.0f} {kind}" for n, kind in kinds if n) or "0"))
+        kinds = zip(sample.censored, ("left", "right", "interval"), strict=True)
+        counts = [f"{count:,.0f} {kind}-censored" for count, kind in kinds if count]
+        facts.append(("Censored", ", ".join(counts) or "0"))
     for key, source in design.arguments.items():
         value = "given per row" if source is None else f"{source}".removesuffix(".0")
         facts.append((key.capitalize().replace("_", " "), value))
@@ -80,34 +79,6 @@ def describe_regression(
         if BOUNDARY in estimate.status[spans[i]]
     ]
     method = "restricted maximum likelihood (REML)" if estimate.reml else "maximum likelihood"
-    name = (
-        family.name.capitalize() if family.name.isalpha() and len(family.name) > 1 else family.name
-    )
+    is_word = family.name.isalpha() and len(family.name) > 1
+    name = family.name.capitalize() if is_word else family.name
     return f"{name} regression by {method}", facts, notes
-
-
-def describe_handwritten(names: Sequence[Hashable], nobs: float, estimate: Estimate) -> Description:
-    """Return the title, facts and notes of a hand-written likelihood's summary."""
-    convergence, status = estimate.convergence, estimate.status
-    evaluations = counted(convergence.evaluations or 0, "evaluation")
-    facts = [
-        ("Method", convergence.method),
-        ("Iterations", f"{convergence.iterations:,} ({evaluations})"),
-        ("Stopped", convergence.message),
-        ("Log-likelihood", f"{estimate.llf:.3f}"),
-        ("Free parameters", f"{estimate.df}"),
-    ]
-    if nobs > 0:
-        facts.append(("Observations", f"{nobs:,}"))
-    notes = []
-    if at_bound := [name for name, mark in zip(names, status, strict=True) if mark == BOUND]:
-        notes.append(
-            f"At a bound: {listing(at_bound, 20)}. A Wald standard error is not valid there; "
-            "the others treat the bound as known."
-        )
-    if KINK in status:
-        notes.append(
-            "The function is not smooth at its maximum, so Wald standard errors are not valid. "
-            "Use bootstrap() or conf_int(method='profile')."
-        )
-    return "Maximum likelihood estimation", facts, notes

@@ -1,33 +1,21 @@
-"""Results that regressions and hand-written likelihoods share: the labelled face of a `Fit`."""
+"""The results that regressions and hand-written likelihoods share, and a table of several."""
 
 import copy
-from collections.abc import Callable
-from functools import cached_property, wraps
-from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, Self
 
+import numpy as np
 import pandas as pd
 
 from mlereg import storage
-from mlereg.inference.estimate import Convergence
+from mlereg.errors import DataError, NotApplicableError
 from mlereg.loading import load, restore
-from mlereg.results import hypotheses, intervals, pictures, summaries
-from mlereg.results.model import Model
+from mlereg.results import display, hypotheses, intervals
+from mlereg.results.face import Model, figure, method
 from mlereg.results.record import Fit
 from mlereg.results.statsmodels_shim import StatsmodelsResults
-
-F = TypeVar("F", bound=Fit)
-T = TypeVar("T")
-P = ParamSpec("P")
-
-
-def method(function: Callable[Concatenate[F, P], T]) -> Callable[Concatenate[Any, P], T]:
-    """Make a function of the record a method of the results, with its signature and docstring."""
-
-    @wraps(function)
-    def on_record(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> T:
-        return function(self._record, *args, **kwargs)
-
-    return on_record
 
 
 class Results(StatsmodelsResults):
@@ -36,7 +24,7 @@ class Results(StatsmodelsResults):
     def __init__(self, model: Model, record: Fit) -> None:
         self.model, self._record = model, record
 
-    summary = method(summaries.summary)
+    summary = method(display.summary)
     t_test = method(hypotheses.t_test)
     wald_test = method(hypotheses.wald_test)
     wald_test_terms = method(hypotheses.wald_test_terms)
@@ -46,9 +34,16 @@ class Results(StatsmodelsResults):
     profile = method(intervals.profile)
     delta = method(intervals.delta)
     bootstrap = method(intervals.bootstrap)
-    plot_coefficients = method(pictures.plot_coefficients)
-    plot_profile = method(pictures.plot_profile)
+    plot_coefficients = method(display.plot_coefficients)
+    plot_profile = method(display.plot_profile)
     load = staticmethod(load)
+
+    llf = figure(lambda fit: fit.estimate.llf, "The log-likelihood, with every constant.")
+    nobs = figure(lambda fit: fit.spec.nobs, "The number of observations.")
+    aic = figure(lambda fit: fit.criteria()[0], "Akaike's information criterion.")
+    bic = figure(lambda fit: fit.criteria()[1], "The BIC; under REML, on n - p observations.")
+    cov_type = figure(lambda fit: fit.covariance.kind, "The covariance behind all standard errors.")
+    convergence = figure(lambda fit: fit.estimate.convergence, "How the maximum was found.")
 
     @cached_property
     def params(self) -> pd.Series:
@@ -69,16 +64,6 @@ class Results(StatsmodelsResults):
     def pvalues(self) -> pd.Series:
         """Two-sided p values, from the normal or with ``use_t`` from Student's t."""
         return self._record.series(self._record.pvalues)
-
-    @property
-    def llf(self) -> float:
-        """The log-likelihood, with every constant."""
-        return self._record.estimate.llf
-
-    @property
-    def nobs(self) -> float:
-        """The number of observations."""
-        return self._record.spec.nobs
 
     @property
     def df_model(self) -> float:
@@ -103,26 +88,6 @@ class Results(StatsmodelsResults):
     @use_t.setter
     def use_t(self, value: bool) -> None:
         self._record = self._record.using_t(bool(value))
-
-    @property
-    def aic(self) -> float:
-        """Akaike's information criterion."""
-        return self._record.criteria()[0]
-
-    @property
-    def bic(self) -> float:
-        """The Bayesian information criterion; under REML, on n - p observations, as in nlme."""
-        return self._record.criteria()[1]
-
-    @property
-    def convergence(self) -> Convergence:
-        """The method, its iterations, and the kind of maximum."""
-        return self._record.estimate.convergence
-
-    @property
-    def cov_type(self) -> str:
-        """The kind of covariance behind every standard error, test and interval."""
-        return self._record.covariance.kind
 
     def get_robustcov_results(
         self, cov_type: str = "HC1", use_t: bool | None = None, **cov_kwds: Any
@@ -184,3 +149,48 @@ class Results(StatsmodelsResults):
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} with llf {self.llf:.6g}; print its summary()>"
+
+
+def compare(*fits: Results, names: Sequence[str] | None = None) -> pd.DataFrame:
+    """Compare fits of one response on the same rows.
+
+    Parameters
+    ----------
+    *fits : Results
+    names : list of str, optional
+        The rows' labels; by default, the models' formulas.
+
+    Returns
+    -------
+    pandas.DataFrame
+        ``llf``, ``df``, ``aic`` and ``bic``; and ``lr_stat``, ``lr_df`` and
+        ``lr_pvalue`` against the fit above, where one is nested in the other.
+
+    Examples
+    --------
+    >>> small = mlereg.regression("income ~ educate + age", turnout).fit()
+    >>> mlereg.compare(small, fit, names=["constant", "varying"]).aic.round(1).to_dict()
+    {'constant': 9389.6, 'varying': 9211.9}
+    """
+    if not fits or not all(isinstance(fit, Results) for fit in fits):
+        raise DataError("compare takes fits, as in compare(model_a.fit(), model_b.fit()).")
+    if names is not None and len(names) != len(fits):
+        raise DataError(f"names needs {len(fits)} labels, one per fit, but has {len(names)}.")
+    tests = [(np.nan,) * 3]
+    for above, fit in pairwise(results._record for results in fits):
+        if type(above) is not type(fit):
+            raise NotApplicableError(
+                "A regression cannot be compared with a hand-written likelihood."
+            )
+        fit.require_likelihood("A comparison of likelihoods")
+        found = fit.nesting(above)
+        tests.append((np.nan,) * 3 if found is None else found.likelihood_ratio())
+    statistic, pvalue, df = np.array(tests).T
+    columns = {
+        "llf": [fit.llf for fit in fits],
+        "df": [fit.df_modelwc for fit in fits],
+        "aic": [fit.aic for fit in fits],
+        "bic": [fit.bic for fit in fits],
+    }
+    index = names or [f"{i}: {fit._record.label}" for i, fit in enumerate(fits, 1)]
+    return pd.DataFrame(columns | {"lr_stat": statistic, "lr_df": df, "lr_pvalue": pvalue}, index)

@@ -13,8 +13,8 @@ from mlereg.inference.wald import critical_value, estimate_table
 from mlereg.prediction import effects, spread
 from mlereg.prediction.quantities import Quantity
 from mlereg.prediction.variables import Variable, find_variable, variables_of
+from mlereg.results.predictions import on_rows, per_row, rows_for
 from mlereg.results.regression_record import RegressionFit
-from mlereg.results.requests import on_rows, per_row, rows_for
 
 _STATSMODELS_AT = ("overall", "mean", "median", "zero", "all")
 
@@ -71,12 +71,11 @@ def get_margeff(
     if named and at not in ("overall", "mean"):
         raise DataError(f"at must be 'overall', 'mean' or a frame of rows, not {at!r}.")
     quantity, rows, variables = _scene(fit, which, q, y, latent, None if named else at)
-    if named and at == "mean" and np.ndim(quantity.argument):
+    at_mean = named and at == "mean"
+    if at_mean and np.ndim(quantity.argument):
         raise DataError("at='mean' is one row, so y= must be one number.")
-    seen = fit.spec.sample.table or rows.table
-    found = effects.marginal_effects(
-        fit.fitted, quantity, rows, list(variables.values()), seen, named and at == "mean"
-    )
+    seen, wanted = fit.spec.sample.table or rows.table, list(variables.values())
+    found = effects.marginal_effects(fit.fitted, quantity, rows, wanted, seen, at_mean)
     return effects.Margins(fit.fitted, found)
 
 
@@ -85,10 +84,8 @@ def _scene(
 ) -> tuple[Quantity, NewRows, dict[str, Variable]]:
     design = fit.spec.design
     quantity = Quantity.of(design, which, q, y, latent)
-    needs = replace(
-        quantity.needs, equations=design.every_equation, limits=not latent, weights=True
-    )
-    rows = rows_for(fit.spec, new, needs)
+    needs = replace(quantity.needs, equations=design.every_equation, limits=not latent)
+    rows = rows_for(fit.spec, new, replace(needs, weights=True), {})
     quantity = per_row(quantity, fit.spec, new, rows)
     return quantity, rows, variables_of(design, fit.spec.sample.table or rows.table)
 
@@ -177,13 +174,10 @@ def decompose_variance(
     if by is None:
         return split(slice(None))
     own = isinstance(by, str) and by in table.columns
-    labels = pd.Series(
-        table.series(by).array if own else fit.spec.sample.alignment.series(by, "by")
-    )
+    column = table.series(by).array if own else fit.spec.sample.alignment.series(by, "by")
+    labels = pd.Series(column)
     if missing := labels.isna().sum():
         raise DataError(f"by is missing in {counted(missing)} of the fit.")
     groups = labels.groupby(labels, observed=True).indices
-    return pd.concat(
-        {level: split(rows) for level, rows in groups.items()},
-        names=[by if isinstance(by, str) else None, None],
-    )
+    tables = {level: split(rows) for level, rows in groups.items()}
+    return pd.concat(tables, names=[by if isinstance(by, str) else None, None])

@@ -187,11 +187,9 @@ def score_test(fit: Fit, restricted: Any = None) -> ChiSquared:
         if found is None:
             raise FitError(f"There is no maximum under the restriction {dict(restricted)}.")
         return fit.problem.score_test(found, fit.estimate.fixed, fit.score_choice())
-    if restricted is None:
-        if not fit.estimate.fixed:
-            raise DataError(
-                "score_test needs a nested fit, a dict of values, or a fit with fixed=."
-            )
-        return fit.problem.score_test(fit.estimate, {}, fit.score_choice())
-    nested = _nested(fit, restricted)
-    return nested.score_test(nested.large.score_choice())
+    if restricted is not None:
+        nested = _nested(fit, restricted)
+        return nested.score_test(nested.large.score_choice())
+    if not fit.estimate.fixed:
+        raise DataError("score_test needs a nested fit, a dict of values, or a fit with fixed=.")
+    return fit.problem.score_test(fit.estimate, {}, fit.score_choice())

@@ -1,4 +1,4 @@
-"""A fit as one frozen record, from which every statistic is computed."""
+"""A model and a fit as frozen records, from which every statistic is computed."""
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -11,9 +11,9 @@ import pandas as pd
 from mlereg.derivatives import Array
 from mlereg.errors import FitError, NotApplicableError, warn
 from mlereg.inference import wald
+from mlereg.inference.bootstrap import Replicator
 from mlereg.inference.covariance import SANDWICHES, Choice, Covariance, covariance
 from mlereg.inference.estimate import SAME_LLF, Estimate
-from mlereg.inference.resampling import Replicator
 from mlereg.inference.sandwich import Clustering, Clusters
 from mlereg.inference.score import ChiSquared, Testable
 from mlereg.report.wording import Description
@@ -56,16 +56,14 @@ class Fit:
 
     Attributes
     ----------
-    choice, solved
-        How the covariance was asked for, and the problem as the search left it. Both hold
-        rows, so a saved fit has neither.
+    choice
+        How the covariance was asked for. It holds rows, so a saved fit has none.
     """
 
     spec: Specification
     estimate: Estimate
     covariance: Covariance
     choice: Choice | None = None
-    solved: Testable | None = None
 
     @property
     def problem(self) -> Testable:
@@ -96,11 +94,6 @@ class Fit:
 
     def require_profile(self, position: int) -> None:
         self.require_likelihood("A profile")
-
-    @property
-    def resid_is_sigma(self) -> bool:
-        """Whether the residuals' spread estimates a parameter of the model."""
-        return False
 
     @cached_property
     def index(self) -> pd.Index:
@@ -160,7 +153,7 @@ class Fit:
 
     def robust(self, kind: str, keywords: Mapping[str, object], use_t: bool | None) -> Self:
         """Change the covariance. A `use_t` that departs from the default outlasts it."""
-        choice = Choice.of(kind, keywords, self.problem.weighting, self.spec.clusters)
+        choice = Choice.of(kind, keywords, self.spec.weighting, self.spec.clusters)
         if use_t is None and self.use_t != (self.covariance.cluster_df is not None):
             use_t = self.use_t
         return self.with_covariance(choice).using_t(use_t)
@@ -189,8 +182,10 @@ class Fit:
             warn(f"{what} assumes that the model is right, and ignores cov_type={kind!r}.")
 
     def score_choice(self) -> Choice | None:
-        """Return the covariance that a score test should share with the fit."""
-        if self.choice is None and self.covariance.kind in SANDWICHES:
+        """Return the sandwich that a score test should share with the fit, if that has one."""
+        if self.covariance.kind not in SANDWICHES:
+            return None
+        if self.choice is None:
             raise NotApplicableError(
                 "A loaded fit does not hold its clusters or lags. Call get_robustcov_results first."
             )

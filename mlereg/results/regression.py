@@ -2,16 +2,9 @@
 
 import pandas as pd
 
-from mlereg.results import (
-    effects,
-    heteroskedasticity,
-    least_squares,
-    pictures,
-    predictions,
-    residuals,
-    statsmodels_shim,
-)
-from mlereg.results.base import Results, method
+from mlereg.results import diagnostics, display, effects, predictions, statsmodels_shim
+from mlereg.results.base import Results
+from mlereg.results.face import figure, method
 from mlereg.results.regression_record import RegressionFit
 
 
@@ -31,17 +24,18 @@ class RegressionResults(Results):
     get_margeff = method(effects.get_margeff)
     contrast = method(effects.contrast)
     decompose_variance = method(effects.decompose_variance)
-    quantile_residuals = method(residuals.quantile_residuals)
-    evaluate = method(residuals.evaluate)
-    test_heteroskedasticity = method(heteroskedasticity.test_heteroskedasticity)
-    compare_ols = method(least_squares.compare_ols)
-    plot_fit = method(pictures.plot_fit)
-    plot_effect = method(pictures.plot_effect)
-    plot_diagnostics = method(pictures.plot_diagnostics)
+    quantile_residuals = method(diagnostics.quantile_residuals)
+    evaluate = method(diagnostics.evaluate)
+    test_heteroskedasticity = method(diagnostics.test_heteroskedasticity)
+    compare_ols = method(diagnostics.compare_ols)
+    plot_fit = method(display.plot_fit)
+    plot_effect = method(display.plot_effect)
+    plot_diagnostics = method(display.plot_diagnostics)
 
-    resid = property(method(residuals.resid))
-    resid_pearson = property(method(residuals.resid_pearson))
+    resid = property(method(diagnostics.resid))
+    resid_pearson = property(method(diagnostics.resid_pearson))
     default_model_infos = property(method(statsmodels_shim.default_model_infos))
+    reml = figure(lambda fit: fit.estimate.reml, "Whether the restricted likelihood was maximised.")
     endog = property(lambda self: self.model.endog, doc="The fitted rows' response.")
     exog = property(lambda self: self.model.exog, doc="The location's design.")
 
@@ -54,11 +48,6 @@ class RegressionResults(Results):
     def resid_quantile(self) -> pd.Series:
         """`quantile_residuals` with the seed 0."""
         return self.quantile_residuals()
-
-    @property
-    def reml(self) -> bool:
-        """Whether the restricted likelihood was maximised."""
-        return self._record.estimate.reml
 
     @property
     def llnull(self) -> float:

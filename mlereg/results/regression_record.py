@@ -1,38 +1,140 @@
-"""What a regression's fit adds to the record: predictions, refits and nesting."""
+"""What a regression adds to the records: its data, predictions, refits and nesting."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from typing import Self
 
 import numpy as np
 from scipy import linalg
 
+from mlereg import storage
 from mlereg.coefficients import by_position
 from mlereg.derivatives import Array
+from mlereg.design.design import Design
+from mlereg.design.sample import Sample
 from mlereg.errors import NotApplicableError
-from mlereg.estimation.search import Request
+from mlereg.estimation.climb import Request
 from mlereg.families.base import LOCATION, SCALE
+from mlereg.families.linked import LinkedFamily
+from mlereg.frames.alignment import ways_of
+from mlereg.frames.columns import Table
+from mlereg.inference.bootstrap import Refit, Replicator, resampler
 from mlereg.inference.covariance import Choice, Covariance, sandwich
 from mlereg.inference.estimate import FIXED
-from mlereg.inference.fitting import fit
-from mlereg.inference.nesting import Span, embed, same_restricted_likelihood
-from mlereg.inference.problem import RegressionProblem
+from mlereg.inference.nesting import Sketch, embed, same_restricted_likelihood
+from mlereg.inference.problem import RegressionProblem, fit
 from mlereg.inference.resampled_reml import refit_restricted
-from mlereg.inference.resampling import Refit, Replicator, resampler
-from mlereg.inference.sandwich import Clusters, in_memory
+from mlereg.inference.sandwich import Clustering, Clusters, in_memory
 from mlereg.inference.score import ChiSquared
+from mlereg.likelihood.block import Block
+from mlereg.likelihood.objective import Layout, Likelihood
+from mlereg.likelihood.rank import spans_constant
 from mlereg.prediction.fitted import Fitted
 from mlereg.report import wording
-from mlereg.results.record import Fit, Nested
-from mlereg.results.specification import RegressionSpecification
+from mlereg.results.record import Fit, Nested, Specification
 
 # Two searches that end at one maximum agree on its log-likelihood to this.
 _SAME_MAXIMUM = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
+class RegressionSpecification(Specification):
+    """See `Specification`.
+
+    Attributes
+    ----------
+    exog_equation
+        The equation that a lone matrix ``exog`` belongs to.
+    saved_constant
+        `k_constant`, for when the rows that tell it are gone.
+    """
+
+    sample: Sample
+    linked: LinkedFamily
+    exog_equation: str = LOCATION
+    saved_constant: int | None = None
+
+    @property
+    def design(self) -> Design:
+        return self.sample.design
+
+    names = property(lambda self: self.design.names)
+    terms = property(lambda self: self.design.terms)
+    response = property(lambda self: self.design.response.code)
+    weighting = property(lambda self: self.design.weighting)
+    row_labels = property(lambda self: None if self.sample.table is None else self.table.index)
+
+    @property
+    def nobs(self) -> float:  # type: ignore[override]
+        return int(self.sample.size) if self.sample.size.is_integer() else self.sample.size
+
+    @cached_property
+    def k_constant(self) -> int:  # type: ignore[override]
+        if self.saved_constant is not None:
+            return self.saved_constant
+        if any(not piece.factors for piece in self.design.equation(LOCATION).pieces):
+            return 1
+        return int(spans_constant(self.likelihood, self.design.family.position(LOCATION)))
+
+    @cached_property
+    def layout(self) -> Layout:
+        return Layout(self.linked, self.sample.bases)
+
+    @cached_property
+    def spans(self) -> dict[str, slice]:
+        """The positions of each equation's coefficients."""
+        return dict(zip(self.design.family.equations, self.layout.spans, strict=True))
+
+    def positions(self, equation: str) -> range:
+        """Return `spans` as a range, which is empty for an equation that the family lacks."""
+        return range(len(self.names))[self.spans.get(equation, slice(0))]
+
+    @property
+    def likelihood(self) -> Likelihood:
+        sample = self.sample
+        if sample.rows is None:
+            raise NotApplicableError("This needs the fitted rows, which were removed or not saved.")
+        return Likelihood(sample.rows, self.layout, sample.count, sample.size)
+
+    @property
+    def block(self) -> Block:
+        """The fitted rows, where they are in memory."""
+        rows = self.likelihood.rows
+        if not isinstance(rows, Block):
+            raise NotApplicableError(
+                "This would bring every row of the Dask frame into memory. Pass a pandas frame "
+                "of the rows wanted, such as data.sample(frac=0.01).compute(), where the method "
+                "takes one; predict() also takes a Dask frame."
+            )
+        return rows
+
+    @property
+    def table(self) -> Table:
+        """The variables of `block`, which refuses where there are none."""
+        assert self.block is not None
+        assert self.sample.table is not None
+        return self.sample.table
+
+    def clusters(self, groups: object) -> Clustering:
+        rows, ways = self.likelihood.rows, ways_of(groups)
+        if self.sample.table is None:
+            from mlereg.partitioned.clusters import PartitionClusters
+
+            return PartitionClusters.of(rows, ways)
+        return Clusters.of([self.sample.alignment.series(way, "groups") for way in ways])
+
+    def without_rows(self) -> Self:
+        sample = replace(self.sample, rows=None, table=None, frame=None, positions=None)
+        return replace(self, sample=sample, saved_constant=self.k_constant)
+
+    def state(self) -> storage.State:
+        return {"k_constant": self.k_constant} | storage.sample_state(self.sample, self.linked)
+
+
+@dataclass(frozen=True, eq=False)
 class RegressionFit(Fit):
-    """See `Fit`."""
+    """See `Fit`. A fit that was not loaded holds its problem as the search left it, `solved`."""
 
     spec: RegressionSpecification
     solved: RegressionProblem | None = None
@@ -40,8 +142,7 @@ class RegressionFit(Fit):
     @classmethod
     def of(cls, spec: RegressionSpecification, request: Request) -> "RegressionFit":
         """Find and check the maximum, and give it the observed information's covariance."""
-        estimate, likelihood, information = fit(spec.sample, spec.likelihood, request)
-        problem = RegressionProblem(spec.sample, likelihood, estimate.reml, information)
+        estimate, problem = fit(spec.sample, spec.likelihood, request)
         return cls(spec, estimate, Covariance(estimate.axes), Choice(), problem)
 
     @cached_property
@@ -64,13 +165,6 @@ class RegressionFit(Fit):
             spent = scales - 1 + (0 if estimate.reml else self.location_df)
         shrinkage, cov = max(spec.nobs - spent, 1) / spec.nobs, self.covariance
         return Fitted(spec.design, spec.linked, estimate.params, cov, cov.df, shrinkage)
-
-    @property
-    def resid_is_sigma(self) -> bool:
-        design = self.spec.design
-        if not design.family.least_squares or design.arguments or design.response.gives_bounds:
-            return False
-        return not (design.equation(SCALE).codes or self.estimate.fixed)
 
     def sections(self) -> list[tuple[str, slice]]:
         captions = wording.equation_captions(self.spec.linked, self.spec.design)
@@ -97,7 +191,7 @@ class RegressionFit(Fit):
 
     def resampler(self, clusters: Clusters | None) -> tuple[Replicator, Array]:
         problem, estimate, reml = self.problem, self.estimate, self.estimate.reml
-        in_memory(problem.scores(estimate), "bootstrap()")
+        in_memory(problem.likelihood.rows, "bootstrap()")
         # Scores sum to zero only at the unrestricted maximum.
         plain = reml and replace(problem, reml=False).refit(estimate.params, estimate.fixed)
         cov = sandwich(problem, plain or estimate, Choice("HC0", clusters))
@@ -143,8 +237,9 @@ class RegressionFit(Fit):
             )
         return nested.likelihood_ratio()
 
-    def span(self, width: int) -> Span:
-        return self.problem.span(self.estimate, width)
+    def sketch(self, width: int) -> Sketch:
+        free = self.problem.free_directions(self.estimate.fixed)
+        return Sketch.of(self.problem.likelihood, self.estimate.params, free, width)
 
     def nesting(self, other: "RegressionFit") -> Nested | None:
         own, theirs, reml = self.spec, other.spec, self.estimate.reml
@@ -156,15 +251,15 @@ class RegressionFit(Fit):
             )
         small, large = sorted([other, self], key=lambda each: each.estimate.df)
         width = max(len(own.names), len(theirs.names))
-        inner, outer = small.span(width), large.span(width)
-        if own.weighting != theirs.weighting or not inner.sketch.same_outcome(outer.sketch):
+        inner, outer = small.sketch(width), large.sketch(width)
+        if own.weighting != theirs.weighting or not inner.same_outcome(outer):
             raise NotApplicableError(
                 f"The fits have different rows or responses ({own.nobs:,} observations of "
                 f"{own.response} and {theirs.nobs:,} of {theirs.response}), or "
                 "differ in their order, weights or limits. Drop rows with missing "
                 "values beforehand, and fit both to the same frame."
             )
-        if reml and not same_restricted_likelihood(inner.sketch, outer.sketch):
+        if reml and not same_restricted_likelihood(inner, outer):
             raise NotApplicableError(
                 "REML fits with different location designs cannot be compared. Use reml=False."
             )

@@ -17,12 +17,11 @@ from statsmodels.base.wrapper import ResultsWrapper
 
 from mlereg.derivatives import Array
 from mlereg.errors import NotApplicableError
-from mlereg.families.base import LOCATION
+from mlereg.families.base import LOCATION, SCALE
 from mlereg.inference.covariance import Covariance
-from mlereg.results.model import Model
+from mlereg.results.face import Model, figure
 from mlereg.results.record import Fit
-from mlereg.results.regression_record import RegressionFit
-from mlereg.results.specification import RegressionSpecification
+from mlereg.results.regression_record import RegressionFit, RegressionSpecification
 
 
 def refusal(message: str) -> Callable[..., Any]:
@@ -153,15 +152,10 @@ class StatsmodelsResults(GenericLikelihoodModelResults, ResultsWrapper):
     bsejac = property(lambda self: self.get_robustcov_results("opg").bse, doc="By 'opg'.")
     bsejhj = property(lambda self: self.get_robustcov_results("HC0").bse, doc="By 'HC0'.")
 
-    @property
-    def k_constant(self) -> int:
-        """1 if the location spans a constant, and otherwise 0."""
-        return self._record.spec.k_constant
-
-    @property
-    def df_modelwc(self) -> int:
-        """The number of coefficients estimated."""
-        return self._record.estimate.df
+    k_constant = figure(
+        lambda fit: fit.spec.k_constant, "1 if the location spans a constant, or 0."
+    )
+    df_modelwc = figure(lambda fit: fit.estimate.df, "The number of coefficients estimated.")
 
     @property
     def mle_retvals(self) -> dict[str, Any]:
@@ -227,9 +221,18 @@ def _link_name(equation: str, results: Any) -> str:
     return links[family.position(equation)].name if equation in family.equations else ""
 
 
+def _resid_is_sigma(fit: Fit) -> bool:
+    """Whether the residuals' spread estimates a parameter of the model."""
+    if not isinstance(fit, RegressionFit) or fit.estimate.fixed:
+        return False
+    design = fit.spec.design
+    plain = design.family.least_squares and not (design.arguments or design.response.gives_bounds)
+    return plain and not design.equation(SCALE).codes
+
+
 def _for_stargazer(results: StatsmodelsResults) -> dict[str, Any]:
     """Hand over a fit without its rows, unless its residuals' spread may be printed as sigma."""
-    if not results._record.resid_is_sigma:
+    if not _resid_is_sigma(results._record):
         results = copy.copy(results)
         results.remove_data()
     return translators.statsmodels.extract_model_data(results)

@@ -5,14 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from mlereg.derivatives import Array, Derivatives
-from mlereg.handwritten.search.function import Function
-from mlereg.handwritten.search.numerical import (
-    Line,
-    fit_line,
-    invert_steps,
-    second_differences,
-    target_curvature,
-)
+from mlereg.handwritten.search import numerical
+from mlereg.handwritten.search.numerical import Function, Line, second_differences
 from mlereg.linalg.roots import inflation, inverse_root
 from mlereg.newton.optimum import Optimum, Stop
 
@@ -52,7 +46,7 @@ def _mismatch(curvature: float, doubled: float) -> float:
 
 def best_ladder(function: Function, point: Array, value: float, step: Array) -> Ladder:
     """Halve the step while truncation dominates, or lengthen it while noise does."""
-    lines = {0: fit_line(function, point, value, step, growths=2)}
+    lines = {0: numerical.fit_line(function, point, value, step, growths=2)}
 
     def line(rung: int) -> Line:
         if rung not in lines:
@@ -86,9 +80,8 @@ def best_ladder(function: Function, point: Array, value: float, step: Array) -> 
 def certify(function: Function, point: Array, steps: Array) -> Optimum | None:
     """Polish a nearby critical point and return it, if it is a maximum with a steady curvature."""
     if not len(point):
-        return Optimum(
-            point, Derivatives(function.value(point)), 0, Stop.CRITICAL, point, steps, 0.0
-        )
+        top = Derivatives(function.value(point))
+        return Optimum(point, top, 0, Stop.CRITICAL, point, steps, 0.0)
     for attempt in range(8):
         value = function.value(point)
         if not np.isfinite(value):
@@ -98,14 +91,11 @@ def certify(function: Function, point: Array, steps: Array) -> Optimum | None:
         steps = np.array([ladder.near.step for ladder in ladders]).T
         if not np.isfinite(error):
             return None
-        information = -second_differences(
-            function, point, value, [ladder.near for ladder in ladders]
-        )
-        if len(point) <= 6 or any(
-            _mismatch(each.near.curvature, each.far.curvature) > 10 * _EXACT for each in ladders
-        ):
-            far = -second_differences(function, point, value, [ladder.far for ladder in ladders])
-            information = (16 * information - far) / 12
+        near, far = [ladder.near for ladder in ladders], [ladder.far for ladder in ladders]
+        information = -second_differences(function, point, value, near)
+        mismatch = max(_mismatch(each.near.curvature, each.far.curvature) for each in ladders)
+        if len(point) <= 6 or mismatch > 10 * _EXACT:
+            information = (16 * information + second_differences(function, point, value, far)) / 12
         root = inverse_root(information) if np.isfinite(information).all() else None
         if root is None:
             return None
@@ -113,20 +103,16 @@ def certify(function: Function, point: Array, steps: Array) -> Optimum | None:
         decrement, move = float(whitened @ whitened), axes @ whitened
         drift = np.sqrt(decrement) * max(ladder.roughness for ladder in ladders)
         # Noise may keep the decrement from falling; the curvature must hold steady all the same.
-        settled = (
-            decrement < 1e-7 and drift < 5e-6 if attempt < 3 else decrement < 1e-4 and drift < 1e-2
-        )
+        most_decrement, most_drift = (1e-7, 5e-6) if attempt < 3 else (1e-4, 1e-2)
         if inflation(information, root) < 30:
             if error > _TOLERABLE or decrement > 1:
                 return None
-            if settled:
-                inverse = invert_steps(steps)
+            if decrement < most_decrement and drift < most_drift:
+                inverse = numerical.invert_steps(steps)
                 peak = Derivatives(value + decrement / 2, None, -inverse.T @ information @ inverse)
-                inside = np.isfinite(function.value(point + move))
-                return Optimum(
-                    point + move * inside, peak, attempt, Stop.CRITICAL, move, axes, decrement
-                )
+                point = point + move * np.isfinite(function.value(point + move))
+                return Optimum(point, peak, attempt, Stop.CRITICAL, move, axes, decrement)
         if decrement < 1 and function.value(point + move) > value - 1e-6:
             point = point + move
-        steps = axes * np.sqrt(target_curvature(value))
+        steps = axes * np.sqrt(numerical.target_curvature(value))
     return None

@@ -13,12 +13,14 @@ import numpy as np
 from scipy import optimize
 
 from mlereg.derivatives import Array, Derivatives
-from mlereg.handwritten.search.function import Function
 from mlereg.handwritten.search.kinks import reach
-from mlereg.handwritten.search.numerical import magnitudes
+from mlereg.handwritten.search.numerical import Function, magnitudes
 from mlereg.handwritten.search.strategies import Tactics, maximum
 from mlereg.newton.optimum import Optimum, Stop
 from mlereg.newton.subspace import Subspace
+
+# A point, and the inequality that it has reached or left.
+_Move = tuple[Array, int]
 
 
 @dataclass(frozen=True)
@@ -89,9 +91,8 @@ class Region:
                 b_eq=self.equal_to - self.equal_rows @ start,
             )
             if found.success:
-                return np.clip(
-                    start + sizes * np.subtract(*np.split(found.x, 2)), self.lower, self.upper
-                )
+                up, down = np.split(found.x, 2)
+                return np.clip(start + sizes * (up - down), self.lower, self.upper)
         return None
 
 
@@ -151,9 +152,8 @@ class _Search:
             shares = np.where(room < 0, before / (before - room), np.inf)
             if np.isfinite(shares.min()) and not self.interior:
                 hit = int(free[shares.argmin()])
-                edge = self.region.face(
-                    [*active, hit], best[0] + shares.min() * (trial - best[0])
-                ).origin
+                crossing = best[0] + shares.min() * (trial - best[0])
+                edge = self.region.face([*active, hit], crossing).origin
                 if (self.region.slack(edge) >= 0).all() and self.value(edge) > best[1]:
                     raise _Blocked(edge, hit)
             return -np.inf
@@ -164,7 +164,7 @@ class _Search:
         self.iterations += found.iterations
         return space.lift(found), method
 
-    def inward(self, point: Array, value: float, active: list[int]) -> tuple[Array, int] | None:
+    def inward(self, point: Array, value: float, active: list[int]) -> _Move | None:
         """Return a higher point just off one active constraint, if there is one."""
         for constraint in active:
             direction, best = self._inward(point, active, constraint), None
@@ -223,18 +223,15 @@ class _Search:
             elif not found.is_maximum and (nearby := self.onto_nearby(point, found.value, active)):
                 point, active = nearby[0], [*active, nearby[1]]
             elif found.is_maximum and (level := self.level_inwards(found, active)) is not None:
-                return Constrained(
-                    replace(found, point=level, stop=Stop.STALLED), method, self.rows[:0]
-                )
+                ridge = replace(found, point=level, stop=Stop.STALLED)
+                return Constrained(ridge, method, self.rows[:0])
             else:
-                bound = active and found.stop is Stop.CRITICAL
-                return Constrained(
-                    replace(found, stop=Stop.BOUND) if bound else found, method, self.rows[active]
-                )
+                stop = Stop.BOUND if active and found.stop is Stop.CRITICAL else found.stop
+                return Constrained(replace(found, stop=stop), method, self.rows[active])
         stalled = Optimum(point, Derivatives(self.value(point)), 0, Stop.STALLED, point * 0)
         return Constrained(stalled, method, self.rows[active])
 
-    def edges(self, point: Array, active: list[int]) -> Iterator[tuple[Array, int]]:
+    def edges(self, point: Array, active: list[int]) -> Iterator[_Move]:
         """Yield the point moved onto each other inequality, where that is feasible."""
         for constraint in np.setdiff1d(np.arange(len(self.rows)), active).tolist():
             for held in ([*active, constraint], [constraint]):
@@ -244,14 +241,10 @@ class _Search:
                     yield edge, constraint
                     break
 
-    def onto_nearby(
-        self, point: Array, value: float, active: list[int]
-    ) -> tuple[Array, int] | None:
+    def onto_nearby(self, point: Array, value: float, active: list[int]) -> _Move | None:
         """Find a constraint that a failed search was creeping towards."""
-        level = value - 1e-11 * (abs(value) + 1)
-        return next(
-            (edge for edge in self.edges(point, active) if self.value(edge[0]) >= level), None
-        )
+        level, edges = value - 1e-11 * (abs(value) + 1), self.edges(point, active)
+        return next((edge for edge in edges if self.value(edge[0]) >= level), None)
 
 
 def constrained_maximum(
@@ -268,15 +261,13 @@ def constrained_maximum(
         if not best.optimum.is_maximum:
             break
         top, point = best.optimum.value + 1e-9, best.optimum.point
-        higher = None
+        higher, quietly = None, replace(tactics, quick=True, report=None)
         for edge, constraint in search.edges(point, region.active(point)):
             value = search.value(edge)
             if top - 50 < value <= top and 1 < len(point) <= 6:
                 # The other parameters may make up the difference.
                 try:
-                    edge = search.on_face(
-                        edge, [constraint], replace(tactics, quick=True, report=None)
-                    )[0].point
+                    edge = search.on_face(edge, [constraint], quietly)[0].point
                 except _Blocked as blocked:
                     edge = blocked.point
                 value = search.value(edge)

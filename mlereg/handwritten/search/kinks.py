@@ -3,11 +3,11 @@
 from typing import Any
 
 import numpy as np
+from numpy.random import Generator
 from scipy import optimize
 
 from mlereg.derivatives import Array, Derivatives
-from mlereg.handwritten.search.function import Function
-from mlereg.handwritten.search.numerical import magnitudes
+from mlereg.handwritten.search.numerical import Function, magnitudes
 from mlereg.newton.optimum import Optimum, Stop
 from mlereg.newton.subspace import Subspace
 
@@ -24,9 +24,8 @@ def reach(function: Function, point: Array, step: Array) -> float:
             return np.inf
     for _ in range(45):
         middle = np.sqrt(inner * outer) if inner else outer / 8
-        inner, outer = (
-            (middle, outer) if function.value(point + middle * step) > floor else (inner, middle)
-        )
+        high = function.value(point + middle * step) > floor
+        inner, outer = (middle, outer) if high else (inner, middle)
         if outer < 1.3 * inner:
             break
     return inner
@@ -47,19 +46,13 @@ def widths(function: Function, point: Array) -> Array:
 def simplex(function: Function, point: Array, sizes: Array, maxiter: int) -> tuple[Array, int]:
     """Run Nelder and Mead's method down to a ten-billionth of `sizes`."""
     start = np.vstack([np.zeros(len(point)), np.eye(len(point))])
-    options = {
-        "initial_simplex": start,
-        "xatol": 1e-10,
-        "fatol": np.inf,
-        "maxiter": maxiter,
-        "adaptive": len(point) > 2,
-    }
-    found = optimize.minimize(
-        lambda x: -function.value(point + sizes * x),
-        start[0],
-        method="Nelder-Mead",
-        options=options,
-    )
+    limits = {"xatol": 1e-10, "fatol": np.inf, "maxiter": maxiter}
+    options = {"initial_simplex": start, "adaptive": len(point) > 2, **limits}
+
+    def loss(move: Array) -> float:
+        return -function.value(point + sizes * move)
+
+    found = optimize.minimize(loss, start[0], method="Nelder-Mead", options=options)
     return point + sizes * found.x, int(found.nit)
 
 
@@ -94,21 +87,18 @@ def _is_true_kink(function: Function, point: Array, sizes: Array) -> bool:
 
 
 def _gradients(
-    function: Function, point: Array, radius: float, count: int, generator: np.random.Generator
+    function: Function, point: Array, radius: float, count: int, generator: Generator
 ) -> Array:
     """Return gradients at random points near `point`; not finite for those outside the domain."""
     step, gradients = max(radius * 1e-3, 1e-8), []
     for near in point + radius * generator.uniform(-1, 1, (count, len(point))):
         value = function.value(near)
-        gradients.append(
-            [(function.value(near + step * axis) - value) / step for axis in np.eye(len(point))]
-        )
-    return np.array(gradients)
+        rises = [function.value(near + step * axis) - value for axis in np.eye(len(point))]
+        gradients.append(rises)
+    return np.array(gradients) / step
 
 
-def _sample_gradients(
-    function: Function, count: int, generator: np.random.Generator
-) -> tuple[Array, bool]:
+def _sample_gradients(function: Function, count: int, generator: Generator) -> tuple[Array, bool]:
     """Climb by gradient sampling (Burke, Lewis and Overton, 2005), from the origin.
 
     A point is stationary when zero lies in the convex hull of the gradients around it.
@@ -127,12 +117,9 @@ def _sample_gradients(
                 stationary = True
                 break
             # Where the domain ends, the gradient points out of it; try other directions too.
-            directions = [ascent / size] + (
-                [] if inside.all() else [*generator.normal(size=(10 * count, count))]
-            )
-            moves = (
-                _line_search(function, point, direction * radius / 8) for direction in directions
-            )
+            others = generator.normal(size=(0 if inside.all() else 10 * count, count))
+            steps = [direction * radius / 8 for direction in (ascent / size, *others)]
+            moves = (_line_search(function, point, step) for step in steps)
             if (move := next((each for each in moves if each is not None), None)) is not None:
                 point, gradients = point + move, gradients[:0]
             elif not inside.all():
@@ -179,9 +166,8 @@ def edge_of_top(function: Function, direction: Array, depth: float) -> tuple[flo
     floor, inner, outer = function.value(0 * direction) - depth, 0.0, 2.0
     for _ in range(45):
         middle = (inner + outer) / 2
-        inner, outer = (
-            (middle, outer) if function.value(middle * direction) >= floor else (inner, middle)
-        )
+        high = function.value(middle * direction) >= floor
+        inner, outer = (middle, outer) if high else (inner, middle)
     return inner, outer
 
 

@@ -1,11 +1,35 @@
-"""Finite differences whose steps adapt to the function, so that units do not matter."""
+"""A function to maximise, and its differences, whose steps adapt so that units do not matter."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from mlereg.derivatives import Array, Derivatives
-from mlereg.handwritten.search.function import Function
+from mlereg.newton.subspace import Subspace
+
+
+@dataclass(frozen=True)
+class Function:
+    """A total, which is -inf outside its domain; and optionally its terms and derivatives."""
+
+    value: Callable[[Array], float]
+    terms: Callable[[Array], Array] | None = None
+    gradient: Callable[[Array], Array] | None = None
+    hessian: Callable[[Array], Array] | None = None
+
+    def within(self, space: Subspace) -> "Function":
+        """Return the function of a subspace's coordinates."""
+        at, along = space.point, space.directions
+        terms, gradient, hessian = self.terms, self.gradient, self.hessian
+        return Function(
+            lambda x: self.value(at(x)),
+            terms and (lambda x: terms(at(x))),
+            gradient and (lambda x: gradient(at(x)) @ along),
+            hessian and (lambda x: along.T @ hessian(at(x)) @ along),
+        )
 
 
 class Line(NamedTuple):
@@ -102,9 +126,8 @@ class Differences:
     def lines(self, point: Array) -> list[Line]:
         value = self.value(point)
         if self._lines is None:
-            self._lines = [
-                fit_line(self.function, point, value, s, self._growths) for s in self.steps.T
-            ]
+            fit = partial(fit_line, self.function, point, value, growths=self._growths)
+            self._lines = [fit(step) for step in self.steps.T]
             steps, self._growths = np.array([line.step for line in self._lines]).T, 1
             self._inverse = invert_steps(steps)
             self.steps = steps if np.isfinite(self._inverse).all() else first_steps(point)
@@ -130,10 +153,8 @@ class Differences:
             return function.hessian(point)
         lines = self.lines(point)
         if gradient := function.gradient:
-            changes = [
-                (gradient(point + each.step) - gradient(point - each.step)) / 2 for each in lines
-            ]
-            hessian = np.array(changes).T @ self._inverse
+            changes = [gradient(point + each.step) - gradient(point - each.step) for each in lines]
+            hessian = np.array(changes).T / 2 @ self._inverse
         else:
             along = second_differences(function, point, self._value, lines)
             hessian = self._inverse.T @ along @ self._inverse
@@ -144,15 +165,20 @@ class Differences:
         if order == 0:
             return Derivatives(value)
         if not np.isfinite(value):
-            return Derivatives(
-                *(np.full((len(point),) * degree, np.nan) for degree in range(order + 1))
-            )
+            shapes = [(len(point),) * degree for degree in range(order + 1)]
+            return Derivatives(*(np.full(shape, np.nan) for shape in shapes))
         gradient = self.gradient(point)
         if order == 1:
             return Derivatives(value, gradient)
         hessian = self.hessian(point)
         self._align(hessian, value)
         return Derivatives(value, gradient, hessian)
+
+    def term_gradients(self, point: Array) -> Array:
+        """Return each term's gradient, as (terms, parameters)."""
+        self.lines(point)
+        steps = self.steps / 30
+        return term_slopes(self.function, point, steps).T @ invert_steps(steps)
 
     def outer_product(self, point: Array) -> Derivatives:
         """Return the objective with the terms' scores in place of the Hessian, as BHHH has it."""

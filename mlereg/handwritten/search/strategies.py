@@ -10,9 +10,8 @@ from scipy import optimize
 
 from mlereg.derivatives import Array, Derivatives
 from mlereg.handwritten.search.certify import certify
-from mlereg.handwritten.search.function import Function
 from mlereg.handwritten.search.kinks import climb_kinks
-from mlereg.handwritten.search.numerical import Differences, first_steps, target_curvature
+from mlereg.handwritten.search.numerical import Differences, Function, first_steps, target_curvature
 from mlereg.newton.ascent import Settings, newton
 from mlereg.newton.methods import BFGS, BHHH, NELDER_MEAD, NEWTON, approach, describe_method
 from mlereg.newton.optimum import Optimum, Stop
@@ -118,9 +117,8 @@ def _ends(function: Function, start: Array, tactics: Tactics) -> Iterator[End]:
 
 
 def _finished(function: Function, end: End, tactics: Tactics) -> End:
-    return replace(
-        _newton(function, end.point, end.steps, tactics), method=describe_method(end.method)
-    )
+    finish = _newton(function, end.point, end.steps, tactics)
+    return replace(finish, method=describe_method(end.method))
 
 
 def _newton(function: Function, start: Array, steps: Array, tactics: Tactics) -> End:
@@ -139,7 +137,13 @@ def _along_valley(function: Function, end: End, tactics: Tactics) -> End:
 def _approach(method: str, function: Function, start: Array, tactics: Tactics) -> End:
     objective, settings = Differences(function, first_steps(start)), tactics.settings
     if method == BFGS:
-        return _quasi_newton(objective, start, settings)
+        # scipy's BFGS starts afresh whenever the function has changed its scale.
+        end = End(start, objective.steps, 0, BFGS)
+        for _ in range(30):
+            end, settled = _bfgs_leg(objective, end, settings)
+            if settled or end.exhausted:
+                break
+        return end
     if method == NELDER_MEAD and tactics.maxiter is None:
         settings = replace(settings, maxiter=400 * len(start))
     if method != tactics.method:
@@ -153,19 +157,8 @@ def _approach(method: str, function: Function, start: Array, tactics: Tactics) -
 def _standard_axes(objective: Differences, point: Array) -> Array:
     """Return the present steps, each stretched to a standard error given the others."""
     lines, least = objective.lines(point), target_curvature(objective.value(point)) / 25
-    return np.array(
-        [line.step / np.sqrt(np.nanmax([abs(line.curvature), least])) for line in lines]
-    ).T
-
-
-def _quasi_newton(objective: Differences, point: Array, settings: Settings) -> End:
-    """Run scipy's BFGS, and start it afresh whenever the function has changed its scale."""
-    end = End(point, objective.steps, 0, BFGS)
-    for _ in range(30):
-        end, settled = _bfgs_leg(objective, end, settings)
-        if settled or end.exhausted:
-            break
-    return end
+    axes = [line.step / np.sqrt(np.nanmax([abs(line.curvature), least])) for line in lines]
+    return np.array(axes).T
 
 
 def _bfgs_leg(objective: Differences, start: End, settings: Settings) -> tuple[End, bool]:

@@ -9,8 +9,8 @@ from collections.abc import Callable
 import numpy as np
 
 from mlereg.derivatives import Array
-from mlereg.handwritten.search.function import Function
 from mlereg.handwritten.search.kinks import edge_of_top, reach, signals
+from mlereg.handwritten.search.numerical import Function
 
 # The last floats before zero are 1, 2 and 3 units, so that the log jumps by 0.69 and 0.41.
 _JUMP = 0.2
@@ -58,9 +58,8 @@ def _has_staircase(line: Function, wall: float) -> bool:
         low, high = wall - length, wall
         for _ in range(6):
             places = np.linspace(low, high, 24)
-            jumps = np.nan_to_num(
-                np.abs(np.diff([line.value(x[None]) for x in places], 2)), posinf=0
-            )
+            values = [line.value(x[None]) for x in places]
+            jumps = np.nan_to_num(np.abs(np.diff(values, 2)), posinf=0)
             low, high = places[jumps.argmax()], places[jumps.argmax() + 2]
         if jumps.max() > _JUMP:
             return True

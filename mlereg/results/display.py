@@ -1,4 +1,4 @@
-"""A fit's plots: this gathers the numbers, and `mlereg.report.plots` draws them."""
+"""A fit's summary and plots: this gathers the numbers, and `mlereg.report` renders them."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -10,16 +10,64 @@ from mlereg.coefficients import position_of
 from mlereg.design.new_rows import Needs
 from mlereg.errors import DataError, counted
 from mlereg.families.base import EQUATIONS, LOCATION, SCALE, prefix_of
+from mlereg.inference.covariance import why_blind
 from mlereg.prediction.quantities import Quantity
 from mlereg.prediction.section import Section, section_along
 from mlereg.prediction.uncertainty import Prediction
+from mlereg.report import plots
+from mlereg.report.summary import Summary, coefficient_table
+from mlereg.results.diagnostics import quantile_residuals
 from mlereg.results.intervals import conf_int, profile, profile_interval
 from mlereg.results.predictions import predict
 from mlereg.results.record import Fit
 from mlereg.results.regression_record import RegressionFit
-from mlereg.results.residuals import quantile_residuals
 
 _INTERCEPTS = [prefix_of(each) + name for each in EQUATIONS for name in ("Intercept", "const")]
+
+
+def summary(
+    fit: Fit,
+    yname: str | None = None,
+    xname: Sequence[str] | None = None,
+    title: str | None = None,
+    alpha: float = 0.05,
+) -> Summary:
+    """Summarise the fit.
+
+    Parameters
+    ----------
+    yname, xname, title : optional
+        Other names for the response and the coefficients, and another title.
+    alpha : float, default 0.05
+
+    Returns
+    -------
+    Summary
+        It prints, renders in notebooks, and has ``as_text``, ``as_html``,
+        ``as_latex`` and ``as_csv``.
+    """
+    names = [str(name) for name in (fit.index if xname is None else xname)]
+    if len(names) != len(fit.index):
+        raise DataError(f"xname needs {len(fit.index)} names, but has {len(names)}.")
+    tests = [fit.estimate.params, fit.errors, fit.statistics, fit.pvalues]
+    columns = np.column_stack([*tests, fit.intervals(alpha)])
+    letter, lacking = "t" if fit.use_t else "z", fit.covariance.lacking
+    marks = zip(fit.estimate.status, lacking, strict=True)
+    status = [mark or "not estimable" * bool(lacks) for mark, lacks in marks]
+    blocks = [
+        coefficient_table(caption, names[span], columns[span], status[span], letter, alpha)
+        for caption, span in fit.sections()
+        if names[span]
+    ]
+    heading, facts, notes = fit.describe()
+    facts = [(name, yname if yname and name == "Response" else value) for name, value in facts]
+    facts.append(("Covariance", f"{fit.covariance.kind} ({fit.covariance.description})"))
+    if lacking.any():
+        why = why_blind(fit.covariance.kind)
+        notes.append(f"Not estimable: the sandwich gives these no standard error (NaN). {why}")
+    if fit.use_t:
+        notes.append(f"Tests and intervals use t on {fit.df_inference:,} degrees of freedom.")
+    return Summary(title or heading, facts, blocks, notes)
 
 
 def plot_coefficients(
@@ -38,8 +86,6 @@ def plot_coefficients(
     -------
     matplotlib.figure.Figure
     """
-    from mlereg.report import plots
-
     table = conf_int(fit, alpha).assign(estimate=fit.estimate.params)[~fit.estimate.irregular]
     is_intercept = table.index.isin(_INTERCEPTS)
     table = table if intercepts or is_intercept.all() else table[~is_intercept]
@@ -60,14 +106,13 @@ def plot_profile(fit: Fit, name: str, alpha: float = 0.05, ax: Any = None) -> An
     -------
     matplotlib.figure.Figure
     """
-    from mlereg.report import plots
-
     position = position_of(name, fit.spec.names)
     estimate, ends = fit.estimate, profile_interval(fit, position, alpha)
-    centre = estimate.params[position]
-    se = np.nan if estimate.irregular[position] else float(np.linalg.norm(estimate.axes[position]))
-    table = profile(fit, name)
-    return plots.profile(table, fit.index[position], centre, se, estimate.llf, ends, alpha, ax)
+    table, se = profile(fit, name), np.linalg.norm(estimate.axes[position])
+    table["llf"] -= estimate.llf
+    if se > 0 and not estimate.irregular[position]:
+        table["wald"] = -0.5 * ((table["value"] - estimate.params[position]) / se) ** 2
+    return plots.profile(table, fit.index[position], ends, alpha, ax)
 
 
 def _along(fit: RegressionFit, name: str, limits: bool) -> Section:
@@ -97,17 +142,14 @@ def plot_fit(
     -------
     matplotlib.figure.Figure
     """
-    from mlereg.report import plots
-
     if not all(0 < level < 1 for level in levels):
         raise DataError(f"levels must lie between 0 and 1; got {levels!r}.")
     section = _along(fit, variable, limits=True)
     rows, shown, fitted = section.rows, section.described, fit.fitted
     binary = fit.spec.design.family.support.binary
     with np.errstate(all="ignore"):
-        curves = fitted.distribution(
-            fitted.natural(rows.block), rows.block.outcome, len(rows.block), False
-        )
+        u = fitted.natural(rows.block)
+        curves = fitted.distribution(u, rows.block.outcome, len(rows.block), False)
     levels = () if binary else levels
     bands = {level: rows.spread(np.array(curves.interval(level))) for level in levels}
     centre = ("probability", curves.mean()) if binary else ("median", curves.median())
@@ -150,8 +192,6 @@ def plot_effect(
     -------
     matplotlib.figure.Figure
     """
-    from mlereg.report import plots
-
     quantity = Quantity.of(fit.spec.design, which, q, y, latent)
     if np.ndim(y) or isinstance(y, str):
         raise DataError("The plot's rows are not the data's, so y= must be one number.")
@@ -173,8 +213,6 @@ def plot_diagnostics(fit: RegressionFit, seed: Any = 0, fig: Any = None) -> Any:
     -------
     matplotlib.figure.Figure
     """
-    from mlereg.report import plots
-
     design, weights = fit.spec.design, fit.spec.block.row_weights
     scale_varies = SCALE in design.family.equations and design.equation(SCALE).codes
     # With a constant location, only the scale sets the rows apart.

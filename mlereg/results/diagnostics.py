@@ -1,0 +1,195 @@
+"""Checks of a regression: residuals, forecast scores, a constant scale, and least squares."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import linalg
+
+from mlereg.derivatives import Array
+from mlereg.design.new_rows import Needs
+from mlereg.errors import DataError, NotApplicableError
+from mlereg.families.base import LOCATION, SCALE
+from mlereg.inference.covariance import Choice
+from mlereg.inference.nesting import embed
+from mlereg.inference.score import ChiSquared, studentized_statistic
+from mlereg.prediction import scoring
+from mlereg.prediction.quantities import Quantity
+from mlereg.results.hypotheses import wald_tests
+from mlereg.results.predictions import predict, rows_for
+from mlereg.results.regression_record import RegressionFit
+
+
+def resid(fit: RegressionFit) -> pd.Series:
+    """The response less its mean; NaN where ``Surv`` or ``Interval`` gives only bounds."""
+    return scoring.observed(fit.spec.block.outcome) - predict(fit)
+
+
+def resid_pearson(fit: RegressionFit) -> pd.Series:
+    """`resid` over each row's standard deviation."""
+    mean = Quantity.of(fit.spec.design)
+    sd = replace(Quantity.of(fit.spec.design, "sd"), warn=mean.warn)
+    block, index = fit.spec.block, fit.spec.table.index
+    with np.errstate(all="ignore"):
+        centre, unit = (fit.fitted.values(each, block) for each in (mean, sd))
+        # Over an infinite deviation, every residual would look like a perfect fit.
+        unit = np.where(np.isinf(unit), np.nan, unit)
+        return pd.Series((scoring.observed(block.outcome) - centre) / unit, index)
+
+
+def quantile_residuals(fit: RegressionFit, seed: Any = 0) -> pd.Series:
+    """Return residuals that are standard normal if the model is right.
+
+    Parameters
+    ----------
+    seed : int or numpy.random.Generator, default 0
+        Discrete and censored rows get a random place within their probability.
+
+    Returns
+    -------
+    pandas.Series
+    """
+    block, index = fit.spec.block, fit.spec.table.index
+    with np.errstate(all="ignore"):
+        return pd.Series(scoring.quantile_residuals(fit.fitted, block, seed), index)
+
+
+def evaluate(fit: RegressionFit, exog: Any = None, alpha: float = 0.05) -> pd.Series:
+    """Score the predictive distributions on rows that have a response.
+
+    Parameters
+    ----------
+    exog : DataFrame, optional
+        Held-out rows; by default, the fitted ones.
+    alpha : float, default 0.05
+
+    Returns
+    -------
+    pandas.Series
+        The mean ``log_score`` (the log-likelihood; higher is better) and ``crps``
+        (lower is better), the ``coverage`` and mean ``width`` of the intervals for
+        new observations, and ``nobs``. Where ``Surv`` or ``Interval`` gives only
+        bounds, there is no CRPS or coverage.
+    """
+    needs = Needs(fit.spec.design.every_equation, limits=True, response=True, weights=True)
+    block = rows_for(fit.spec, exog, needs, {}).block
+    if not len(block):
+        raise DataError("There are no complete rows to evaluate.")
+    count = block.row_weights.sum() if fit.spec.weighting == "freq_weights" else len(block)
+    with np.errstate(all="ignore"):
+        return pd.Series(scoring.scores(fit.fitted, block, alpha) | {"nobs": count})
+
+
+def test_heteroskedasticity(fit: RegressionFit) -> pd.DataFrame:
+    """Test that the scale is constant.
+
+    Returns
+    -------
+    pandas.DataFrame
+        ``statistic``, ``df`` and ``pvalue`` of four chi-squared tests. "LR" and
+        "Score" (Breusch-Pagan) trust the family's shape, and are NaN with
+        ``prob_weights``. "Wald" uses this fit's covariance, and under ``use_t`` the F
+        distribution; it is NaN at a boundary. "Robust score"
+        (Koenker's, for the normal family) holds under any kurtosis.
+    """
+    design, width = fit.spec.design, len(fit.index)
+    problem, placed = replace(fit.problem, reml=False), None
+    if SCALE in design.family.equations:
+        # The score tests are always made at the maximum-likelihood fit.
+        null = fit.constant_in([SCALE])
+        _refuse_limit(null)
+        if null.estimate.df < fit.estimate.df:
+            placed = embed(null.sketch(width), fit.sketch(width))
+    if placed is None:
+        raise NotApplicableError(
+            "The test needs a scale formula with an intercept and free regressors, as in "
+            "scale='~ educate'."
+        )
+    (point, directions), df = placed, fit.estimate.df - null.estimate.df
+    score = partial(problem.score_test_at, point, directions, fit.estimate.fixed)
+    sampled, bounded = design.weighting == "prob_weights", design.response.gives_bounds
+    independent = fit.covariance.kind not in ("cluster", "HAC") and not sampled
+    plain_normal = design.family.least_squares and not (design.limited or bounded)
+    if plain_normal and independent and not fit.estimate.fixed:
+        robust = studentized_statistic(problem.likelihood, point, df)
+    else:
+        robust = score(fit.score_choice() or Choice("HC0"))
+    wald = ratio = classical = ChiSquared(np.nan, np.nan, df)
+    if not fit.estimate.irregular[fit.spec.spans[SCALE]].any():
+        (test,) = wald_tests(fit, [("the scale", _scale_slopes(fit, directions))])
+        wald = ChiSquared(float(test.statistic) * (df if fit.use_t else 1), float(test.pvalue), df)
+    if not sampled:
+        restricted = fit.constant_in([SCALE], reml=True) if fit.estimate.reml else null
+        ratio, classical = fit.likelihood_ratio(restricted), score(None)
+    table = pd.DataFrame([ratio, wald, classical, robust], ["LR", "Wald", "Score", "Robust score"])
+    return table[["statistic", "df", "pvalue"]]
+
+
+def _refuse_limit(null: RegressionFit) -> None:
+    """Refuse where the constant scale is at the family's limit, so that slopes have no effect."""
+    scale = null.spec.design.family.parameter(SCALE)
+    if scale.limit and null.estimate.irregular[null.spec.spans[SCALE]].any():
+        raise NotApplicableError(
+            f"A constant {scale.meaning} runs to its boundary, the "
+            f"{scale.limit.model} limit. The scale's slopes have no effect there, so no test of "
+            f"them is chi-squared. Fit the {scale.limit.model} model, and compare the AIC with "
+            "mlereg.compare."
+        )
+
+
+def _scale_slopes(fit: RegressionFit, constant: Array) -> Array:
+    """Return constraints that leave the scale only the `constant` fit's working directions."""
+    span, free = fit.spec.spans[SCALE], np.asarray(fit.estimate.axes.any(axis=1))
+    identity = np.eye(len(fit.index))[span]
+    if not fit.spec.design.family.parameter(SCALE).intercept:
+        return identity[free[span]]
+    if fit.index[span.start] == "scale_Intercept":
+        return identity[1:][free[span][1:]]
+    level = fit.problem.likelihood.layout.to_raw(constant)[span]
+    return linalg.null_space(level.T, rcond=1e-8).T @ identity
+
+
+def compare_ols(fit: RegressionFit) -> pd.DataFrame:
+    """Set the location's coefficients beside those of statsmodels' least squares.
+
+    Least squares gets the same rows, offset and weights, and no scale equation.
+
+    Returns
+    -------
+    pandas.DataFrame
+        ``coef``, ``ols_coef``, ``se`` and ``ols_se``.
+    """
+    from statsmodels.regression.linear_model import WLS
+
+    spec, block, family = fit.spec, fit.spec.block, fit.spec.design.family
+    location, span = family.position(LOCATION), spec.spans[LOCATION]
+    link, basis = spec.linked.links[location], spec.sample.bases[location]
+    offset = block.offsets[location]
+    if link.name != "identity" or np.isfinite(family.support.lower):
+        raise NotApplicableError(
+            f"The location of the {family.name} family under the {link.name} link is not "
+            "on the scale of least squares, so their coefficients cannot be compared."
+        )
+    if any(i in spec.positions(LOCATION) for i in fit.estimate.fixed):
+        raise NotApplicableError(
+            "Least squares cannot hold a coefficient at its value in fixed=. "
+            "Write that term as an offset()."
+        )
+    y = block.outcome.y - (0.0 if offset is None else offset)
+    weights = block.weigh(1.0 if block.outcome.var_weights is None else block.outcome.var_weights)
+    # Fitting in the working basis keeps statsmodels' pseudo-inverse from dropping digits.
+    design = basis.apply(block.matrices[location]).to_array().T
+    least = WLS(y, design, weights * np.ones(len(y)), hasconst=False)
+    least.df_resid = fit.spec.nobs - basis.width
+    cov_type = "HC0" if spec.weighting == "prob_weights" else "nonrobust"
+    ols = least.fit(method="qr", cov_type=cov_type)
+    back = basis.to_raw(np.eye(basis.width))
+    columns = {
+        "coef": fit.estimate.params[span],
+        "ols_coef": basis.to_raw(ols.params),
+        "se": fit.errors[span],
+        "ols_se": np.sqrt((back @ ols.cov_params() * back).sum(axis=1)),
+    }
+    return pd.DataFrame(columns, fit.index[span])
