@@ -53,7 +53,7 @@ class Options:
             raise DataError(f"missing must be 'drop' or 'raise', not {self.missing!r}.")
         if "freq_weights" in given and "prob_weights" in given:
             raise DataError("Give freq_weights or prob_weights, not both.")
-        if "var_weights" in given and not family.scale_is_spread:
+        if "var_weights" in given and not family.has_role("spread"):
             raise DataError(
                 f"var_weights divide the variance, which the {family.name} family cannot do "
                 "alone. Use freq_weights, or an offset() in the formula."

@@ -142,7 +142,7 @@ class Starts:
         level = family.rough_scale(dispersion)
         levels = [level + wider for wider in (0.0, *_WIDER * family.numerical)]
         scales = [(each, self.constant(i, each)) for each in levels]
-        if sloped and family.scale_is_spread and len(self.ones[i]) > 1:
+        if sloped and family.has_role("spread") and len(self.ones[i]) > 1:
             sums = self.likelihood.total(partial(_scale_sums, self.layout, location, dispersion))
             scales.insert(0, (level, self.regress(i, sums) - self.offsets[i]))
         return scales
