@@ -55,8 +55,9 @@ def get_family(family: Any) -> Family:
         if named == family.equations and all(isinstance(link, Link) for link in links):
             return family
         raise DataError(
-            f"The {family.name} family's parameters need a link each, such as mlereg.LOG, and "
-            f"equations in the order {listing(EQUATIONS)}, from the first; got {family.parameters}."
+            f"The {family.name} family's parameters need a link each, such as mlereg.links.LOG, "
+            f"and equations in the order {listing(EQUATIONS)}, from the first; "
+            f"got {family.parameters}."
         )
     if isinstance(family, stats.rv_continuous):
         return ScipyFamily(family)

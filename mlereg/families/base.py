@@ -122,11 +122,10 @@ class Family:
     the gradient and the Hessian's lower triangle.
 
     >>> import mlereg, numpy as np
-    >>> from mlereg.families.base import POSITIVE, Parameter
-    >>> from mlereg.families.links import LOG
+    >>> from mlereg.families.base import POSITIVE
     >>> class Rayleigh(mlereg.Family):
     ...     name, support, location_is_mean = "rayleigh", POSITIVE, False
-    ...     parameters = (Parameter("mode", LOG),)
+    ...     parameters = (mlereg.Parameter("mode", mlereg.links.LOG),)
     ...     def log_density(self, y, u):
     ...         square = y**2 * np.exp(-2 * u[0])
     ...         yield np.log(y) - 2 * u[0] - square / 2
@@ -181,10 +180,6 @@ class Family:
 
     def has_role(self, role: str) -> bool:
         return any(each.role == role for each in self.parameters)
-
-    @property
-    def scale_is_spread(self) -> bool:
-        return self.has_role("spread")
 
     def given(self, constants: Mapping[str, Array]) -> "Family":
         """Return this family on rows with these `constants`."""

@@ -1,8 +1,7 @@
-"""Sample-averaged effects of the data's variables, through all formulas at once."""
+"""Sample-averaged effects and variances, through all formulas at once."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from itertools import compress
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,19 +12,16 @@ from mlereg.design.new_rows import Needs, NewRows, build
 from mlereg.design.plan import WEIGHTS
 from mlereg.frames.columns import Column, Table
 from mlereg.inference.wald import estimate_table
+from mlereg.likelihood.block import Block
 from mlereg.prediction.averaging import Chunk, Summand, Terms, average, users_of
 from mlereg.prediction.fitted import Fitted
 from mlereg.prediction.quantities import Quantity
 from mlereg.prediction.slopes import Slope
 from mlereg.prediction.variables import Variable, means_of
 
-
-@dataclass(frozen=True)
-class Effects:
-    """Named estimates with their gradients in the coefficients."""
-
-    names: list[str]
-    sums: Array  # one row each: the estimate, then its gradient
+# Some variables, each with the value that it is set to.
+Scenario = Sequence[tuple[Variable, Any]]
+COMPONENTS = ("between", "within", "total")
 
 
 class Margins:
@@ -36,16 +32,25 @@ class Margins:
     margeff, margeff_se : ndarray
     """
 
-    def __init__(self, fitted: Fitted, found: Effects) -> None:
-        self._names, self._df = found.names, fitted.covariance.df
-        self.margeff, self.margeff_se = found.sums[:, 0], fitted.errors(found.sums[:, 1:])
+    def __init__(self, fitted: Fitted, quantity: Quantity, effects: Mapping[str, Array]) -> None:
+        """Take, under each effect's name, its estimate followed by its gradient."""
+        self._names, self._df = list(effects), fitted.covariance.df
+        sums = np.reshape(list(effects.values()), (len(effects), len(fitted.params) + 1))
+        if undefined := [name for name, each in effects.items() if not np.isfinite(each[0])]:
+            quantity.warn(
+                f"The effect is NaN for {', '.join(undefined)}. The causes are a term that jumps "
+                "(use contrast()), a column left out as collinear, a link that puts a parameter "
+                "out of range on some row, or a moment that does not exist."
+            )
+        self.margeff, self.margeff_se = sums[:, 0], fitted.errors(sums[:, 1:])
+
+    def _table(self, alpha: float) -> pd.DataFrame:
+        return estimate_table(self.margeff, self.margeff_se, self._names, alpha, self._df)
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """Return the effects under statsmodels' column names, misspelling included."""
-        table = estimate_table(self.margeff, self.margeff_se, self._names, alpha, self._df)
-        return table.set_axis(
-            ["dy/dx", "Std. Err.", "z", "Pr(>|z|)", "Conf. Int. Low", "Cont. Int. Hi."], axis=1
-        )
+        columns = ["dy/dx", "Std. Err.", "z", "Pr(>|z|)", "Conf. Int. Low", "Cont. Int. Hi."]
+        return self._table(alpha).set_axis(columns, axis=1)
 
     summary = summary_frame
 
@@ -57,7 +62,7 @@ class Margins:
         return repr(self.summary_frame())
 
 
-def _setting(fitted: Fitted, table: Table, values: Sequence[tuple[Variable, Any]]) -> Summand:
+def _setting(fitted: Fitted, table: Table, values: Scenario) -> Summand:
     """Return the summand of the quantity with each variable set to its value."""
     changed = users_of(fitted, [key for variable, _ in values for key in variable.keys])
     terms = Terms(fitted, changed)
@@ -82,7 +87,7 @@ def marginal_effects(
     variables: Sequence[Variable],
     seen: Table,
     at_mean: bool,
-) -> Effects:
+) -> Margins:
     """Average each number's slope, and each level's change from its reference."""
     rows = _at_means(fitted, rows, variables) if at_mean else rows
     variables = [variable for variable in variables if not variable.only_in_offsets]
@@ -99,11 +104,9 @@ def marginal_effects(
             effects[variable.name] = first
         else:
             with np.errstate(invalid="ignore"):
-                effects |= {
-                    f"{variable.name}[T.{x}]": next(totals) - first for x in variable.levels[1:]
-                }
-    sums = np.reshape(list(effects.values()), (len(effects), len(fitted.params) + 1))
-    return _checked(Effects(list(effects), sums), quantity)
+                for level in variable.levels[1:]:
+                    effects[f"{variable.name}[T.{level}]"] = next(totals) - first
+    return Margins(fitted, quantity, effects)
 
 
 def _at_means(fitted: Fitted, rows: NewRows, variables: Sequence[Variable]) -> NewRows:
@@ -115,35 +118,36 @@ def _at_means(fitted: Fitted, rows: NewRows, variables: Sequence[Variable]) -> N
 
 
 def first_difference(
-    fitted: Fitted,
-    quantity: Quantity,
-    rows: NewRows,
-    scenarios: Sequence[Sequence[tuple[Variable, Any]]],
-) -> Effects:
+    fitted: Fitted, quantity: Quantity, rows: NewRows, scenarios: Sequence[Scenario], alpha: float
+) -> pd.DataFrame:
     """Average the quantity under the first scenario less that under the second."""
     summands = [_setting(fitted, rows.table, scenario) for scenario in scenarios]
     first, second = average(fitted, quantity, rows, False, summands)
     with np.errstate(invalid="ignore"):
-        difference = (first - second)[None]
-    return _checked(Effects([quantity.label + _given(fitted, quantity)], difference), quantity)
-
-
-def _given(fitted: Fitted, quantity: Quantity) -> str:
-    """Name the limits that differ by row, on which the average depends."""
+        difference = first - second
+    # Name the limits that differ by row, on which the average depends.
     limits = [
         f"{key} limit" + (f" ({source})" if source else "")
         for key, source in fitted.design.arguments.items()
         if quantity.needs.limits and key not in WEIGHTS and not isinstance(source, float)
     ]
-    return f", given each row's {' and '.join(limits)}" if limits else ""
+    given = f", given each row's {' and '.join(limits)}" if limits else ""
+    return Margins(fitted, quantity, {quantity.label + given: difference})._table(alpha)
 
 
-def _checked(effects: Effects, quantity: Quantity) -> Effects:
-    undefined = list(compress(effects.names, ~np.isfinite(effects.sums[:, 0])))
-    if undefined:
-        quantity.warn(
-            f"The effect is NaN for {', '.join(undefined)}. The causes are a term that jumps "
-            "(use contrast()), a column left out as collinear, a link that puts a parameter out "
-            "of range on some row, or a moment that does not exist."
-        )
-    return effects
+def decompose(fitted: Fitted, block: Block, mean: Quantity) -> Array:
+    """Return Var(E[y|x]), E[Var(y|x)] and their sum, each followed by its gradient."""
+    variance = replace(Quantity.of(fitted.design, "var", latent=mean.latent), warn=mean.warn)
+    size = block.row_weights.sum()
+    centre = block.row_weights @ fitted.values(mean, block) / size
+    sums = np.zeros((2, len(fitted.params) + 1))
+    for span in fitted.chunks(len(block)):
+        rows = block.take(span)
+        predictors = fitted.predictors(rows)
+        level, slopes = fitted.derivatives(mean, predictors, rows, 1).parts
+        # The centre's own movement drops out, because deviations from it sum to zero.
+        between = (level - centre) ** 2, 2 * (level - centre) * slopes
+        within = fitted.derivatives(variance, predictors, rows, 1).parts
+        for total, (value, gradient) in zip(sums, (between, within), strict=True):
+            total += np.append(rows.weigh(value).sum(), fitted.gradient(rows, rows.weigh(gradient)))
+    return np.vstack([sums, sums.sum(axis=0)]) / size

@@ -24,21 +24,13 @@ from mlereg.prediction.quantities import QUANTILES, Quantity
 
 @dataclass(frozen=True)
 class Fitted:
-    """Coefficients with their design, and what intervals need.
-
-    Attributes
-    ----------
-    df
-        Degrees of freedom for Student's t, or None for the normal.
-    shrinkage
-        The factor by which fitting the coefficients biases the squared scale down.
-    """
+    """Coefficients with their design, and what intervals need."""
 
     design: Design
     linked: LinkedFamily
     params: Array
     covariance: Covariance
-    df: float | None = None
+    # The factor by which fitting the coefficients biases the squared scale down.
     shrinkage: float = 1.0
 
     @cached_property

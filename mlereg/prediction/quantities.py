@@ -65,10 +65,8 @@ class Quantity:
         family, every = design.family.latent if latent else design.family, design.every_equation
         parameters = family.equations
         if not callable(which) and which not in (*_METHODS, *parameters):
-            choices = nearest(which, [*_METHODS, *parameters])
-            raise DataError(
-                f"which={which!r} is no quantity of the {family.name} family. {choices}"
-            )
+            hint = nearest(which, [*_METHODS, *parameters])
+            raise DataError(f"which={which!r} is no quantity of the {family.name} family. {hint}")
         wanted = None if callable(which) else _METHODS.get(which, (None, None))[1]
         for keyword, value in (("q", q), ("y", y)):
             if (value is None) == (keyword == wanted):

@@ -18,6 +18,8 @@ from mlereg.prediction.variables import Variable
 _STEP = 1e-5
 # Secants whose steps differ twofold agree this well on a smooth term, and this badly on a jump.
 _SMOOTH, _JUMP = 1e-5, 0.01
+# Relative to a term's values: their rounding, and a gap that would show in no printed digit.
+_ROUNDING, _NEGLIGIBLE = 1e-14, 1e-6
 
 
 class Slope:
@@ -37,10 +39,8 @@ class Slope:
             return np.nan  # a step, such as I(x > 0)
         if chunk.design.arguments_from(self.keys):
             return self._through_limits(chunk)
-        total = sum(
-            chunk.slope(self.terms[code], code, self._derivative(chunk, code))
-            for code in self.factors
-        )
+        pairs = self.terms.items()
+        total = sum(chunk.slope(each, code, self._derivative(chunk, code)) for code, each in pairs)
         if not chunk.design.omitted:
             return total
         halfway = (chunk.table.numbers(self.keys[0]) + self._range[0] + self._range[2] / 3) / 2
@@ -70,14 +70,12 @@ class Slope:
         values = chunk.values([code])[code].reshape(len(x), -1)
         for _ in range(3):
             fine, coarse = (self._difference(factor, chunk.table, times * step) for times in (1, 2))
-            gaps, sizes = (
-                np.abs(each).reshape(len(x), -1).sum(axis=1) for each in (fine - coarse, fine)
-            )
-            rough = gaps > _SMOOTH * sizes + 1e-14 * np.abs(values).sum(axis=1) / step
+            gaps, sizes = np.abs([fine - coarse, fine]).reshape(2, len(x), -1).sum(axis=2)
+            rough = gaps > _SMOOTH * sizes + _ROUNDING * np.abs(values).sum(axis=1) / step
             if not rough.any():
                 break
             step = np.where(rough, step / 200, step)
-        on_a_jump = gaps.sum() > _JUMP * sizes.sum() + 1e-6 * np.abs(values).sum() / sd
+        on_a_jump = gaps.sum() > _JUMP * sizes.sum() + _NEGLIGIBLE * np.abs(values).sum() / sd
         between_jumps = not fine.any() and np.ptp(values, axis=0).any()
         return fine * np.nan if on_a_jump or between_jumps else fine
 

@@ -1,4 +1,4 @@
-"""Intervals for a predicted quantity, and for a new observation."""
+"""Intervals for a predicted quantity and for a new observation, and simulated outcomes."""
 
 from dataclasses import replace
 from typing import Any
@@ -7,12 +7,13 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from mlereg.derivatives import Array
+from mlereg.derivatives import Array, symmetric
 from mlereg.design.new_rows import NewRows
 from mlereg.families.base import LOCATION, Predictors
 from mlereg.families.links import IDENTITY, LOG, LOGIT, SOFTPLUS
 from mlereg.families.modifiers import modified
 from mlereg.families.outcome import Outcome
+from mlereg.families.predictive.limited import as_generator
 from mlereg.inference.collapse import loads
 from mlereg.inference.wald import critical_value
 from mlereg.likelihood.block import Block
@@ -136,11 +137,8 @@ def predictor_covariance(fitted: Fitted, block: Block, root: Array | None = None
     `root` stands in for the root of the coefficients' covariance.
     """
     moves = fitted.natural_moves(block, fitted.covariance.root if root is None else root)
-    covariance = np.empty((len(moves), len(moves), len(block)))
-    for i, own in enumerate(moves):
-        for j in range(i + 1):
-            covariance[i, j] = covariance[j, i] = np.einsum("kn,kn->n", own, moves[j])
-    return covariance
+    triangle = [np.einsum("kn,kn->n", a, b) for i, a in enumerate(moves) for b in moves[: i + 1]]
+    return symmetric(triangle, len(moves), len(block))
 
 
 def observation_interval(
@@ -197,3 +195,23 @@ def _student_quantile(z: float, alpha: float, inverse_df: Any) -> Array:
     few = inverse_df * z * z > 0.08
     quantile[few] = -special.stdtrit(np.maximum(1 / inverse_df[few], 1.0), alpha / 2)
     return quantile
+
+
+def draw_outcomes(
+    fitted: Fitted, block: Block, nsim: int, seed: Any, uncertainty: bool, latent: bool
+) -> Array:
+    """Return (nsim, rows) draws. Each simulation's rows share one draw of the coefficients."""
+    generator, root = as_generator(seed), fitted.covariance.root
+    moves = root @ generator.standard_normal((root.shape[1], nsim)) if uncertainty else None
+    draws, size = np.empty((nsim, len(block))), max(1, 500_000 // nsim)
+    for start in range(0, len(block), size):
+        rows = block.take(slice(start, start + size))
+        shape = nsim, len(rows)
+        u = fitted.natural(rows)
+        if moves is not None:
+            u = fitted.displaced(u, fitted.natural_moves(rows, moves), fold=True)
+        flat = [np.broadcast_to(v, shape).ravel() if np.ndim(v) else v for v in u]
+        limits = rows.outcome.take(np.tile(np.arange(len(rows)), nsim))
+        distribution = fitted.distribution(flat, limits, nsim * len(rows), latent)
+        draws[:, start : start + size] = distribution.rvs(random_state=generator).reshape(shape)
+    return draws

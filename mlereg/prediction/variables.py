@@ -40,9 +40,8 @@ class Variable:
         given = pd.Series([value]) if np.ndim(value) == 0 else pd.Series(value)
         column, missing = convert(given, self.name)
         if len(given) not in (1, len(table)) or (missing is not None and missing.any()):
-            raise DataError(
-                f"{self.name} needs one value, or one for each of {counted(len(table))}."
-            )
+            rows = counted(len(table))
+            raise DataError(f"{self.name} needs one value, or one for each of {rows}.")
         if isinstance(present, Coded) and present.declared and value is not None:
             column = _in_levels_of(present, code(column))
         column = column[np.zeros(len(table), np.intp)] if len(given) == 1 else column
@@ -58,13 +57,8 @@ def _in_levels_of(present: Coded, labels: Coded) -> Coded:
 
 def variables_of(design: Design, table: Table) -> dict[str, Variable]:
     """Return the regressors' variables by name."""
-    in_terms = {
-        name
-        for equation in design.equations
-        for piece in equation.pieces
-        for key in piece.factors
-        for name in design.factors[key].columns
-    }
+    keys = {key for each in design.equations for piece in each.pieces for key in piece.factors}
+    in_terms = {name for key in keys for name in design.factors[key].columns}
     names = design.variables(design.every_equation)
     if design.from_arrays:
         return _array_variables(names, table)
@@ -87,12 +81,9 @@ def _array_variables(names: list[str], table: Table) -> dict[str, Variable]:
         column = table.numbers(name)
         if len(column) > 1 and column.min() == column.max():
             continue
-        same = (
-            first
-            for first in groups
-            if (table.numbers(first)[:8] == column[:8]).all()
-            and (table.numbers(first) == column).all()
-        )
+        # A few rows tell most columns apart.
+        alike = (first for first in groups if (table.numbers(first)[:8] == column[:8]).all())
+        same = (first for first in alike if (table.numbers(first) == column).all())
         groups.setdefault(next(same, name), []).append(name)
     return {name: Variable(name, tuple(keys)) for name, keys in groups.items()}
 
@@ -100,11 +91,8 @@ def _array_variables(names: list[str], table: Table) -> dict[str, Variable]:
 def _levels(design: Design, name: str, table: Table) -> list[Any] | None:
     column = table.columns[name]
     users = [factor for factor in design.factors.values() if name in factor.columns]
-    direct = [
-        factor
-        for factor in users
-        if factor.levels is not None and (factor.bare or parse_expression(factor.code).labelled)
-    ]
+    coded = [factor for factor in users if factor.levels is not None]
+    direct = [factor for factor in coded if factor.bare or parse_expression(factor.code).labelled]
     if not direct:
         if is_numeric(column) and column.dtype != bool:
             return None

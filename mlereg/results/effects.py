@@ -9,8 +9,8 @@ import pandas as pd
 
 from mlereg.design.new_rows import NewRows
 from mlereg.errors import DataError, counted
-from mlereg.inference.wald import critical_value, estimate_table
-from mlereg.prediction import effects, spread
+from mlereg.inference.wald import critical_value
+from mlereg.prediction import effects
 from mlereg.prediction.quantities import Quantity
 from mlereg.prediction.variables import Variable, find_variable, variables_of
 from mlereg.results.predictions import on_rows, per_row, rows_for
@@ -75,8 +75,7 @@ def get_margeff(
     if at_mean and np.ndim(quantity.argument):
         raise DataError("at='mean' is one row, so y= must be one number.")
     seen, wanted = fit.spec.sample.table or rows.table, list(variables.values())
-    found = effects.marginal_effects(fit.fitted, quantity, rows, wanted, seen, at_mean)
-    return effects.Margins(fit.fitted, found)
+    return effects.marginal_effects(fit.fitted, quantity, rows, wanted, seen, at_mean)
 
 
 def _scene(
@@ -133,9 +132,7 @@ def contrast(
         return variable, on_rows(value, name, fit.spec, at, rows) if np.ndim(value) else value
 
     scenarios = [[setting(*item) for item in each.items()] for each in (first, second)]
-    found = effects.first_difference(fit.fitted, quantity, rows, scenarios)
-    estimate, se = found.sums[:, 0], fit.fitted.errors(found.sums[:, 1:])
-    return estimate_table(estimate, se, found.names, alpha, fit.covariance.df)
+    return effects.first_difference(fit.fitted, quantity, rows, scenarios, alpha)
 
 
 def decompose_variance(
@@ -162,14 +159,14 @@ def decompose_variance(
 
     def split(rows: Any) -> pd.DataFrame:
         with np.errstate(all="ignore"):
-            sums = spread.decompose(fit.fitted, block.take(rows), mean)
+            sums = effects.decompose(fit.fitted, block.take(rows), mean)
             variance, se = sums[:, 0], fit.fitted.errors(sums[:, 1:])
             # On the log scale, so that the interval stays positive.
             relative = np.where(variance > 0, se / variance, 0)
             factor = np.exp(critical_value(alpha, fit.covariance.df) * relative)
             columns = {"variance": variance, "share": variance / variance[-1], "se": se}
             columns |= {"ci_lower": variance / factor, "ci_upper": variance * factor}
-        return pd.DataFrame(columns, spread.COMPONENTS)
+        return pd.DataFrame(columns, effects.COMPONENTS)
 
     if by is None:
         return split(slice(None))

@@ -15,10 +15,9 @@ from mlereg.families.predictive.distribution import Distribution
 from mlereg.frames.alignment import Alignment
 from mlereg.frames.reading import as_frame, is_dask
 from mlereg.keywords import spelt_out
-from mlereg.prediction import spread
 from mlereg.prediction.fitted import Fitted
 from mlereg.prediction.quantities import LISTS, Quantity
-from mlereg.prediction.uncertainty import Prediction
+from mlereg.prediction.uncertainty import Prediction, draw_outcomes
 from mlereg.results.regression_record import RegressionFit, RegressionSpecification
 
 _Arrays = Mapping[str, Any]
@@ -181,7 +180,7 @@ def simulate(
     rows = whole_rows(fit.spec, exog, latent, arrays)
     with np.errstate(all="ignore"):
         fit.fitted.warn_out_of_range(rows.block, fit.spec.design.every_equation)
-        draws = spread.simulate(fit.fitted, rows.block, nsim, seed, uncertainty, latent)
+        draws = draw_outcomes(fit.fitted, rows.block, nsim, seed, uncertainty, latent)
     return pd.DataFrame(rows.spread(draws).T, rows.index, copy=False)
 
 

@@ -164,7 +164,7 @@ class RegressionFit(Fit):
             # One scale coefficient is accounted for by Student's t, and REML has no location bias.
             spent = scales - 1 + (0 if estimate.reml else self.location_df)
         shrinkage, cov = max(spec.nobs - spent, 1) / spec.nobs, self.covariance
-        return Fitted(spec.design, spec.linked, estimate.params, cov, cov.df, shrinkage)
+        return Fitted(spec.design, spec.linked, estimate.params, cov, shrinkage)
 
     def sections(self) -> list[tuple[str, slice]]:
         captions = wording.equation_captions(self.spec.linked, self.spec.design)

@@ -3,6 +3,7 @@
 Generators follow `mlereg.families.base`, with derivatives in z and then the shape.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -25,14 +26,10 @@ class Kernel:
     """A distribution with location 0 and scale 1, with its rough `mean` and `sd` for starts."""
 
     scipy: Any
+    log_density: Callable[..., Orders]
+    log_cdf: Callable[..., Orders]
     mean = 0.0
     sd = 1.0
-
-    def log_density(self, z: Any, *shape: Any) -> Orders:
-        raise NotImplementedError
-
-    def log_cdf(self, z: Any, *shape: Any) -> Orders:
-        raise NotImplementedError
 
     def information(self, *shape: Any) -> tuple[Any, ...] | None:
         """Return the lower triangle of the expected information at a scale of 1, if known."""

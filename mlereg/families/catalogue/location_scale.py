@@ -13,6 +13,7 @@ from mlereg.families.links import IDENTITY, LOG
 from mlereg.families.numerics.shifted import Shifted, probability_between
 
 _MEAN = Parameter("mean", IDENTITY, role="centre")
+_LOG_DF_STARTS = tuple(np.log([6, 2, 30]))
 
 
 def _unstandardize(orders: Orders, z: Any, rate: Any, log_jacobian: Any = None) -> Orders:
@@ -85,9 +86,6 @@ class LocationScale(Family):
     def units(self, u: Predictors) -> Predictors:
         return [np.exp(u[1]), *[1.0] * (len(u) - 1)]
 
-    def rough_location(self, y: Array) -> Array:
-        return y
-
     def rough_scale(self, dispersion: Any) -> Any:
         return np.log(dispersion / self.kernel.sd**2) / 2
 
@@ -115,9 +113,7 @@ class StudentT(LocationScale):
     parameters = (
         Parameter("location", IDENTITY, role="centre"),
         Parameter("scale", LOG, role="spread"),
-        Parameter(
-            "degrees of freedom", LOG, limit=Limit("normal", +1), starts=tuple(np.log([6, 2, 30]))
-        ),
+        Parameter("degrees of freedom", LOG, limit=Limit("normal", +1), starts=_LOG_DF_STARTS),
     )
     resists_outliers = True
     location_is_mean = False

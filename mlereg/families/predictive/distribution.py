@@ -24,6 +24,10 @@ _WEIGHTS = 0.175 * np.pi * np.cosh(_GRID) * _SHARES * _SHARES[::-1]
 _MOST_COUNTS = 2_000_000
 # Where a tail's slope is measured. The farthest place that does not overflow decides.
 _PROBES = np.array([1e40, 1e50, 1e140, 1e150, 1e290, 1e300])[:, None]
+# A tail whose log falls by less than this between two probes is level, but for rounding.
+_LEVEL = 1e-6
+# A further round of counts that adds less than this share is the last one needed.
+_NOTHING = 1e-12
 
 
 class Nodes(NamedTuple):
@@ -78,10 +82,8 @@ class Distribution(Limited):
             return quantity(self)
         scale = u[family.position(SCALE)]
         trials = [np.where(np.isnan(weights), log, scale) for log in (0.0, 50.0)]
-        first, second = (
-            quantity(Distribution(family, family.replacing(u, SCALE, v), self._limits, len(v)))
-            for v in trials
-        )
+        moved = [family.replacing(u, SCALE, trial) for trial in trials]
+        first, second = (quantity(Distribution(family, v, self._limits, self._rows)) for v in moved)
         return np.where(first == second, first, np.nan)
 
     def median(self) -> Array:
@@ -155,7 +157,7 @@ class Distribution(Limited):
                 log = self._base.logpmf if self.discrete else self._base.logpdf
                 heights = log(sign * _PROBES) + (power + 1) * np.log(_PROBES)
                 for rise in heights[1::2] - heights[::2]:
-                    heavy = np.where(np.isfinite(rise), rise > -1e-6, heavy)
+                    heavy = np.where(np.isfinite(rise), rise > -_LEVEL, heavy)
             flags.append(heavy & np.isinf(end))
         return flags
 
@@ -219,7 +221,7 @@ class Distribution(Limited):
             total += (added := add(start + done, count))
             done, count = done + count, done
             # A function that has been zero so far may begin farther out.
-            unfinished = (added[1] > 1e-12 * total[1]) | ((total[1] == 0) & (added[2] > 0))
+            unfinished = (added[1] > _NOTHING * total[1]) | ((total[1] == 0) & (added[2] > 0))
             if done > _MOST_COUNTS or not unfinished.any():
                 # Terms that rise until the probabilities underflow have no sum.
                 sound = np.isfinite(total[1]) & (added[1] <= ACCURACY * total[1])
