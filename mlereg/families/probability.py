@@ -9,7 +9,7 @@ import numpy as np
 
 from mlereg.derivatives import Array, Derivatives, Predictors, collect
 from mlereg.families.base import Family, take
-from mlereg.families.numerics.special import log1mexp
+from mlereg.families.numerics.tails import log1mexp
 from mlereg.families.outcome import Outcome
 
 RowFunction: TypeAlias = Callable[[Outcome, Predictors, int], Derivatives]

@@ -13,10 +13,9 @@ from mlereg.design.plan import WEIGHTS
 from mlereg.frames.columns import Column, Table
 from mlereg.inference.wald import estimate_table
 from mlereg.likelihood.block import Block
-from mlereg.prediction.averaging import Chunk, Summand, Terms, average, users_of
+from mlereg.prediction.averaging import Chunk, Slope, Summand, Terms, average, users_of
 from mlereg.prediction.fitted import Fitted
 from mlereg.prediction.quantities import Quantity
-from mlereg.prediction.slopes import Slope
 from mlereg.prediction.variables import Variable, means_of
 
 # Some variables, each with the value that it is set to.

@@ -13,6 +13,9 @@ from mlereg.design.plan import WEIGHTS, argument_key
 from mlereg.frames.columns import Table, is_numeric
 from mlereg.prediction.variables import Variable, find_variable, typical_row, variables_of
 
+# A caption has room for this many numbers that are held at their means.
+_MOST_LISTED = 12
+
 
 @dataclass(frozen=True)
 class Section:
@@ -71,22 +74,15 @@ def section_along(
     rows = rows.assign({argument_key(key): rows.columns[source] for key, source in follows.items()})
     on_grid, estimable = build(design, rows, needs)
     positions = np.flatnonzero(estimable)
+    new = NewRows(rows, on_grid.take(positions), rows.index, positions)
 
-    words = {
-        key: f"{label} = {_short(typical.series(key).iloc[0])}" for key, label in labels.items()
-    }
+    words = {key: f"{labels[key]} = {_short(typical.series(key).iloc[0])}" for key in labels}
     for key in own.keys() - set(map(argument_key, own.values())):
         words[key] += f" ({key.removesuffix('=')})"
-    if len(labels) - len(conditions) > 12:
+    if len(labels) - len(conditions) > _MOST_LISTED:
         words = {key: words[key] for key in conditions} | {"": "other numbers at their means"}
-    return Section(
-        variable,
-        grid,
-        NewRows(rows, on_grid.take(positions), rows.index, positions),
-        ", ".join(words.values()),
-        [labels[key] for key in conditions],
-        described,
-    )
+    named = [labels[key] for key in conditions]
+    return Section(variable, grid, new, ", ".join(words.values()), named, described)
 
 
 def _usual(column: Array, weights: Array | None) -> Array:

@@ -9,14 +9,8 @@ from scipy import special, stats
 from mlereg.derivatives import Array, Values
 from mlereg.families.base import Family, Limit, Orders, Parameter, Predictors, Support
 from mlereg.families.links import LOG, LOG_ABOVE_ONE, softplus
-from mlereg.families.numerics.special import (
-    log1mexp,
-    log1p_and_excess,
-    log_beta_tail,
-    log_factorial,
-    log_gamma_tail,
-    stirling_gap,
-)
+from mlereg.families.numerics.special import log1p_and_excess, log_factorial, stirling_gap
+from mlereg.families.numerics.tails import log1mexp, log_beta_tail, log_gamma_tail
 
 
 class Counts(Family):

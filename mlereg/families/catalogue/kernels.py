@@ -12,14 +12,8 @@ from scipy import special, stats
 from mlereg.derivatives import Orders, next_entries, next_value
 from mlereg.families.links import softplus
 from mlereg.families.numerics.differences import differences
-from mlereg.families.numerics.special import (
-    LOG_ROOT_2PI,
-    far_beta_tail,
-    log1mexp,
-    log1p_and_excess,
-    log_or_far,
-    stirling_gap,
-)
+from mlereg.families.numerics.special import LOG_ROOT_2PI, log1p_and_excess, stirling_gap
+from mlereg.families.numerics.tails import far_beta_tail, log1mexp, log_or_far
 
 
 class Kernel:

@@ -11,12 +11,8 @@ from mlereg.families.base import POSITIVE, SCALE, Family, Orders, Parameter, Pre
 from mlereg.families.catalogue.location_scale import Exponential
 from mlereg.families.links import LOG, LOGIT
 from mlereg.families.numerics.shifted import Shifted
-from mlereg.families.numerics.special import (
-    LOG_ROOT_2PI,
-    log_beta_tail,
-    log_gamma_tail,
-    stirling_error,
-)
+from mlereg.families.numerics.special import LOG_ROOT_2PI, stirling_error
+from mlereg.families.numerics.tails import log_beta_tail, log_gamma_tail
 
 
 def _curvature(x: Any) -> Any:

@@ -30,9 +30,6 @@ def differences(
     def moved(times: int, steps: dict[int, Any]) -> Any:
         return function(*(v + times * steps[i] if i in steps else v for i, v in enumerate(u)))
 
-    def curvature(steps: dict[int, Any]) -> Any:
-        return _second_difference(centre, [moved(times, steps) for times in (-2, -1, 1, 2)])
-
     steps, lines = [], []
     for i, unit in enumerate(units):
         step = STEP * unit
@@ -57,7 +54,8 @@ def differences(
     curvatures, triangle = [_second_difference(centre, line) for line in lines], []
     for i, step in enumerate(steps):
         for j in range(i):
-            joint = curvature({i: step, j: steps[j]})
+            diagonal = [moved(times, {i: step, j: steps[j]}) for times in (-2, -1, 1, 2)]
+            joint = _second_difference(centre, diagonal)
             triangle.append((joint - curvatures[i] - curvatures[j]) / (2 * step * steps[j]))
         triangle.append(curvatures[i] / step**2)
     yield triangle

@@ -9,7 +9,7 @@ from scipy.optimize import elementwise
 
 from mlereg.derivatives import Array
 from mlereg.families.numerics.axis import Axis
-from mlereg.families.numerics.special import log1mexp
+from mlereg.families.numerics.tails import log1mexp
 
 # The steps of a double-exponential rule for (0, inf), which tolerates light and heavy tails
 # alike. Halving the step about squares its error.

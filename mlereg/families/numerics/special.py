@@ -1,4 +1,4 @@
-"""Special functions in forms that keep their digits at extreme arguments."""
+"""Special functions for densities, in forms that keep their digits at extreme arguments."""
 
 import operator
 from collections.abc import Callable, Iterator
@@ -12,10 +12,9 @@ LOG_ROOT_2PI = 0.5 * np.log(2 * np.pi)
 # Bernoulli numbers B2 to B14: from x = 10 up, Stirling's series is exact to rounding.
 _BERNOULLI = np.array([1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6])
 _EVEN = 2.0 * np.arange(1, 8)
+_SERIES = _BERNOULLI / (_EVEN * (_EVEN - 1))
 _SERIES_FROM = 10
 _LOG_FACTORIALS = special.gammaln(np.arange(1, 2049))
-_UNDERFLOW = 1e-280
-_NODES, _WEIGHTS = np.polynomial.laguerre.laggauss(16)
 
 
 def _polynomial(coefficients: Any, x: Any) -> Any:
@@ -41,11 +40,7 @@ def stirling_error(x: Any) -> Iterator[Any]:
         series = factor * _polynomial(coefficients, square)
         return np.where(small, direct(), series) if np.any(small) else series
 
-    yield choose(
-        lambda: special.gammaln(x) - (x - 0.5) * log + x - LOG_ROOT_2PI,
-        inverse,
-        _BERNOULLI / (_EVEN * (_EVEN - 1)),
-    )
+    yield choose(lambda: special.gammaln(x) - (x - 0.5) * log + x - LOG_ROOT_2PI, inverse, _SERIES)
     yield choose(lambda: special.digamma(x) - log + inverse / 2, square, -_BERNOULLI / _EVEN)
     yield choose(lambda: _trigamma(x) - inverse - square / 2, square * inverse, _BERNOULLI)
 
@@ -76,51 +71,3 @@ def log1p_and_excess(x: Any, one_plus_x: Any) -> tuple[Any, Any]:
     series = x * x * _polynomial([(-1) ** (k + 1) / k for k in range(2, 9)], x)
     log = np.where(near, x + series, np.log(one_plus_x))
     return log, np.where(near, series, log - x)
-
-
-def log1mexp(x: Any) -> Any:
-    """Return log(1 - exp(x)) for x below 0."""
-    return np.where(x > -0.7, np.log(-np.expm1(x)), np.log1p(-np.exp(x)))
-
-
-def log_gamma_tail(shape: Any, x: Any, upper: bool) -> Any:
-    """Return the log of a regularised incomplete gamma function."""
-    plain = special.gammaincc(shape, x) if upper else special.gammainc(shape, x)
-
-    def far(a: Any, x: Any) -> Any:
-        return _far_tail(lambda t: a * t - np.exp(t) - special.gammaln(a), np.log(x), a - x)
-
-    return log_or_far(plain, far, shape, x)
-
-
-def log_beta_tail(a: Any, b: Any, logit: Any) -> Any:
-    """Return log I_x(a, b), the lower tail of a beta distribution, given the logit of x."""
-    a, b, logit = np.broadcast_arrays(a, b, logit)
-    # Near 1, x has lost the digits that 1 - x still has.
-    high = logit > 8
-    plain = special.betainc(a, b, special.expit(logit))
-    plain[high] = special.betaincc(b[high], a[high], special.expit(-logit[high]))
-    return log_or_far(plain, far_beta_tail, a, b, logit)
-
-
-def far_beta_tail(a: Any, b: Any, logit: Any) -> Any:
-    """Return log I_x(a, b) where it is too small for a float."""
-
-    def log_density(t: Any) -> Any:
-        return a * special.log_expit(t) + b * special.log_expit(-t) - special.betaln(a, b)
-
-    return _far_tail(log_density, logit, a * special.expit(-logit) - b * special.expit(logit))
-
-
-def log_or_far(probability: Any, far: Callable[..., Any], *arguments: Any) -> Any:
-    """Take logs, and call `far` on the rows whose probability underflows."""
-    log, lost = np.log(probability), probability < _UNDERFLOW
-    if lost.any():
-        log[lost] = far(*(np.broadcast_to(each, lost.shape)[lost] for each in arguments))
-    return log
-
-
-def _far_tail(log_density: Callable[[Any], Any], edge: Any, slope: Any) -> Any:
-    """Integrate outwards from `edge`, where the density is all but exponential."""
-    logs = log_density(edge - _NODES[:, None] / slope) + (_NODES + np.log(_WEIGHTS))[:, None]
-    return special.logsumexp(logs, axis=0) - np.log(np.abs(slope))
