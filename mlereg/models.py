@@ -24,7 +24,7 @@ from mlereg.formula.parsing import parse_formula
 from mlereg.frames.reading import as_frame, is_dask
 from mlereg.inference.covariance import Choice, Covariance
 from mlereg.inference.estimate import Estimate
-from mlereg.inference.expected import expected_information
+from mlereg.inference.problem import expected_information
 from mlereg.inference.sandwich import dense_scores
 from mlereg.keywords import KeywordError, refuse_unknown, spelt_out
 from mlereg.likelihood.objective import Layout, Likelihood

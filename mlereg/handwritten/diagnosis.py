@@ -8,10 +8,9 @@ from mlereg.derivatives import Array
 from mlereg.errors import counted, listing
 from mlereg.handwritten.search import numerical
 from mlereg.handwritten.search.constrained import Region, constrained_maximum
-from mlereg.handwritten.search.kinks import level_directions, reaches, widths
+from mlereg.handwritten.search.kinks import level_directions, reaches, rounding_wall, widths
 from mlereg.handwritten.search.numerical import Function, Line, first_steps, fit_line
 from mlereg.handwritten.search.strategies import Tactics
-from mlereg.handwritten.search.walls import rounding_wall
 from mlereg.newton.optimum import Optimum, Stop
 from mlereg.newton.subspace import Subspace
 

@@ -20,11 +20,10 @@ from mlereg.families.base import LOCATION
 from mlereg.families.predictive.distribution import Distribution
 from mlereg.inference.covariance import Choice, sandwich_meat
 from mlereg.inference.estimate import BOUNDARY, FIXED, FREE, Convergence, Estimate, Scores
-from mlereg.inference.expected import expected_information
 from mlereg.inference.sandwich import in_memory, repeated, whole_frequencies
 from mlereg.inference.score import ChiSquared, score_statistic
 from mlereg.likelihood.block import Block
-from mlereg.likelihood.objective import Layout, Likelihood
+from mlereg.likelihood.objective import Layout, Likelihood, sum_hessian
 from mlereg.likelihood.restricted import separate_axes
 from mlereg.linalg.roots import inverse_root
 from mlereg.newton.methods import describe_method
@@ -207,3 +206,26 @@ def _estimate(solution: End, request: Request) -> Estimate:
     method, df = describe_method(request.method), len(params) - len(request.fixed)
     convergence = Convergence(method, end.iterations, kind, message, end.decrement)
     return Estimate(params, end.value, axes, tuple(status), df, convergence, request.reml)
+
+
+def expected_information(likelihood: Likelihood, point: Array) -> Array:
+    """Return the Fisher information: rows' score products, averaged over their distributions."""
+    return likelihood.total(partial(_block_information, likelihood.layout, point))
+
+
+def _block_information(layout: Layout, point: Array, block: Block) -> Array:
+    linked, limits, count = layout.linked, block.outcome, len(block)
+    family, predictors = linked.family, block.predictors(layout.split(point))
+    u = linked.natural(predictors, limits.var_weights)
+    if family.has_information and limits.censor_left is None and limits.truncate_left is None:
+        return layout.plain_information(point, block)
+    total = np.zeros((len(u), len(u), count))
+    for nodes in Distribution(family, u, limits, count).nodes():
+        # Nodes that round onto the edge of the support carry no weight to speak of.
+        node, row = np.nonzero((nodes.weight > 1e-30) & family.support.holds(nodes.y))
+        seen = limits.take(row).seeing(nodes.y[node, row])
+        at = [each[row] if np.ndim(each) else each for each in predictors]
+        slopes = np.nan_to_num(linked.log_likelihood(seen, at, 1).gradient, posinf=0, neginf=0)
+        for i, j in np.ndindex(len(u), len(u)):
+            total[i, j] += np.bincount(row, nodes.weight[node, row] * slopes[i] * slopes[j], count)
+    return sum_hessian(block.matrices, block.weigh(total))

@@ -112,10 +112,8 @@ def delta_errors(
     def across(move: Array) -> Array:
         return function(params + move) - function(params - move)
 
-    slopes = [
-        (8 * across(_STEP * axis) - across(2 * _STEP * axis)) / (12 * _STEP)
-        for axis in covariance.axes.T
-    ]
+    steps = _STEP * covariance.axes.T
+    slopes = [(8 * across(step) - across(2 * step)) / (12 * _STEP) for step in steps]
     se = root(covariance.variances(np.reshape(slopes, (-1, len(function(params)))).T))
     for position in np.flatnonzero(estimate.irregular):
         nudge = np.eye(len(params))[position] * 1e-3 * (abs(params[position]) or 1.0)

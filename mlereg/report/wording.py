@@ -66,9 +66,7 @@ def describe_regression(
         facts += [(kind, f"{estimate.llf:.3f}"), ("AIC, BIC", both)]
     search = f"in {counted(convergence.iterations, 'iteration')} of {convergence.method}"
     facts += [("Converged", search), ("Maximum", convergence.message)]
-    notes = []
-    if design.omitted:
-        notes.append(f"Left out as collinear: {', '.join(design.omitted)}.")
+    notes = [f"Left out as collinear: {', '.join(design.omitted)}."] if design.omitted else []
     spans = slices_of([basis.width for basis in sample.bases])
     notes += [
         f"At boundary: the {family.parameters[i].meaning} runs to "

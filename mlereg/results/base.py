@@ -184,7 +184,7 @@ def compare(*fits: Results, names: Sequence[str] | None = None) -> pd.DataFrame:
             )
         fit.require_likelihood("A comparison of likelihoods")
         found = fit.nesting(above)
-        tests.append((np.nan,) * 3 if found is None else found.likelihood_ratio())
+        tests.append((np.nan,) * 3 if found is None else found.large.likelihood_ratio(found.small))
     statistic, pvalue, df = np.array(tests).T
     columns = {
         "llf": [fit.llf for fit in fits],

@@ -164,7 +164,8 @@ def compare_lr_test(fit: Fit, restricted: Any) -> ChiSquared:
     (statistic, pvalue, df)
     """
     fit.require_likelihood("A likelihood-ratio test")
-    return _nested(fit, restricted).likelihood_ratio()
+    large, small, _ = _nested(fit, restricted)
+    return large.likelihood_ratio(small)
 
 
 def score_test(fit: Fit, restricted: Any = None) -> ChiSquared:
@@ -183,8 +184,7 @@ def score_test(fit: Fit, restricted: Any = None) -> ChiSquared:
     """
     if isinstance(restricted, Mapping):
         fixed = fit.estimate.fixed | by_position(restricted, fit.spec.names, "The restriction")
-        found = fit.problem.refit(fit.estimate.params, fixed)
-        if found is None:
+        if (found := fit.problem.refit(fit.estimate.params, fixed)) is None:
             raise FitError(f"There is no maximum under the restriction {dict(restricted)}.")
         return fit.problem.score_test(found, fit.estimate.fixed, fit.score_choice())
     if restricted is not None:

@@ -247,10 +247,8 @@ def predict_with(
     values = list(given) if several else [given]
     if several and not (values and all(np.ndim(value) == 0 for value in values)):
         raise DataError(f"A list for {keyword}= needs one or more single values; got {given!r}.")
-    quantities = [
-        Quantity.of(fitted.design, which, latent=latent, **{"q": q, "y": y, keyword: value})
-        for value in values
-    ]
+    asked = [{"q": q, "y": y, keyword: value} for value in values]
+    quantities = [Quantity.of(fitted.design, which, latent=latent, **each) for each in asked]
     if is_dask(new):
         from mlereg.partitioned.predict import predict_lazily
 

@@ -207,6 +207,3 @@ class Nested(NamedTuple):
     large: Fit
     small: Fit
     score_test: Callable[[Choice | None], ChiSquared]
-
-    def likelihood_ratio(self) -> ChiSquared:
-        return self.large.likelihood_ratio(self.small)

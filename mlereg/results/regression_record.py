@@ -213,7 +213,7 @@ class RegressionFit(Fit):
         emptied = {i for equation in equations for i in old.positions(equation)}
         kept = {old.names[i]: value for i, value in self.estimate.fixed.items() if i not in emptied}
         fixed = by_position(kept, spec.names, "fixed")
-        return self.of(spec, Request(start=None, fixed=fixed, reml=reml))
+        return self.of(spec, Request(fixed=fixed, reml=reml))
 
     @cached_property
     def null(self) -> "RegressionFit":
@@ -235,7 +235,7 @@ class RegressionFit(Fit):
                 "The null model is no special case of this one, which lacks an intercept or "
                 "fixes a coefficient away from zero. Compare llf with llnull directly."
             )
-        return nested.likelihood_ratio()
+        return nested.large.likelihood_ratio(nested.small)
 
     def sketch(self, width: int) -> Sketch:
         free = self.problem.free_directions(self.estimate.fixed)

@@ -12,6 +12,8 @@ from mlereg.newton.optimum import Optimum, Stop
 
 # Relative errors of a second difference.
 _EXACT, _TOLERABLE = 3e-6, 1e-3
+# The most squared standard errors to the top, and the most relative change of curvature on the way.
+_SETTLED, _SETTLED_IN_NOISE = (1e-7, 5e-6), (1e-4, 1e-2)
 
 
 class Ladder(NamedTuple):
@@ -103,7 +105,7 @@ def certify(function: Function, point: Array, steps: Array) -> Optimum | None:
         decrement, move = float(whitened @ whitened), axes @ whitened
         drift = np.sqrt(decrement) * max(ladder.roughness for ladder in ladders)
         # Noise may keep the decrement from falling; the curvature must hold steady all the same.
-        most_decrement, most_drift = (1e-7, 5e-6) if attempt < 3 else (1e-4, 1e-2)
+        most_decrement, most_drift = _SETTLED if attempt < 3 else _SETTLED_IN_NOISE
         if inflation(information, root) < 30:
             if error > _TOLERABLE or decrement > 1:
                 return None

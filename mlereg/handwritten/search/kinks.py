@@ -1,5 +1,6 @@
 """Maxima at which the function has no derivative: a kink, a jump, or the end of its domain."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,9 @@ from mlereg.derivatives import Array, Derivatives
 from mlereg.handwritten.search.numerical import Function, magnitudes
 from mlereg.newton.optimum import Optimum, Stop
 from mlereg.newton.subspace import Subspace
+
+# The last floats before zero are 1, 2 and 3 units, so that the log jumps by 0.69 and 0.41.
+_JUMP = 0.2
 
 
 def reach(function: Function, point: Array, step: Array) -> float:
@@ -161,7 +165,7 @@ def _is_plain_nearby(function: Function, count: int) -> bool:
     return True
 
 
-def edge_of_top(function: Function, direction: Array, depth: float) -> tuple[float, float]:
+def _edge_of_top(function: Function, direction: Array, depth: float) -> tuple[float, float]:
     """Bracket the distance from the origin at which the function has fallen by `depth`."""
     floor, inner, outer = function.value(0 * direction) - depth, 0.0, 2.0
     for _ in range(45):
@@ -178,7 +182,7 @@ def _is_rounding_jump(function: Function, zero: Array) -> bool:
     each parameter is followed over orders of magnitude; `zero` is where they all vanish.
     """
     axes = np.eye(len(zero))
-    edges = [np.outer(edge_of_top(function, axis, 1e-3), axis) for axis in (*axes, *-axes)]
+    edges = [np.outer(_edge_of_top(function, axis, 1e-3), axis) for axis in (*axes, *-axes)]
     if not any(0.01 < function.value(on) - function.value(off) < np.inf for on, off in edges):
         return False
     for axis, place in zip(axes, zero, strict=True):
@@ -194,12 +198,12 @@ def _is_rounding_jump(function: Function, zero: Array) -> bool:
 def _ends_by_overflow(function: Function, count: int) -> bool:
     """Whether the domain ends nearby only because the numbers grow too large."""
     return any(
-        np.isinf(function.value(2 * direction)) and signals(function, 2 * direction, over="raise")
+        np.isinf(function.value(2 * direction)) and _signals(function, 2 * direction, over="raise")
         for direction in (*np.eye(count), *-np.eye(count))
     )
 
 
-def signals(function: Function, point: Array, **events: Any) -> bool:
+def _signals(function: Function, point: Array, **events: Any) -> bool:
     """Whether evaluating the function meets one of NumPy's floating-point `events`."""
     try:
         with np.errstate(**events):
@@ -222,7 +226,7 @@ def _has_kink(function: Function, grains: Array) -> bool:
 
     for axis, step in zip(np.eye(count), np.diag(np.ceil(1e-5 / grains) * grains), strict=True):
         # The top may be a level stretch, as for the median of an even sample; go to its end.
-        end = edge_of_top(function, axis, rounding)[0] * axis
+        end = _edge_of_top(function, axis, rounding)[0] * axis
         wide, narrow = curvature(end, 10 * step), curvature(end, step)
         if np.isinf(narrow):
             return True
@@ -246,3 +250,57 @@ def level_directions(function: Function, count: int) -> Array:
     candidates, top = directions[spread <= 1e-4 * spread[0]], function.value(np.zeros(count))
     level = [min(function.value(each), function.value(-each)) > top - 1e-2 for each in candidates]
     return candidates[np.array(level, bool)]
+
+
+def rounding_wall(
+    function: Function, terms: Callable[[Array], Array], point: Array, directions: Array
+) -> Array | None:
+    """Return the terms just beyond a rounding wall that holds `point` back, if one does.
+
+    Where a probability rounds to 0 or 1, its log is infinite, and the function stops short of
+    its true maximum. From the values alone, that looks like a maximum at the domain's edge.
+    """
+    for direction in directions.T:
+        step = direction * (np.abs(point[direction != 0]).max() or 1.0)
+        lengths = [reach(function, point, sign * step) for sign in (-1, 1)]
+        width = max((each for each in lengths if np.isfinite(each)), default=0.0)
+        for move in (-width * step, width * step) if width else ():
+            line = Function(lambda x, move=move: function.value(point + x[0] * move))  # type: ignore[misc]
+            if (ends := _wall_behind_drop(line)) is None:
+                continue
+            # Bounds end the function too, but no log of zero is taken beyond them.
+            if not _signals(line, ends[1:], divide="raise"):
+                continue
+            # NaN is 0 log 0. An impossible value gives -inf as well, but not by a staircase.
+            beyond = terms(point + ends[1] * move)
+            if np.isnan(beyond).any() or _has_staircase(line, ends[0]):
+                return beyond
+    return None
+
+
+def _wall_behind_drop(line: Function) -> Array | None:
+    """If the function drops abruptly from its top, bracket where it then stops being finite."""
+    on, off = _edge_of_top(line, np.ones(1), 1e-3)
+    if not line.value(np.array([on])) - line.value(np.array([off])) > 0.01:
+        return None
+    outside = (x for x in off + np.r_[0, 4.0 ** np.arange(-3, 6)] if np.isinf(line.value(x[None])))
+    if (outer := next(outside, None)) is None:
+        return None
+    for _ in range(60):
+        middle = np.array([(on + outer) / 2])
+        on, outer = (on, middle[0]) if np.isinf(line.value(middle)) else (middle[0], outer)
+    return np.array([on, outer + 1e-6 * abs(outer)])
+
+
+def _has_staircase(line: Function, wall: float) -> bool:
+    """Whether the function jumps before the wall: a rise that no closer look smooths out."""
+    for length in (2.0, 30.0, 500.0):
+        low, high = wall - length, wall
+        for _ in range(6):
+            places = np.linspace(low, high, 24)
+            values = [line.value(x[None]) for x in places]
+            jumps = np.nan_to_num(np.abs(np.diff(values, 2)), posinf=0)
+            low, high = places[jumps.argmax()], places[jumps.argmax() + 2]
+        if jumps.max() > _JUMP:
+            return True
+    return False
