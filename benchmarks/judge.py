@@ -54,6 +54,25 @@ class NegativeBinomial:
         return random_state.poisson(random_state.gamma(1 / alpha, alpha * mean))
 
 
+class Gamma:
+    """scipy's, with tails from Kummer's functions where its own underflow."""
+
+    logpdf, rvs = stats.gamma.logpdf, stats.gamma.rvs
+
+    def _tail(self, method, series, y, shape, _, scale):
+        value, x = method(y, shape, 0, scale), y / scale
+        if (lost := np.isinf(value) & (x > 0) & np.isfinite(x)).any():
+            a, x = shape[lost], x[lost]
+            value[lost] = a * np.log(x) - x - special.gammaln(a) + np.log(series(a, x))
+        return value
+
+    def logcdf(self, *rest):
+        return self._tail(stats.gamma.logcdf, lambda a, x: special.hyp1f1(1, 1 + a, x) / a, *rest)
+
+    def logsf(self, *rest):
+        return self._tail(stats.gamma.logsf, lambda a, x: special.hyperu(1, 1 + a, x), *rest)
+
+
 class Latent:
     """An outcome that is 1 where a symmetric variable is positive."""
 
@@ -98,7 +117,7 @@ TWINS = {
     "lognormal": (("real", "positive"), FarTails(stats.norm), _same),
     "loglogistic": (("real", "positive"), FarTails(stats.logistic), _same),
     "weibull": (("real", "positive"), FarTails(stats.gumbel_l), _same),
-    "gamma": (("positive", "positive"), stats.gamma, lambda m, cv: (cv**-2, 0, m * cv**2)),
+    "gamma": (("positive", "positive"), Gamma(), lambda m, cv: (cv**-2, 0, m * cv**2)),
     "beta": (("share", "positive"), stats.beta, lambda m, p: (m * p, (1 - m) * p)),
     "negbin": (("positive", "positive"), NegativeBinomial(), _same),
     "probit": (("real", "positive"), Latent(stats.norm), _same),
@@ -190,6 +209,7 @@ class Judge:
             slope = np.abs(LINKS[link][2](eta))
             # Nor may a step be so long that the link itself curvatures.
             straight = {"identity": np.inf, "inverse": np.abs(eta), "sqrt": eta}.get(link, 1.0)
+            straight = np.maximum(eta / 4, 1.0) if link == "softplus" else straight
             units.append(np.minimum(room / slope, straight))
         return np.array(units)
 

@@ -12,6 +12,7 @@ from mlereg.estimation.climb import Climber, Request, climb
 from mlereg.estimation.ends import LONG_CLIMB, End, Kind, classify
 from mlereg.estimation.lost_rows import NEGLIGIBLE, spike
 from mlereg.estimation.starts import Starts
+from mlereg.families.base import SCALE
 from mlereg.likelihood.block import Block, sample_step
 from mlereg.likelihood.objective import Layout, Likelihood
 from mlereg.newton.ascent import Settings
@@ -24,7 +25,7 @@ _TOLERANCE, _TOLERANCE_AFTER_PILOT = 1e-17, 1e-15
 _PILOT_TOLERANCE = 1e-3
 # A sample in which a row has this leverage may hold only the outlier of a rare level.
 _DECISIVE = 0.1
-# Iterations for a climb; and for the most promising unfinished one, where none has a maximum.
+# Iterations for a climb; and for the most promising unfinished one.
 _BRIEF, _PATIENT = 30, 200
 # Iterations that a whole search may spend: ten ordinary fits' worth, and more where they are
 # cheap. A pass costs as much in overhead as this many rows do.
@@ -95,7 +96,7 @@ class _Search:
             longest=longest,
             strides=True,
             to_beat=peaks[0].value if peaks else -np.inf,
-            hopeless=lambda point: spike(likelihood, point) is not None,
+            hopeless=self._is_hopeless,
             report=request.report,
         )
         climber = Climber(likelihood, request, settings)
@@ -103,6 +104,12 @@ class _Search:
         self.spent += optimum.iterations + 1
         if optimum.stop is not Stop.BEATEN:
             self.ends.append(classify(climber, optimum))
+
+    def _is_hopeless(self, point: Array) -> bool:
+        found = spike(self.likelihood, point)
+        # Under the log link, a far row of the scale's design can have a tiny spread at a true peak.
+        relinked = self.layout.linked.relinked
+        return found is not None and (found.final or self.layout.position(SCALE) in relinked)
 
     def attempt_each(self, starts: Iterable[Array], longest: float = np.inf) -> None:
         """Climb briefly from each start, while the budget lasts and nothing is final."""
@@ -159,9 +166,10 @@ class _Search:
         if all(end.kind is Kind.NO_START for end in self.ends):
             self.attempt(np.zeros(self.layout.width))
         # Only now is it worth following a long way up, which most often leads nowhere.
-        unfinished = [end for end in self.ends if end.optimum.stop is Stop.ITERATIONS]
-        if unfinished and not self.settled:
-            self.ends.remove(end := max(unfinished, key=lambda end: end.value))
+        floor = self.peaks[0].value if self.peaks else np.inf if self.settled else -np.inf
+        unfinished = (end for end in self.ends if end.optimum.stop is Stop.ITERATIONS)
+        if higher := [end for end in unfinished if end.value > floor]:
+            self.ends.remove(end := max(higher, key=lambda end: end.value))
             self.attempt(self.working(end), maxiter=min(self.allowance / 2, _PATIENT))
 
     def _seek_rivals(self) -> None:
@@ -215,7 +223,7 @@ class _Search:
         if not self._has_latent_scale:
             return rivals.departs_from_parabola(peak, self.request.objective(peak.likelihood))
         # A weak location fits about as well under other slopes of the scale.
-        heights = [height for _, height in islice(rivals.latent_scales(self.starts), 2)]
+        heights = [height for _, height in islice(rivals.latent_scales(self.starts), _RIVALS // 2)]
         gain = peak.value - self.likelihood(np.zeros(self.layout.width), 0).value
         return peak.value - max(heights) < LONG_CLIMB + gain / 10
 
