@@ -11,6 +11,7 @@ from multiprocessing import Pool
 
 import numpy as np
 from problems import problem
+from scipy import linalg
 
 import mlereg
 
@@ -43,11 +44,7 @@ def fault_of(fit, judge):
     blocks = [
         np.linalg.lstsq(x, z, rcond=None)[0] for x, z in zip(judge.designs, designs, strict=True)
     ]
-    change = np.zeros((sum(map(len, blocks)), len(fit.params)))
-    row = column = 0
-    for block in blocks:
-        change[row : row + len(block), column : column + block.shape[1]] = block
-        row, column = row + len(block), column + block.shape[1]
+    change = linalg.block_diag(*blocks)
     point = change @ fit.params.to_numpy()
     if not abs(judge.value(point) - fit.llf) < 1e-5 + 1e-8 * abs(fit.llf):
         return "another log-likelihood"

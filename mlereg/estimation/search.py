@@ -193,9 +193,6 @@ class _Search:
             self._try_limit(rivals.on_limit(starts, centre, equation), equation)
         if self._has_latent_scale:
             self.attempt_each(start for start, _ in islice(rivals.latent_scales(starts), _RIVALS))
-        if not self.peaks:
-            # Short steps follow the slope, and so cannot leap a low ridge into a spike.
-            self.attempt_each([centre], longest=np.sqrt(self.likelihood.size) / 10)
         scattered = islice(rivals.scattered(starts, centre), _RIVALS if self.peaks else None)
         self.attempt_each(scattered, longest=np.sqrt(self.likelihood.size) / 4)
 
