@@ -99,3 +99,28 @@ def test_a_constant_scale_is_not_told_to_be_simpler():
 def test_a_failure_under_another_link_offers_the_default(y, keywords, default):
     with pytest.raises(FitError, match=default):
         regression("y ~ x", {"y": y, "x": range(8)}, **keywords).fit()
+
+
+@pytest.mark.parametrize("outlier", [3e5, 1e6, 1e9])
+def test_a_far_row_costs_a_scipy_family_no_digits(outlier):
+    generator = np.random.default_rng(0)
+    x = generator.normal(size=200)
+    data = {"x": x, "y": np.r_[outlier, 1 + x[1:] + generator.standard_cauchy(199)]}
+    want = regression("y ~ x", data, family="t").fit(fixed={"shape_Intercept": 0})
+    got = regression("y ~ x", data, family=stats.cauchy).fit()
+    assert got.bse.tolist() == pytest.approx(want.bse[:3].tolist(), rel=1e-5)
+
+
+def test_a_scipy_family_over_many_orders_of_magnitude():
+    y = stats.lognorm.rvs(4.5, size=1000, random_state=5)
+    fit = regression("y ~ 0", {"y": y}, family=stats.lognorm).fit()
+    assert fit.bse.scale_Intercept == pytest.approx(np.log(y).std() / np.sqrt(1000), rel=1e-5)
+    assert np.shape(fit.get_distribution().crps(1.0)) == (1000,)
+
+
+@pytest.mark.parametrize(("formula", "fixed"), [("y ~ 0", None), ("y ~ 1", {"Intercept": 0})])
+def test_the_null_model_holds_a_held_threshold(formula, fixed):
+    data = {"y": EXCESS, "z": np.arange(len(EXCESS)) % 2}
+    fit = regression(formula, data, scale="z", family=stats.expon).fit(fixed=fixed)
+    assert fit.llnull == pytest.approx(stats.expon.logpdf(EXCESS, 0, EXCESS.mean()).sum())
+    assert fit.llr == pytest.approx(2 * (fit.llf - fit.llnull))

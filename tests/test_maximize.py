@@ -406,10 +406,36 @@ def test_separated_data_have_no_maximum_at_a_wall(y, total):
 @pytest.mark.parametrize("total", [np.asarray, np.sum])
 def test_a_density_that_underflows_is_no_edge_of_the_domain(total):
     y = np.r_[np.random.default_rng(0).normal(size=3000), 200.0]
-    with pytest.raises(FitError, match="rounding.*-inf.*logpdf"):
+    with pytest.raises(FitError, match="rounding.*logpdf"):
         maximize(lambda p: total(np.log(np.exp(-0.5 * ((y - p[0]) / p[1]) ** 2) / p[1])), [0, 10])
 
 
 def test_the_log_of_an_impossible_value_is_an_edge():
     fit = maximize(lambda p: np.log((p[0] >= Y) / p[0]), [20])
     assert fit.params.iloc[0] == pytest.approx(Y.max())
+
+
+def silenced(params):
+    with np.errstate(all="ignore"):
+        return naive_binary(params, special.ndtr, FAR, MIXED)
+
+
+@pytest.mark.parametrize(
+    "guard",
+    [
+        np.asarray,
+        np.sum,
+        lambda terms: terms if np.isfinite(terms).all() else -np.inf,
+        lambda terms: np.where(np.isfinite(terms), terms, -np.inf),
+        lambda terms: np.nan_to_num(terms, nan=-1e10),
+    ],
+)
+def test_a_wall_is_seen_through_the_users_own_guards(guard):
+    with pytest.raises(FitError, match="wall that rounding makes"):
+        maximize(lambda p: guard(silenced(p)), [0, 0])
+
+
+@pytest.mark.parametrize("total", [np.asarray, np.sum])
+def test_a_true_edge_in_two_parameters_is_a_maximum(total):
+    fit = maximize(lambda p: total(np.sqrt(1 - p[0] - p[1]) * 0 - (p - 1) ** 2), [0, 0])
+    assert_allclose(fit.params, [0.5, 0.5], atol=1e-2)

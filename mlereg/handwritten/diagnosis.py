@@ -158,20 +158,28 @@ def wall_message(
     if end.stop not in (Stop.KINK, Stop.STALLED):
         return None
     directions = region.face([], end.point).directions
-    beyond = rounding_wall(region.confine(function.value), terms, end.point, directions)
-    if beyond is None:
+
+    def confined(point: Array) -> Array:
+        return terms(point) if (region.slack(point) >= 0).all() else np.zeros(1)
+
+    lost = rounding_wall(region.confine(function.value), confined, end.point, directions)
+    if lost is None:
         return None
     return (
-        "The search ended at a wall that rounding makes: just beyond it, loglike is "
-        f"{_bad_terms(beyond)}, because a probability or density rounds to 0 or 1 before its log "
+        "The search ended at a wall that rounding makes: just beyond it, loglike is not finite"
+        f"{_observations(lost)}, because a probability or density rounds to 0 or 1 before its log "
         "is taken. Compute the logs directly: norm.logcdf(z) and norm.logsf(z) for log(p) and "
         "log(1 - p), scipy.special.log_expit, logpdf or logpmf; and write y * log(p) as "
         "scipy.special.xlogy(y, p). If the data are separated, there is no maximum at all."
     )
 
 
+def _observations(positions: Array) -> str:
+    rows = f" for {counted(len(positions), 'observation')}, at positions {listing(positions, 8)}"
+    return rows * bool(len(positions))
+
+
 def _bad_terms(terms: Array) -> str:
     bad = np.flatnonzero(~np.isfinite(terms))
     value = terms.ravel()[bad[0]] if len(bad) else "too large"
-    rows = f" for {counted(len(bad), 'observation')}, at positions {listing(bad, 8)}"
-    return f"{value}{rows * (terms.size > 1)}"
+    return f"{value}{_observations(bad) * (terms.size > 1)}"

@@ -63,6 +63,10 @@ class HandwrittenProblem:
             raise DataError(f"loglike must return real numbers, but returned {result!r}.")
         return np.asarray(result, float)
 
+    def _unwatched(self, point: Array) -> Array:
+        """Return the terms under the caller's own handling of floating-point events."""
+        return np.asarray(self.loglike(point.copy(), *self.args), float)
+
     def function(self, weights: Array | None = None) -> Function:
         """Return the total; with `weights`, of a resample."""
         chosen = None if weights is None else np.flatnonzero(weights)
@@ -131,7 +135,7 @@ class HandwrittenProblem:
             found = constrained_maximum(function, point, region, tactics)
             end = found.optimum
             message = diagnosis.wrong_gradient(function, end.point, self.names, free, region)
-            wall = diagnosis.wall_message(function, self.terms, end, region)
+            wall = diagnosis.wall_message(function, self._unwatched, end, region)
             if end.is_maximum and not (message or wall):
                 message = diagnosis.wrong_hessian(function, end, self.names)
                 message = message or self._doubts(point, end, region)
@@ -188,7 +192,7 @@ class HandwrittenProblem:
                 return None
             found = constrained_maximum(function, point, region, Tactics(quick=True))
             end = found.optimum
-            if not end.is_maximum or diagnosis.wall_message(function, self.terms, end, region):
+            if not end.is_maximum or diagnosis.wall_message(function, self._unwatched, end, region):
                 return None
         return self._estimate(found, fixed, region)
 

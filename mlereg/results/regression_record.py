@@ -222,7 +222,10 @@ class RegressionFit(Fit):
                 "REML likelihoods of different location designs cannot be compared, so there "
                 "is no null model. Fit with reml=False."
             )
-        return self.constant_in(self.spec.design.family.equations)
+        family = self.spec.design.family
+        # A location that is held may be a threshold, and freeing that gives no regular maximum.
+        held = family.numerical and set(self.spec.positions(LOCATION)) <= set(self.estimate.fixed)
+        return self.constant_in([e for e in family.equations if not (held and e == LOCATION)])
 
     @cached_property
     def null_test(self) -> ChiSquared:

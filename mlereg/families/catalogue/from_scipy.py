@@ -25,7 +25,8 @@ class _ScipyKernel(Kernel):
         def at(z: Any, *shape: Any) -> Any:
             return getattr(self.scipy, name)(z, *map(self.shape_link.inverse, shape))
 
-        orders = differences(at, u, [1.0] * len(u))
+        # Far out, a log density changes by shares of z, and a unit's step would be all rounding.
+        orders = differences(at, u, [np.maximum(np.abs(u[0]), 1.0), 1.0][: len(u)])
         yield next(orders)
         # A row at a threshold of zero has no slope in z, and the scale's derivatives need none.
         for _ in range(2):

@@ -231,6 +231,7 @@ class Distribution(Limited):
     def crps(self, y: Array) -> Array:
         """Return the continuous ranked probability score of each row's outcome `y`."""
         # E|X - y| - E|X - X'| / 2 is twice the mean pinball loss over all quantiles.
+        y = np.broadcast_to(np.asarray(y, float), np.shape(self.support()[0]))
         total = np.zeros(len(y))
         for x, weight, rank in self.nodes(split=y):
             total += np.where(weight == 0, 0.0, weight * ((x > y) - rank) * (x - y)).sum(axis=0)

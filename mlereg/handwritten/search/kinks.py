@@ -14,6 +14,9 @@ from mlereg.newton.subspace import Subspace
 
 # The last floats before zero are 1, 2 and 3 units, so that the log jumps by 0.69 and 0.41.
 _JUMP = 0.2
+_GRAINS = 4 * np.finfo(float).eps
+# A fall this deep is a penalty that stands for -inf.
+_CLIFF = 1e6
 
 
 def reach(function: Function, point: Array, step: Array) -> float:
@@ -198,16 +201,17 @@ def _is_rounding_jump(function: Function, zero: Array) -> bool:
 def _ends_by_overflow(function: Function, count: int) -> bool:
     """Whether the domain ends nearby only because the numbers grow too large."""
     return any(
-        np.isinf(function.value(2 * direction)) and _signals(function, 2 * direction, over="raise")
+        np.isinf(function.value(2 * direction))
+        and _signals(function.value, 2 * direction, over="raise")
         for direction in (*np.eye(count), *-np.eye(count))
     )
 
 
-def _signals(function: Function, point: Array, **events: Any) -> bool:
+def _signals(function: Callable[[Array], object], point: Array, **events: Any) -> bool:
     """Whether evaluating the function meets one of NumPy's floating-point `events`."""
     try:
         with np.errstate(**events):
-            function.value(point)
+            function(point)
     except FloatingPointError:
         return True
     return False
@@ -255,41 +259,56 @@ def level_directions(function: Function, count: int) -> Array:
 def rounding_wall(
     function: Function, terms: Callable[[Array], Array], point: Array, directions: Array
 ) -> Array | None:
-    """Return the terms just beyond a rounding wall that holds `point` back, if one does.
+    """Return the positions of the terms lost at a rounding wall that holds `point` back, if any.
 
     Where a probability rounds to 0 or 1, its log is infinite, and the function stops short of
-    its true maximum. From the values alone, that looks like a maximum at the domain's edge.
+    its true maximum. From the total alone, that looks like a maximum at the domain's edge.
     """
     for direction in directions.T:
         step = direction * (np.abs(point[direction != 0]).max() or 1.0)
         lengths = [reach(function, point, sign * step) for sign in (-1, 1)]
         width = max((each for each in lengths if np.isfinite(each)), default=0.0)
         for move in (-width * step, width * step) if width else ():
-            line = Function(lambda x, move=move: function.value(point + x[0] * move))  # type: ignore[misc]
+            line = function.within(Subspace(point, move[:, None]))
             if (ends := _wall_behind_drop(line)) is None:
                 continue
-            # Bounds end the function too, but no log of zero is taken beyond them.
-            if not _signals(line, ends[1:], divide="raise"):
-                continue
+            inner, outer = (point + end * move for end in ends)
+            inside, beyond = terms(inner).ravel(), terms(outer).ravel()
+            lost, nan = ~(beyond > inside - _CLIFF), np.isnan(beyond).any()
+            steep = _has_staircase(line, ends[0])
+            # A term that is the log of 1 less a few roundings, or of a few roundings.
+            last = lost & (
+                ((inside < 0) & (inside > -_GRAINS)) | (steep & (inside < np.log(_GRAINS)))
+            )
+            if len(inside) > 1 and last.any():
+                return np.flatnonzero(last)
             # NaN is 0 log 0. An impossible value gives -inf as well, but not by a staircase.
-            beyond = terms(point + ends[1] * move)
-            if np.isnan(beyond).any() or _has_staircase(line, ends[0]):
-                return beyond
+            divides = _signals(terms, outer, divide="raise")
+            unexplained = nan and len(inside) == 1 < len(point)
+            if (
+                (nan or steep)
+                if divides
+                else unexplained and not _signals(terms, outer, all="raise")
+            ):
+                return np.flatnonzero(lost & (len(inside) > 1))
     return None
 
 
-def _wall_behind_drop(line: Function) -> Array | None:
-    """If the function drops abruptly from its top, bracket where it then stops being finite."""
+def _wall_behind_drop(line: Function) -> tuple[float, float] | None:
+    """If the function drops abruptly from its top, bracket where it then ends."""
     on, off = _edge_of_top(line, np.ones(1), 1e-3)
-    if not line.value(np.array([on])) - line.value(np.array([off])) > 0.01:
+    if not (top := line.value(np.array([on]))) - line.value(np.array([off])) > 0.01:
         return None
-    outside = (x for x in off + np.r_[0, 4.0 ** np.arange(-3, 6)] if np.isinf(line.value(x[None])))
-    if (outer := next(outside, None)) is None:
+
+    def ended(place: float) -> bool:
+        return not line.value(np.array([place])) > top - _CLIFF
+
+    if (outer := next(filter(ended, off + np.r_[0, 4.0 ** np.arange(-3, 6)]), None)) is None:
         return None
     for _ in range(60):
-        middle = np.array([(on + outer) / 2])
-        on, outer = (on, middle[0]) if np.isinf(line.value(middle)) else (middle[0], outer)
-    return np.array([on, outer + 1e-6 * abs(outer)])
+        middle = (on + outer) / 2
+        on, outer = (on, middle) if ended(middle) else (middle, outer)
+    return on, outer + 1e-6 * abs(outer)
 
 
 def _has_staircase(line: Function, wall: float) -> bool:
