@@ -412,3 +412,18 @@ def test_booleans_add_as_numbers(turnout):
     want = regression("income ~ total", data.assign(total=data.old * 1 + data.vote)).fit()
     for term in ("I(old + voted)", "I((age > 50) + (vote == 1))"):
         assert_same_fit(regression(f"income ~ {term}", data).fit(), want)
+
+
+@pytest.mark.parametrize("gap", [None, np.nan])
+def test_long_ids_in_lists_stay_exact_beside_a_gap(gap):
+    ids = [gap] + [2**53 + i // 10 for i in range(1, 600)]
+    y, short = np.random.default_rng(0).normal(size=600), np.arange(600) // 10
+    y[0] = np.nan
+    model = regression("y ~ 1", {"y": y, "id": ids})
+    want = model.fit(cov_type="cluster", cov_kwds={"groups": short})
+    for groups in (ids, tuple(ids), [ids], "id"):
+        assert_allclose(model.fit(cov_type="cluster", cov_kwds={"groups": groups}).bse, want.bse)
+    means = pd.Series(y).groupby(short).transform("mean")[1:]
+    records = [{"y": value, "id": label} for value, label in zip(y, ids, strict=True)]
+    for data in ({"y": y, "id": ids}, records, [{"y": 0.0}, *records[1:]], {"y": y}):
+        assert_allclose(regression("y ~ C(id)", data, eval_env={"id": ids}).fit().predict(), means)

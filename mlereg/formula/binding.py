@@ -17,6 +17,7 @@ from mlereg.formula.portable import freeze, snapshot
 from mlereg.formula.syntax import parse_expression
 from mlereg.frames.alignment import Alignment, Frame, no_such_column
 from mlereg.frames.columns import number_type
+from mlereg.frames.foreign import native
 
 
 def scope_of(eval_env: Any) -> Mapping[str, Any]:
@@ -46,7 +47,8 @@ def bind(code: str, frame: Frame, scope: Mapping[str, Any], sources: dict[str, o
         per_row = vector and len(value) == len(frame) and np.ndim(value) == 1
         per_row = per_row and name not in syntax.only_in_keywords
         if per_row or (syntax.bare and isinstance(value, pd.Series)):
-            columns[name] = value if isinstance(value, pd.Series) else pd.Series(value, frame.index)
+            labelled = isinstance(value, pd.Series)
+            columns[name] = value if labelled else pd.Series(native(value), frame.index)
         elif isinstance(value, pd.DataFrame | np.ndarray) and value.shape[:-1] == (len(frame),):
             raise DataError(
                 f"{code} uses the table {name!r} from outside the data. Name the data's columns "

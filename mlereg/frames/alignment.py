@@ -73,7 +73,7 @@ def _one_column(given: Any, argument: str) -> Any:
         return given
     # NumPy would make text of every label in a list, and so of its NaN.
     flat = isinstance(given, list | tuple) and given and not isinstance(given[0], list | np.ndarray)
-    array = as_array(pd.Series(given).array if flat else given)
+    array = as_array(pd.Series(native(given)).array if flat else given)
     if array.ndim == 0 or array.shape[1:] not in ((), (1,)):
         raise DataError(f"{argument} needs one value for each row, but has shape {array.shape}.")
     return array if array.ndim == 1 else array[:, 0]

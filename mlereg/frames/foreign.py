@@ -65,11 +65,21 @@ def native(values: Any) -> Any:
 
     Integers stay exact beside missing values, and categories with no declared order are sorted.
     """
+    if isinstance(values, list | tuple):
+        return _from_list(values)
     if np.ma.isMA(values):
         return _with_gaps(values.data, np.ma.getmaskarray(values))
     if _is_from("pyarrow", values, "Array", "ChunkedArray"):
         return _from_arrow(values)
     return _from_polars(values) if _is_from("polars", values, "Series") else values
+
+
+def _from_list(values: Any) -> Any:
+    """Hold long integers beside a gap as objects: pandas would make floats, which merge them."""
+    if pd.api.types.infer_dtype(values) not in ("integer", "integer-na"):
+        return values
+    missing = pd.isna(objects := np.array(values, object))
+    return objects if missing.any() and np.abs(objects[~missing]).max() > 2**53 else values
 
 
 def _with_gaps(values: Any, missing: Any) -> Any:

@@ -33,13 +33,15 @@ def as_frame(data: Any) -> Frame:
         return pd.DataFrame([data.to_dict()], [data.name]) if one_row else data.to_frame()
     if fields := getattr(getattr(data, "dtype", 0), "names", None):
         data = {name: data[name] for name in fields}
+    if isinstance(data, Mapping) and all(np.ndim(native(value)) == 0 for value in data.values()):
+        data = [data]
+    index = None
+    if isinstance(data, list) and all(isinstance(row, Mapping) for row in data):
+        index, names = pd.RangeIndex(len(data)), dict.fromkeys(name for row in data for name in row)
+        data = {name: [row.get(name, np.nan) for row in data] for name in names}
     if isinstance(data, Mapping):
-        data = {name: native(column) for name, column in data.items()}
-        data = [data] if all(np.ndim(value) == 0 for value in data.values()) else data
-    records = isinstance(data, list) and all(isinstance(row, Mapping) for row in data)
-    if isinstance(data, Mapping) or records:
         try:
-            return pd.DataFrame(data)
+            return pd.DataFrame({name: native(column) for name, column in data.items()}, index)
         except ValueError as error:
             raise DataError(f"The data do not form a table: {error}.") from error
     raise DataError(
