@@ -265,6 +265,7 @@ SCOPE = {
         "income ~ norm.cdf(educate / 10) + frozen.cdf(age)",
         "income ~ peaked(educate) + spline(age, df=4)",
         "income ~ C(vote, levels=ages)",
+        "income ~ np.digitize(age, np.linspace(raw.x.min() - 1, raw.x.max() + 1, 200))",
     ],
 )
 def test_a_table_is_reduced_to_what_the_formula_takes_from_it(formula, turnout):
@@ -301,10 +302,10 @@ PLACES = [(order, slice(i, i + 1)) for order in ("<f8", ">f8") for i in range(12
 def test_rows_that_a_formula_needs_are_not_saved_without_the_data(term, name, turnout, tmp_path):
     fit = regression(f"income ~ {term}", turnout[:80], eval_env=SCOPE).fit()
     assert_same_answers(reloaded(fit), fit, turnout[:5])
-    with pytest.raises(DataError, match=f"needs '{name}'.*without remove_data"):
+    with pytest.raises(DataError, match=f"needs '{name}.*without remove_data"):
         reloaded(fit).save(tmp_path / "fit", remove_data=True)
     fit.remove_data()
-    with pytest.raises(DataError, match=f"needs '{name}'"):
+    with pytest.raises(DataError, match=f"needs '{name}"):
         pickle.dumps(fit)
     assert not list(tmp_path.iterdir())
 
@@ -381,3 +382,20 @@ def test_frames_among_the_arguments_of_maximize():
     assert (got_extras.step, got_extras.none) == (extras.step, extras.none)
     with pytest.raises(DataError, match="DataFrameGroupBy"):
         saved(mlereg.maximize(in_frame, [1, 1], args=(frame, frame.groupby("y"))))
+
+
+@pytest.mark.parametrize("ids", ["tr.id", "tr['id'].values", "set(tr.id)", "tr[tr.id < 40].id"])
+def test_only_the_column_that_a_formula_takes_is_saved(ids, turnout):
+    scope = {"tr": pd.DataFrame({"id": 2 * np.arange(500), "unused": "private"})}
+    fit = regression(f"income ~ I(age.isin({ids}))", turnout[:150], eval_env=scope).fit()
+    assert b"private" not in saved(fit)
+    assert_same_answers(reloaded(fit), fit, turnout[:5])
+    with pytest.raises(DataError, match="without remove_data"):
+        saved(reloaded(fit), remove_data=True)
+
+
+@pytest.mark.parametrize("family", ["t", "negbin"])
+def test_a_fit_at_its_boundary_loads_without_a_warning(family):
+    data = {"y": [2, 3] * 20, "x": 1e9 + np.arange(40)}
+    fit = regression("y ~ x", data, family=family).fit()
+    assert reloaded(fit).llf == fit.llf

@@ -1,6 +1,7 @@
 """Keep the tables of the caller's scope out of a saved fit.
 
 A formula's ``raw.x.mean()`` is saved as the number that it yields, and ``raw`` is left behind.
+Of ``id.isin(raw.id)``, only that column is saved.
 """
 
 import ast
@@ -13,6 +14,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.extensions import ExtensionArray
 from scipy import stats
 
 from mlereg.errors import DataError
@@ -32,6 +34,10 @@ _SUMMARIES = {
 }
 # Objects whose insides are no data.
 _SINGLE = (np.generic, np.random.RandomState, pd.Timestamp, pd.Timedelta, pd.Period, pd.Interval)
+# Rows are saved in these. What else holds them, such as a groupby, is computed again on loading.
+_CONTAINERS = (np.ndarray, pd.Series, pd.DataFrame, pd.Index, ExtensionArray, list, set, dict)
+# Ends the name of a part that holds rows, since its size alone may not tell a later save so.
+_ROWS = " (rows)"
 _UNKNOWN = object()
 
 
@@ -42,21 +48,21 @@ def reduce(factor: Factor, count: int) -> tuple[str, dict[str, Any], dict[str, A
         return expression, {}, {}
     folder = _Folder(factor, count)
     tree = folder.visit(ast.parse(expression, mode="eval").body)
-
-    def used(values: Mapping[str, Any]) -> dict[str, Any]:
-        syntax = parse_expression(ast.unparse(tree))
-        return {k: v for k, v in values.items() if k in (*syntax.variables, *syntax.calls)}
-
     labels = factor.syntax.head == "C" and "C" not in factor.functions
-    if labels and tree.args and any(holds_rows(v, count) for v in used(folder.constants).values()):
+    if labels and tree.args and _with_rows(_used(folder.constants, tree), count):
         tree.args, tree.keywords = tree.args[:1], []  # the fit keeps its own levels and coding
     if ast.dump(tree) != ast.dump(ast.parse(expression, mode="eval").body):
         expression = ast.unparse(tree)
-    return expression, used(folder.constants), used(factor.functions)
+    return expression, _used(folder.constants, tree), _used(factor.functions, tree)
+
+
+def _used(values: Mapping[str, Any], tree: ast.AST) -> dict[str, Any]:
+    syntax = parse_expression(ast.unparse(tree))
+    return {k: v for k, v in values.items() if k in (*syntax.variables, *syntax.calls)}
 
 
 class _Folder(ast.NodeTransformer):
-    """Replace each largest part that reads no column, and gives no rows, by ``Q('its text')``."""
+    """Replace each largest part that reads no column by ``Q('its text')``."""
 
     def __init__(self, factor: Factor, count: int) -> None:
         self.factor, self.count, self.constants = factor, count, dict(factor.constants)
@@ -67,16 +73,21 @@ class _Folder(ast.NodeTransformer):
         self.own = {name for name, value in own.items() if not isinstance(value, ModuleType)}
 
     def visit(self, node: Any) -> Any:
-        value = self._value(node)
-        if value is _UNKNOWN or callable(value) or parse_expression(ast.unparse(node)).bare:
+        value, text = self._value(node), ast.unparse(node)
+        unwrapped = text.removesuffix("[0]") if text.startswith("Q(") else text
+        if value is _UNKNOWN or callable(value) or parse_expression(unwrapped).bare:
             return self.generic_visit(node)
-        if holds_rows(freeze(value), self.count) or (_length(value) and self._selects_rows(node)):
-            return self.generic_visit(node)
-        text = ast.unparse(node)
+        name, selected = text, _length(value) and self._selects_rows(node)
+        if selected or holds_rows(freeze(value), self.count):
+            name, inner = text + _ROWS, self.generic_visit(node)
+            # A grid between a column's ends is made again from the ends, which are no rows.
+            needs_rows = _with_rows(_used(self.constants, inner), self.count)
+            if not (needs_rows and isinstance(value, _CONTAINERS)):
+                return inner
         # An index anywhere in an expression keeps its integer columns whole, so one must stay.
         indexed = parse_expression(text).keeps_integers and freeze(value) is value
-        self.constants[text] = (value,) if indexed else freeze(value)
-        return ast.parse(f"Q({text!r})" + "[0]" * indexed, mode="eval").body
+        self.constants[name] = (value,) if indexed else freeze(value)
+        return ast.parse(f"Q({name!r})" + "[0]" * indexed, mode="eval").body
 
     def _value(self, node: ast.AST) -> Any:
         """Compute a part that depends on the caller's objects and nothing else."""
@@ -149,13 +160,16 @@ def holds_rows(value: Any, count: int) -> bool:
     return counter.total > MOST_VALUES
 
 
+def _with_rows(values: Mapping[str, Any], count: int) -> list[str]:
+    return [name for name, each in values.items() if _ROWS in name or holds_rows(each, count)]
+
+
 def refuse_rows(user: str, values: Mapping[str, Any], count: int) -> None:
     """Refuse to save, without the data, `values` that would bring rows along."""
-    for name, value in values.items():
-        if holds_rows(value, count):
-            raise DataError(
-                f"The fit cannot be saved without its data, because {user} needs {name!r} "
-                f"and that may hold the rows of a table. Make that a "
-                f"column of the data, or keep only a number, or a list or dict of up to "
-                f"{min(MOST_VALUES, count - 1)} values. Otherwise save without remove_data."
-            )
+    if names := _with_rows(values, count):
+        raise DataError(
+            f"The fit cannot be saved without its data, because {user} needs "
+            f"'{names[0].replace(_ROWS, '')}' and that may hold the rows of a table. Make that a "
+            f"column of the data, or keep only a number, or a list or dict of up to "
+            f"{min(MOST_VALUES, count - 1)} values. Otherwise save without remove_data."
+        )
