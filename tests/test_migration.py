@@ -130,3 +130,12 @@ def test_new_files_have_the_keys_of_format_2():
 def test_format_2_keeps_a_named_time_zone():
     index = opened(format_2("zoned")).resid.index
     assert [each.isoformat()[-6:] for each in index[[0, -1]]] == ["+01:00", "+02:00"]
+
+
+def test_rows_that_are_read_differently_ask_for_a_new_fit():
+    with pytest.warns(DataWarning, match="reads its rows differently.*-44.58.*-33.98.*again"):
+        fit = mlereg.load(Path(__file__).parent / "reference/format-1-recensored.pickle")
+    with pytest.warns(DataWarning, match="differently"):
+        pickle.loads(pickle.dumps(fit))
+    exact = mlereg.regression("y ~ 1", {"y": [7] * 4 + [25, 40, 18, 70, 33, 52]}, censor=(7, None))
+    assert_allclose(fit.model.fit().params, exact.fit().params)

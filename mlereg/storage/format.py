@@ -6,15 +6,18 @@ one needs no new format if its field's default describes the fits that were save
 
 from dataclasses import fields
 from importlib import import_module
+from math import isclose
 from types import ModuleType
 from typing import Any, TypeVar
 
+import numpy as np
 from scipy import stats
 
 from mlereg.design.design import Design
 from mlereg.design.equations import Equation, Piece
 from mlereg.design.sample import Sample
 from mlereg.errors import DataError, listing, warn
+from mlereg.estimation.climb import Request
 from mlereg.families import EQUATIONS, FAMILIES, get_family
 from mlereg.families.base import Family
 from mlereg.families.catalogue.from_logpdf import LogDensityFamily
@@ -27,7 +30,8 @@ from mlereg.formula.portable import revive, stateful
 from mlereg.formula.transforms import Learnt, Transform
 from mlereg.frames.columns import Coded, Table
 from mlereg.inference.covariance import Covariance
-from mlereg.inference.estimate import Convergence, Estimate
+from mlereg.inference.estimate import SAME_LLF, Convergence, Estimate
+from mlereg.likelihood.objective import Layout, Likelihood
 from mlereg.linalg.basis import Basis
 from mlereg.storage.constants import reduce, refuse_rows
 
@@ -125,7 +129,24 @@ def restore_sample(state: State) -> tuple[Sample, LinkedFamily]:
     # A saved fit keeps its links, even those that a new model would be refused.
     pairs = zip(family.parameters, (each["link"] for each in equations), strict=True)
     links = tuple(own.link if name == own.link.name else get_link(name) for own, name in pairs)
-    return sample, LinkedFamily(family, links)
+    linked = LinkedFamily(family, links)
+    if rows is not None and "estimate" in state:
+        _check_rows(Likelihood(rows, Layout(linked, bases), sample.count, sample.size), state)
+    return sample, linked
+
+
+def _check_rows(likelihood: Likelihood, state: State) -> None:
+    """Warn unless the rows, as they are read here, give the log-likelihood that was saved."""
+    estimate = results_parts(state)[0]
+    objective = Request(reml=estimate.reml).objective(likelihood)
+    with np.errstate(all="ignore"):
+        llf = float(objective(likelihood.layout.to_working(estimate.params), 0).value)
+    if not isclose(llf, estimate.llf, abs_tol=SAME_LLF):
+        warn(
+            "This release, or a function that the model calls, reads its rows differently than "
+            f"when the fit was saved: its log-likelihood of {estimate.llf:.4f} is {llf:.4f} here. "
+            "Sandwiches, bootstraps and profiles would disagree with it. Fit it again."
+        )
 
 
 def _family_state(family: Family) -> State:
