@@ -238,7 +238,7 @@ class Regression(StatsmodelsRegression, saved_as="Regression"):
             Also under maxLik's and statsmodels' spellings. Newton's method, the
             default, finishes and checks every other.
         maxiter : int, optional
-            The most iterations; by default 200 from each start.
+            The most iterations from each start; by default, the search decides.
         disp : bool, default False
             Whether to print each iteration.
         cov_type : {"nonrobust", "expected", "opg", "HC0", "HC1", "cluster", "HAC"}, optional

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from scipy import optimize, special, stats
 
-from mlereg import regression
+from mlereg import FitError, regression
 
 
 def t_peak(x, y, start):
@@ -76,3 +76,27 @@ def test_a_large_fit_counts_the_steps_that_it_took():
     fit = regression("y ~ x", data, scale="x").fit()
     assert fit.convergence.iterations >= 2
     assert f"in {fit.convergence.iterations} iterations" in str(fit.summary())
+
+
+@pytest.mark.parametrize("seed", [8, 48, 88])
+def test_a_shape_formula_at_the_normal_limit_under_another_link(seed):
+    generator = np.random.default_rng(seed)
+    x, z = generator.normal(size=(2, 60))
+    y = x + (generator.uniform(-2, 2, 60) if seed % 3 else generator.normal(size=60))
+    data = {"x": x, "y": y, "z": z}
+    fit = regression("y ~ x", data, family="t", shape="z", shape_link="inverse").fit()
+    residuals = y - np.polyval(np.polyfit(x, y, 1), x)
+    assert fit.llf == pytest.approx(stats.norm.logpdf(residuals, 0, residuals.std()).sum())
+
+
+@pytest.mark.parametrize(
+    ("formula", "keywords"),
+    [("I(c * (g > 0)) ~ x + C(g)", {"family": "poisson"}), ("c ~ C(lone)", {"scale": "C(lone)"})],
+)
+def test_a_proof_that_there_is_no_maximum_ends_the_search(formula, keywords, capsys):
+    generator, rows = np.random.default_rng(0), np.arange(300)
+    data = {"x": generator.normal(size=300), "c": generator.poisson(4, 300)}
+    model = regression(formula, data | {"g": rows % 10, "lone": rows == 0}, **keywords)
+    with pytest.raises(FitError):
+        model.fit(disp=True)
+    assert capsys.readouterr().out.count("Iteration 0:") == 1

@@ -32,6 +32,8 @@ _BRIEF, _PATIENT = 30, 200
 _LEAST_BUDGET, _SMALL_BUDGET, _OVERHEAD_ROWS = 60, 1500, 200
 # Further starts from least squares to try after a failure; scattered ones, once there is a peak.
 _USUAL, _RIVALS = 3, 8
+# A rough height this far below a peak, and a tenth of its gain more, may yet pass it.
+_CLOSE_HEIGHT = 10.0
 
 
 def search(likelihood: Likelihood, request: Request) -> End:
@@ -124,7 +126,8 @@ class _Search:
         if request.start is not None:
             known = request.information if step > 1 else None
             self.attempt(layout.to_working(request.start), known, _PATIENT)
-        if request.refit:
+        lone = not (rivals.uneven_equations(layout) or self.family.resists_outliers)
+        if request.refit or (lone and self.peaks and self.peaks[0].kind is Kind.MAXIMUM):
             self._try_first_start()
         elif step == 1 or not self._follow_pilot(step):
             self.explore()
@@ -222,7 +225,7 @@ class _Search:
         # A weak location fits about as well under other slopes of the scale.
         heights = [height for _, height in islice(rivals.latent_scales(self.starts), _RIVALS // 2)]
         gain = peak.value - self.likelihood(np.zeros(self.layout.width), 0).value
-        return peak.value - max(heights) < LONG_CLIMB + gain / 10
+        return peak.value - max(heights) < _CLOSE_HEIGHT + gain / 10
 
 
 def _vagueness(end: End) -> tuple[bool, bool, bool, float]:
@@ -247,9 +250,10 @@ def _pilot(
         return [], False
     pilot.explore()
     best, found = pilot.best, []
+    # Between samples, the gap between two peaks varies by a few times the root of the size.
+    chance = 3 * likelihood.size / np.sqrt(len(sample))
     for peak in pilot.peaks if best.kind is Kind.MAXIMUM else ():
-        # Between samples, the gap between two peaks varies by a few times the root of the size.
-        if peak.kind is Kind.MAXIMUM and best.value - peak.value < 3 * np.sqrt(len(sample)):
+        if peak.kind is Kind.MAXIMUM and best.value - peak.value < chance:
             point, same = pilot.working(peak), peak.likelihood is likelihood and not fixed
             here = peak.optimum.derivatives if same else likelihood(point, 2)
             found.append((point, -here.hessian / likelihood.size))

@@ -18,6 +18,15 @@ _ROUNDING = 1e-4  # below this, a decrement that has stopped falling is rounding
 _FLAT = 1e-7  # below this, a curvature that keeps changing marks an asymptote
 # Iterations between reviews of a climb; an ordinary one has converged by the first.
 _REVIEW = 6
+# Steps in a row with a changing curvature that show an asymptote, and without gain, a stall.
+_UNSTEADY_STEPS, _IDLE_STEPS = 3, 8
+# The share of a value that is rounding, and a radius in standard errors that is no step at all.
+_NOISE, _NO_RADIUS = 1e-14, 1e-12
+# A step's gain over the predicted one: enough to take it, to shrink the region, and to widen it.
+_ENOUGH, _POOR, _GOOD = 0.01, 0.25, 0.7
+# An old Hessian serves while the gain is this close to the predicted one, and each step divides
+# the decrement by this.
+_QUADRATIC, _SHARP_FALL = 0.1, 30
 
 
 @dataclass(frozen=True)
@@ -91,6 +100,7 @@ def _iterate(
     while True:
         model = Quadratic(here, units, settings.metric and partial(settings.metric, point))
         decrement, units = model.decrement, model.units
+        stopped = partial(Optimum, point, here, iteration, step=step, decrement=decrement)
         if settings.report:
             settings.report(iteration, here.value, decrement)
         if decrement < max(_ROUNDING, settings.tolerance) and earlier is not None:
@@ -105,19 +115,19 @@ def _iterate(
                 unsteady = 0
             elif decrement < _FLAT:
                 unsteady += 1
-        if unsteady >= 3:
-            return Optimum(point, here, iteration, Stop.FLAT, step, None, decrement)
+        if unsteady >= _UNSTEADY_STEPS:
+            return stopped(Stop.FLAT)
         if iteration >= settings.maxiter:
-            return Optimum(point, here, iteration, Stop.ITERATIONS, step, None, decrement)
+            return stopped(Stop.ITERATIONS)
         if decrement < _SETTLED and here.value + decrement / 4 < settings.to_beat:
-            return Optimum(point, here, iteration, Stop.BEATEN, step, None, decrement)
+            return stopped(Stop.BEATEN)
         converging = decrement < min(_LOCAL, last_decrement / 4)
         if iteration % _REVIEW == _REVIEW - 1 and not converging and settings.hopeless(point):
-            return Optimum(point, here, iteration, Stop.HOPELESS, step, None, decrement)
+            return stopped(Stop.HOPELESS)
         left = settings.maxiter - iteration - 1
-        found = _search(objective, point, here, model, radius, settings, left) if idle < 8 else None
-        if found is None:
-            return Optimum(point, here, iteration, Stop.STALLED, step, None, decrement)
+        found = _search(objective, point, here, model, radius, settings, left)
+        if found is None or idle >= _IDLE_STEPS:
+            return stopped(Stop.STALLED)
         step, there, radius, steps = found
         # Only a whole Newton step tests whether the curvature is steady.
         whole = step is model.newton_step
@@ -130,7 +140,7 @@ def _iterate(
                     return Optimum(point + times * step, further, iteration + 1, Stop.FLAT, step)
                 step, there, earlier = times * step, further, None
         last_decrement = decrement
-        idle = idle + 1 if there.value - here.value <= 1e-14 * abs(here.value) else 0
+        idle = idle + 1 if there.value - here.value <= _NOISE * abs(here.value) else 0
         point, here, iteration = point + step, there, iteration + steps
 
 
@@ -138,7 +148,7 @@ def _stride(objective: Objective, point: Array, step: Array, value: float) -> tu
     """Return the best of some multiples of a step, and whether the function is level beyond it."""
     for times in (1, 2, 4, 8, 16):
         further = objective(point + 2 * times * step, 0).value
-        if not further > value - 1e-14 * abs(value):
+        if not further > value - _NOISE * abs(value):
             return times, False
         gain, value = further - value, further
     return times, gain < _FLAT
@@ -167,19 +177,17 @@ def _search(
         rise = there.value - here.value
         ratio = np.divide(rise, model.gain(step))
         if np.isfinite(rise) and whole and local and there.gradient is not None:
-            left = np.sum((there.gradient @ model.axes) ** 2)
-            if rise > -_LOCAL and (left < model.decrement / 2 or left < _ROUNDING):
+            remaining = np.sum((there.gradient @ model.axes) ** 2)
+            if rise > -_LOCAL and remaining < max(model.decrement / 2, _ROUNDING):
                 ratio = 1.0
-        if settings.curved and np.isfinite(rise) and ratio < 0.7:
+        if settings.curved and np.isfinite(rise) and ratio < _GOOD:
             step, there = _back_to_valley(objective, point, step, there, model)
-            ratio, whole = (
-                (there.value - here.value) / model.gain(planned),
-                whole and step is planned,
-            )
-        if np.isfinite(rise) and ratio > 0.01:
+            ratio = (there.value - here.value) / model.gain(planned)
+            whole = whole and step is planned
+        if np.isfinite(rise) and ratio > _ENOUGH:
             more = 0
             if there.hessian is None:
-                if whole and settings.trial_order < 2 and 0.9 < ratio < 1.1:
+                if whole and settings.trial_order < 2 and abs(ratio - 1) < _QUADRATIC:
                     there = objective(point + step, 1) if there.gradient is None else there
                     end, more = _reuse_hessian(
                         objective, point + step, there, model.information, settings.tolerance, left
@@ -187,15 +195,15 @@ def _search(
                     step += end - (point + step)
                 there = objective(point + step, 2)
             if there.finite:
-                if ratio < 0.25:
+                if ratio < _POOR:
                     radius = model.length(step) / 2
-                elif whole and 0.9 < ratio < 1.1:
+                elif whole and abs(ratio - 1) < _QUADRATIC:
                     radius = settings.longest
-                elif ratio > 0.7 and np.isfinite(radius):
+                elif ratio > _GOOD and np.isfinite(radius):
                     radius = min(max(radius, 3 * model.length(step)), settings.longest)
                 return step, there, radius, 1 + more
         radius, order = model.length(planned) / 3, 0
-        if not radius > 1e-12:
+        if not radius > _NO_RADIUS:
             break
     return None
 
@@ -235,7 +243,7 @@ def _reuse_hessian(
         decrement = float(slope @ slope)
         if not decrement < last:
             break
-        if decrement > last / 30 or len(slopes) == most:
+        if decrement > last / _SHARP_FALL or len(slopes) == most:
             return point, len(slopes)
         # Anderson's acceleration: mix the earlier steps so as to cancel the old Hessian's error.
         slopes.append(slope)
