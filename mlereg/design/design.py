@@ -10,8 +10,7 @@ import numpy as np
 from mlereg.derivatives import Array
 from mlereg.design.equations import Equation, build_matrices
 from mlereg.design.plan import table_arguments
-from mlereg.design.response import CENSOR, TRUNCATE, limits_of, observe
-from mlereg.design.rounding import snapped
+from mlereg.design.response import CENSOR, TRUNCATE, limits_of, observe, snapped
 from mlereg.errors import DataError, listing
 from mlereg.families.base import Family, prefix_of
 from mlereg.families.linked import Outcome
@@ -101,11 +100,9 @@ class Design:
 
     def arguments_from(self, columns: Collection[str]) -> dict[str, str]:
         """Return the limits and variance weights that come from these columns."""
-        return {
-            name: source
-            for name, source in self.arguments.items()
-            if isinstance(source, str) and source in columns and name != self.weighting
-        }
+        named = {key: source for key, source in self.arguments.items() if isinstance(source, str)}
+        named.pop(self.weighting or "", None)
+        return {key: source for key, source in named.items() if source in columns}
 
     def limits(self, table: Table) -> Outcome:
         shared = {key: value for key, value in self.arguments.items() if isinstance(value, float)}
@@ -143,10 +140,8 @@ class Design:
         built = dict(zip(equations, build_matrices(chosen, values, len(table)), strict=True))
         empty = Matrix(np.broadcast_to(0.0, (0, len(table))))
         matrices = tuple(built.get(i, empty) for i in self.every_equation)
-        offsets = tuple(
-            each.offset(values) if i in built else None for i, each in enumerate(self.equations)
-        )
-        return Block(outcome, matrices, offsets, self.weights(table))
+        offsets = (e.offset(values) if i in built else None for i, e in enumerate(self.equations))
+        return Block(outcome, matrices, tuple(offsets), self.weights(table))
 
     def narrow(self, block: Block) -> Block:
         """Leave out the columns that are not fitted."""

@@ -145,9 +145,8 @@ class Equation:
     def constant(self) -> "Equation":
         """Return this equation with only an intercept, which an anchored one does not fit."""
         kept, pieces = np.arange(0 if self.anchored else 1), (Piece("Intercept", (), (), ()),)
-        return Equation(
-            "~ 1", pieces, self.offsets, ("Intercept",), kept, np.zeros((1, 0)), self.anchored
-        )
+        names, aliases = ("Intercept",), np.zeros((1, 0))
+        return Equation("~ 1", pieces, self.offsets, names, kept, aliases, self.anchored)
 
     def offset(self, values: Mapping[str, Array]) -> Array | None:
         return sum((values[code] for code in self.offsets), np.zeros(())) if self.offsets else None

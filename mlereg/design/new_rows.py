@@ -73,10 +73,8 @@ def read_new(design: Design, frame: pd.DataFrame, needs: Needs) -> NewRows:
         column = design.arguments["var_weights"]
         cause = f"have no column {column!r}" if column else "have none of the array given"
         remedy = "Add that column." if column else "Fit with a column's name, and add that column."
-        warn(
-            f"The new rows {cause} for var_weights, so whatever needs their variance is NaN. "
-            + remedy
-        )
+        effect = "so whatever needs their variance is NaN"
+        warn(f"The new rows {cause} for var_weights, {effect}. {remedy}")
         unknown = {argument_key("var_weights"): np.full(len(reading.table), np.nan)}
         reading = replace(reading, table=reading.table.assign(unknown))
     block, estimable = build(design, reading.table, needs)

@@ -1,7 +1,7 @@
 """Learn a design from the rows, and keep the rows that were fitted."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -10,12 +10,7 @@ import numpy as np
 from mlereg.derivatives import Array
 from mlereg.design.design import Design
 from mlereg.design.equations import Equation, code_equation, refuse_wide
-from mlereg.design.plan import (
-    RESPONSE,
-    Plan,
-    describe_missing,
-    table_arguments,
-)
+from mlereg.design.plan import RESPONSE, Plan, describe_missing, table_arguments
 from mlereg.design.response import TRIALS
 from mlereg.design.review import review_response
 from mlereg.errors import DataError, counted, listing, warn
@@ -100,9 +95,8 @@ class Sample:
 
     @property
     def alignment(self) -> Alignment:
-        return Alignment(
-            self.frame, self.positions, None if self.table is None else self.table.index
-        )
+        index = None if self.table is None else self.table.index
+        return Alignment(self.frame, self.positions, index)
 
     def with_constant(self, chosen: Collection[int]) -> "Sample":
         """Return the same rows with only an intercept and any offset in the `chosen` equations."""
@@ -162,9 +156,8 @@ def learn(plan: Plan, found: Survey, from_arrays: bool = False) -> Design:
     """Settle the levels and the coding. Collinear columns are still in."""
     if not found.count:
         causes = f"Values are missing: {describe_missing(found.missing)}." if found.missing else ""
-        raise DataError(
-            f"No rows are left to fit (0 rows). {causes or 'Check subset= and the weights.'}"
-        )
+        causes = causes or "Check subset= and the weights."
+        raise DataError(f"No rows are left to fit (0 rows). {causes}")
     _settle_response(plan, found.shapes[RESPONSE])
     plan.response.rowwise = RESPONSE not in found.across_rows
     offsets = {code for formula in plan.formulas.values() for code in formula.offsets}
@@ -264,12 +257,12 @@ def prepare(plan: Plan, frame: Frame, from_arrays: bool = False) -> Sample:
     values = design.values(table, design.factors, known)
     wide = design.wide_block(table, outcome, values, design.every_equation)
     sample = finish(design, found, wide)
-    table = _detached(table, _built_columns(design, wide), copy=reading.positions is None)
+    table = _detached(table, design, wide, copy=reading.positions is None)
     return replace(sample, table=table, frame=frame.copy(deep=False), positions=reading.positions)
 
 
-def _built_columns(design: Design, wide: Block) -> dict[str, Array]:
-    """Return the variables that the block holds unchanged."""
+def _detached(table: Table, design: Design, wide: Block, copy: bool) -> Table:
+    """Free a table from the user's frame, copying only what the block does not hold unchanged."""
     built = {}
     if design.response.bare and wide.outcome.lower is None:
         built[design.response.columns[0]] = wide.outcome.y
@@ -279,11 +272,6 @@ def _built_columns(design: Design, wide: Block) -> dict[str, Array]:
             if len(piece.factors) == 1 and (factor := design.factors[piece.factors[0]]).bare:
                 built[factor.columns[0]] = matrix.dense[start]
             start += piece.width
-    return built
-
-
-def _detached(table: Table, built: Mapping[str, Array], copy: bool) -> Table:
-    """Free a table from the user's frame, copying only what the block does not hold."""
     columns: dict[str, Column] = {}
     for name, column in table.columns.items():
         if name in built and getattr(column, "dtype", None) == np.float64:

@@ -14,8 +14,7 @@ import pandas as pd
 
 from mlereg.derivatives import Array
 from mlereg.errors import DataError, counted, listing
-from mlereg.formula.arithmetic import call, operate, widened
-from mlereg.formula.functions import HELPERS, Bounds
+from mlereg.formula.functions import HELPERS, Bounds, call, operate, widened
 from mlereg.formula.levels import MOST_COLUMNS, refuse_disguised_numbers
 from mlereg.formula.portable import revive, thaw
 from mlereg.formula.splines import Spline
@@ -129,7 +128,7 @@ class Factor:
         syntax = self.syntax
         namespace: dict[str, Any] = {"_operate": operate, "_call": call}
         for i, name in enumerate(syntax.variables):
-            for form in syntax.forms[name]:
+            for form in syntax.variables[name]:
                 if name in self.constants:
                     value = thaw(self.constants[name])
                 elif name not in self.columns:
@@ -145,7 +144,7 @@ class Factor:
         return namespace
 
     def _column(self, table: Table, name: str, form: str) -> pd.Series:
-        """Return a column in one of `Syntax.forms`, alike for fitted rows and new ones."""
+        """Return a column in a form from `Syntax.variables`, alike for fitted rows and new ones."""
         value, fitted = table.series(name), self.dtypes.get(name)
         if fitted and value.dtype.kind in "fiu":
             if fitted in ("float16", "float32") and (form == STORED or self.levels is not None):
@@ -241,9 +240,9 @@ class Factor:
     @property
     def calls_unknown_code(self) -> bool:
         """Whether it uses more than arithmetic, NumPy's elementwise functions and the helpers."""
-        return not self.bare and bool(
-            self.functions or self.syntax.opaque or set(self.syntax.calls) - set(HELPERS)
-        )
+        if self.bare:
+            return False
+        return bool(self.functions or self.syntax.opaque or set(self.syntax.calls) - set(HELPERS))
 
     def foreseen_width(self, table: Table) -> int:
         """Count the columns on two rows, with zeros for any splines; 1 if that fails."""

@@ -43,16 +43,14 @@ def parse_formula(text: str, equation: str = LOCATION) -> Formula:
     """Parse the main formula, or for another `equation`, a right-hand side."""
     argument = "formula" if equation == LOCATION else equation
     if not isinstance(text, str):
-        raise DataError(
-            f"{argument} must be a string such as '~ x + z', not {type(text).__name__}."
-        )
+        kind = type(text).__name__
+        raise DataError(f"{argument} must be a string such as '~ x + z', not {kind}.")
     formula = _parse(text)
     if argument == "formula" and formula.response is None:
         raise DataError(f"The formula {text!r} has no response. Write it as 'y ~ x'.")
     if argument != "formula" and formula.response is not None:
-        raise DataError(
-            f"{argument}={text!r} takes no response. Write '~{text.partition('~')[2]}'."
-        )
+        right = text.partition("~")[2]
+        raise DataError(f"{argument}={text!r} takes no response. Write '~{right}'.")
     return formula
 
 
@@ -68,7 +66,8 @@ def parse_hypothesis(hypothesis: Any, names: list[str]) -> tuple[Array, Array]:
 
 @lru_cache(maxsize=256)
 def _parse(text: str) -> Formula:
-    _refuse_misreadings(text)
+    if remedy := _misreading(text):
+        raise DataError(f"In {text!r}, {remedy}.")
     try:
         description = patsy.ModelDesc.from_formula(text)
     except (patsy.PatsyError, SyntaxError) as error:
@@ -141,51 +140,34 @@ def _outline(text: str) -> str:
     return outline
 
 
-def _refuse_misreadings(text: str) -> None:
-    outline = _outline(text)
+def _misreading(text: str) -> str | None:
+    """Return what to write instead, if patsy would take the formula for something else."""
+    outline, unquoted, response = _outline(text), _STRING.sub("", text), text.partition("~")[0]
     left, _, right = outline.rpartition("~")
     power = re.search(r"([\w.]+)\s*\^\s*([\w.]+)", text)
     lone_power = re.search(r"([\w.]+)\s*\*\*\s*([\w.]+)", text)
     example = "I({}**{})".format(*(found.groups() if (found := power or lone_power) else "x2"))
-    removed = re.findall(r"-\s*([^\W\d][\w.]*)", right)
-    problems = [
-        (
-            "#" in _STRING.sub("", text),
+    if "#" in unquoted:
+        return (
             "# is Stata's. Write C(a) * C(b) for a##b, C(a):C(b) for a#b, C(g) * x for i.g##c.x, "
-            "and x + I(x**2) for c.x##c.x; between numbers, a * b and a:b",
-        ),
-        (re.search(r"\|\s*trials\b", text.partition("~")[0]), f"write {BINOMIAL}"),
-        (
-            "^" in _STRING.sub("", text),
-            f"^ is not a power in Python. Write {example}, or (a + b)**2 for interactions",
-        ),
-        (
-            re.search(r"(\w|\([^()+*/]*\))\s*\*\*|(?<![\w.])([\w.]+)\s*[*:]\s*\2(?![\w.])", right),
-            f"a term crossed with itself is just that term. For a power, write {example}",
-        ),
-        (
-            "|" in outline,
-            "| does not separate equations. Write regression('y ~ x', data, scale='~ z')",
-        ),
-        (
-            re.search(r"(?<![\w.])\.(?![\w.])", right),
-            "'.' does not stand for the other columns. List them, as in "
-            "'y ~ ' + ' + '.join(data.columns.drop('y'))",
-        ),
-        (
-            re.search(r"[-+*/:]", left) or left.strip().isdigit(),
-            f"the response must be one expression. For arithmetic, write "
-            f"I({text.partition('~')[0].strip()}) ~ ..."
-            + (f"\nFor a binomial outcome, write {BINOMIAL}" if re.search("[+/]", left) else ""),
-        ),
-        (
-            any(
-                len(re.findall(rf"(?<![\w.]){re.escape(name)}(?![\w.])", right)) == 1
-                for name in removed
-            ),
-            "a minus sign removes a term, and this one is absent. To subtract, write I(a - b)",
-        ),
-    ]
-    for found_problem, remedy in problems:
-        if found_problem:
-            raise DataError(f"In {text!r}, {remedy}.")
+            "and x + I(x**2) for c.x##c.x; between numbers, a * b and a:b"
+        )
+    if re.search(r"\|\s*trials\b", response):
+        return f"write {BINOMIAL}"
+    if "^" in unquoted:
+        return f"^ is not a power in Python. Write {example}, or (a + b)**2 for interactions"
+    if re.search(r"(\w|\([^()+*/]*\))\s*\*\*|(?<![\w.])([\w.]+)\s*[*:]\s*\2(?![\w.])", right):
+        return f"a term crossed with itself is just that term. For a power, write {example}"
+    if "|" in outline:
+        return "| does not separate equations. Write regression('y ~ x', data, scale='~ z')"
+    if re.search(r"(?<![\w.])\.(?![\w.])", right):
+        listed = "'y ~ ' + ' + '.join(data.columns.drop('y'))"
+        return f"'.' does not stand for the other columns. List them, as in {listed}"
+    if re.search(r"[-+*/:]", left) or left.strip().isdigit():
+        hint = f"\nFor a binomial outcome, write {BINOMIAL}" if re.search("[+/]", left) else ""
+        wrapped = f"I({response.strip()}) ~ ..."
+        return f"the response must be one expression. For arithmetic, write {wrapped}{hint}"
+    words = re.findall(r"[\w.]+", right)
+    if any(words.count(name) == 1 for name in re.findall(r"-\s*([^\W\d][\w.]*)", right)):
+        return "a minus sign removes a term, and this one is absent. To subtract, write I(a - b)"
+    return None

@@ -25,12 +25,11 @@ class Syntax:
     Attributes
     ----------
     program
-        Reads ``variables[i]`` as ``{form}{i}`` and the function at call site i as ``_f{i}``.
+        Reads variable i as ``{form}{i}`` and the function at call site i as ``_f{i}``.
         Arithmetic goes through ``_operate``, and methods through ``_call``.
-    forms
-        The forms in which each variable is read. Methods and comparisons see what pandas would.
     variables
-        Names used as values, including those quoted with ``Q``.
+        The forms in which each variable is read. Methods and comparisons see what pandas would.
+        A variable is a name used as a value, or quoted with ``Q``.
     in_keywords, only_in_keywords
         Variables that appear in keyword arguments, such as a spline's knots.
     calls
@@ -50,8 +49,7 @@ class Syntax:
     """
 
     program: CodeType
-    forms: dict[str, set[str]]
-    variables: tuple[str, ...]
+    variables: dict[str, set[str]]
     in_keywords: frozenset[str]
     only_in_keywords: frozenset[str]
     calls: tuple[str, ...]
@@ -146,20 +144,17 @@ def parse_expression(code: str) -> Syntax:
     names = [name for name, _ in renamer.uses]
     in_keywords = {name for name, keyword in renamer.uses if keyword}
     indexing = any(isinstance(node, ast.Subscript | ast.BitAnd | ast.RShift) for node in nodes)
+    on_name = head in CATEGORICAL and body.args and isinstance(body.args[0], ast.Name)
     return Syntax(
         program=compile(ast.fix_missing_locations(tree), "<formula>", "eval"),
-        forms=renamer.forms,
-        variables=tuple(renamer.forms),
+        variables=renamer.forms,
         in_keywords=frozenset(in_keywords),
         only_in_keywords=frozenset(in_keywords - {n for n, keyword in renamer.uses if not keyword}),
         calls=tuple(renamer.calls),
         head=head,
         dotted=tuple(attributes),
         bare=isinstance(body, ast.Name),
-        labelled=head in CATEGORICAL
-        and bool(body.args)
-        and isinstance(body.args[0], ast.Name)
-        and names.count(names[0]) == 1,
+        labelled=bool(on_name) and names.count(names[0]) == 1,
         keeps_integers=head in CATEGORICAL or indexing,
         opaque=indexing or bool(local) or not all(map(_is_elementwise, attributes)),
     )
@@ -167,6 +162,5 @@ def parse_expression(code: str) -> Syntax:
 
 def _is_elementwise(dotted: str) -> bool:
     module, _, name = dotted.partition(".")
-    return module == "np" and (
-        name in ("where", "clip") or isinstance(getattr(np, name, 0), np.ufunc)
-    )
+    ufunc = isinstance(getattr(np, name, 0), np.ufunc)
+    return module == "np" and (ufunc or name in ("where", "clip"))

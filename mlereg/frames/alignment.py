@@ -30,12 +30,11 @@ class Alignment:
         """Return these rows of a Series or frame by its index, or of an array by position."""
         labelled = isinstance(values, pd.Series | pd.DataFrame)
         index: pd.Index = self.index
-        positions = None
-        if (frame := self.frame) is not None and (
-            index is None
-            or (values.index.equals(frame.index) if labelled else len(values) == len(frame))
-        ):
-            index, positions = frame.index, self.positions
+        frame, positions = self.frame, None
+        if frame is not None:
+            whole = values.index.equals(frame.index) if labelled else len(values) == len(frame)
+            if whole or index is None:
+                index, positions = frame.index, self.positions
         if labelled:
             values = _by_index(values, index, argument)
         elif len(values) != len(index):
@@ -153,25 +152,21 @@ def column_of(frame: Frame, name: str) -> pd.Series:
         raise no_such_column(name, frame)
     column = frame[name]
     if column.ndim > 1:
-        raise DataError(
-            f"{column.shape[1]} columns are called {name!r}. Rename or drop the copies."
-        )
+        copies = column.shape[1]
+        raise DataError(f"{copies} columns are called {name!r}. Rename or drop the copies.")
     return column
 
 
 def ways_of(groups: Any) -> list[Any]:
     """Split ``groups`` into one or two columns, each a name or labels."""
+    few = isinstance(groups, list | tuple) and len(groups) <= 3  # more are taken for rows
     if isinstance(groups, pd.DataFrame):
         ways = [column for _, column in groups.items()]
     elif is_foreign_table(groups):
         ways = [groups[name] for name in ForeignFrame(groups).columns]
     elif isinstance(groups, np.ndarray) and groups.ndim == 2:
         ways = list(groups.T)
-    elif (
-        isinstance(groups, list | tuple)
-        and len(groups) <= 3
-        and all(isinstance(way, str) or np.ndim(native(way)) for way in groups)
-    ):
+    elif few and all(isinstance(way, str) or np.ndim(native(way)) for way in groups):
         ways = list(groups)
     else:
         ways = [groups]

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias, TypeGuard, cast
 
 import numpy as np
@@ -172,8 +172,8 @@ class Table:
 
     columns: Mapping[str, Column]
     index: pd.Index
-    finite: frozenset[str] = field(default_factory=frozenset)
-    single: frozenset[str] = field(default_factory=frozenset)
+    finite: frozenset[str] = frozenset()
+    single: frozenset[str] = frozenset()
 
     def __len__(self) -> int:
         return len(self.index)

@@ -1,7 +1,6 @@
 """Read polars, Arrow and masked data as pandas would hold them, one column at a time."""
 
 import sys
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -19,11 +18,8 @@ def is_dask(data: Any) -> bool:
 
 
 def is_foreign_table(data: Any) -> bool:
-    return _is_from("polars", data, "DataFrame") or _is_arrow_table(data)
-
-
-def _is_arrow_table(data: Any) -> bool:
-    return _is_from("pyarrow", data, "Table", "RecordBatch")
+    arrow = _is_from("pyarrow", data, "Table", "RecordBatch")
+    return arrow or _is_from("polars", data, "DataFrame")
 
 
 class ForeignFrame:
@@ -31,7 +27,7 @@ class ForeignFrame:
 
     def __init__(self, table: Any) -> None:
         self.index: pd.Index = pd.RangeIndex(len(table))
-        if not _is_arrow_table(table):
+        if _is_from("polars", table, "DataFrame"):
             self.table, self.columns = table.clone(), pd.Index(table.columns)
             return
         self.table, self.columns = table, pd.Index(table.column_names)
@@ -108,7 +104,7 @@ def _from_polars(values: Any) -> Any:
     series = nw.from_native(values, series_only=True)
     dtype: Any = series.dtype
     if dtype in (nw.Categorical, nw.Enum):
-        declared: Iterable[str] | None = dtype.categories if dtype == nw.Enum else None
+        declared = dtype.categories if dtype == nw.Enum else None
         return pd.Categorical(series.to_numpy(), declared, ordered=declared is not None)
     if dtype in (nw.Int128, nw.UInt128) or dtype.is_nested():
         return pd.Series(series.to_list(), dtype=object).to_numpy()

@@ -68,8 +68,7 @@ def select_rows(frame: Frame, subset: Any, scope: Mapping[str, Any]) -> Array:
         if pd.api.types.infer_dtype(subset if np.ndim(subset) else [subset]) == "boolean":
             mask, missing = convert(Alignment(frame).column(subset, "subset"), "subset")
             return np.flatnonzero(np.asarray(mask) & (True if missing is None else ~missing))
-        zero_one = np.ndim(subset) == 1 and len(subset) == len(frame) > 2 and set(subset) == {0, 1}
-        if zero_one:
+        if np.ndim(subset) == 1 and len(subset) == len(frame) > 2 and set(subset) == {0, 1}:
             raise DataError("subset holds only 0 and 1. For a mask, use subset.astype(bool).")
     try:
         rows = np.atleast_1d(pd.Series(np.arange(len(frame)), frame.index).loc[subset])
@@ -141,9 +140,8 @@ def read(
         if count := np.count_nonzero(missing):
             counts[source if isinstance(source, str) else name] = int(count)
             incomplete = missing if incomplete is None else incomplete | missing
-    dropped = 0
+    dropped = 0 if incomplete is None else int(incomplete.sum())
     if incomplete is not None:
-        dropped = int(incomplete.sum())
         rows = np.flatnonzero(~incomplete) if rows is None else rows[~incomplete]
     table = Table(columns, frame.index, frozenset(finite), frozenset(single))
     return Reading(table if rows is None else table.take(rows), rows, counts, dropped)

@@ -1,14 +1,16 @@
-"""Partitions as the engine's rows."""
+"""Partitions as the engine's rows, and a pass over them on the active Dask scheduler."""
 
 import operator
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import partial, reduce
 from itertools import accumulate
 from typing import Any, TypeVar
 
+import dask
 import numpy as np
 import pandas as pd
+from dask.delayed import Delayed
 
 from mlereg.design.design import Design
 from mlereg.design.plan import Plan
@@ -16,9 +18,10 @@ from mlereg.errors import DataError
 from mlereg.frames.columns import Coded, Table
 from mlereg.frames.reading import Reading
 from mlereg.likelihood.block import Block, sample_rows
-from mlereg.partitioned.tasks import fold, lazily, run
+from mlereg.progress import BAR, watched
 
 T = TypeVar("T")
+_FAN_IN = 8  # few enough results for one worker to hold, in a shallow tree
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,9 @@ class Builder:
 
     def apply(self, function: Callable[[Block], T], frame: pd.DataFrame) -> tuple[T, int] | None:
         return self.visit(lambda _, reading: function(self.block(reading)), frame)
+
+    def total(self, function: Any, combine: Any, frame: pd.DataFrame, first: int = 0) -> Any:
+        return self.apply(lambda block: replace(block, first=first).total(function, combine), frame)
 
     def visit(
         self, function: Callable[[pd.DataFrame, Reading], T], frame: pd.DataFrame
@@ -60,7 +66,7 @@ class Partitions:
     def total(
         self, function: Callable[[Block], T], combine: Callable[[T, T], T] = operator.add
     ) -> T:
-        return self.fold(partial(_total, self.builder, function, combine), combine, self.parts)
+        return self.fold(partial(self.builder.total, function, combine), combine, self.parts)
 
     def numbered_total(self, function: Callable[[Block], T], combine: Callable[[T, T], T]) -> T:
         """Do as `total`, but count each block's `first` from the start of the whole frame.
@@ -69,7 +75,7 @@ class Partitions:
         """
         plan = self.builder.plan
         sizes = run(fold(lambda frame: [len(plan.read(frame).table)], operator.add, self.parts))
-        total = partial(_total, self.builder, function, combine)
+        total = partial(self.builder.total, function, combine)
         return self.fold(total, combine, self.parts, accumulate([0, *sizes]))
 
     def fold(
@@ -94,12 +100,6 @@ class Partitions:
 
     def map(self, change: Callable[[Block], Block]) -> "Partitions":
         return replace(self, builder=replace(self.builder, changes=(*self.builder.changes, change)))
-
-
-def _total(
-    builder: Builder, function: Any, combine: Any, frame: pd.DataFrame, first: int = 0
-) -> Any:
-    return builder.apply(lambda block: replace(block, first=first).total(function, combine), frame)
 
 
 def checksum(table: Table) -> int:
@@ -128,3 +128,48 @@ def _verified(expected: int, finish: Callable[[Any], Any] | None, found: Any) ->
 
 def stack(*frames: pd.DataFrame) -> pd.DataFrame:
     return pd.concat([frame for frame in frames if len(frame)] or frames[:1])
+
+
+def lazily(function: Callable[..., Any]) -> Callable[..., Delayed]:
+    # A closure hides the function's bound arguments from Dask, which takes dataclasses apart.
+    def task(*arguments: Any) -> Any:
+        try:
+            return function(*arguments)
+        except DataError as error:
+            error.add_note("Any count of rows in this message is for one partition.")
+            raise
+
+    return dask.delayed(task, name="mlereg", pure=False, traverse=False)
+
+
+def fold(
+    function: Callable[..., Any], combine: Callable[[Any, Any], Any], *parts: Iterable[Any]
+) -> Delayed:
+    """Map over partitions, and combine in a fixed tree so that sums repeat. None is no rows."""
+
+    def combine_present(*results: Any) -> Any:
+        present = [result for result in results if result is not None]
+        return reduce(combine, present) if present else None
+
+    results, step = list(map(lazily(function), *parts)), lazily(combine_present)
+    while len(results) > 1:
+        results = [step(*results[i : i + _FAN_IN]) for i in range(0, len(results), _FAN_IN)]
+    return results[0]
+
+
+def run(result: Delayed) -> Any:
+    """Compute a pass, showing its progress where someone is watching."""
+    if not watched():
+        return result.compute()
+    client = getattr(dask.base.get_scheduler(collections=[result]), "__self__", None)
+    if hasattr(client, "scheduler_info"):
+        from distributed import progress
+
+        result = result.persist()
+        progress(result, notebook=False)
+        return result.compute()
+    from tqdm.dask import TqdmCallback
+    from tqdm.std import tqdm
+
+    with TqdmCallback(tqdm_class=tqdm, desc="pass over the data", unit="task", **BAR):
+        return result.compute()

@@ -6,9 +6,8 @@ from typing import NamedTuple
 class MaxLik(NamedTuple):
     """A maxLik fit: each of our coefficients with R's estimate and standard error."""
 
-    title: str
-    formula: str
     varies: str
+    terms: str
     loglik: str
     coefficients: dict[str, tuple[str, str]]
 
@@ -24,53 +23,33 @@ class Lm(NamedTuple):
     residual_quantiles: tuple[str, ...]
 
 
+_FIRST = {
+    "Intercept": ("-0.65207", "0.20827"),
+    "educate": ("0.37613", "0.01663"),
+    "scale_Intercept": ("2.52613", "0.03989"),
+}
+_SECOND = {
+    "Intercept": ("3.516764", "0.070320"),
+    "scale_Intercept": ("1.461011", "0.106745"),
+    "scale_educate": ("0.109081", "0.009185"),
+}
+_THIRD = {
+    "Intercept": ("-0.446047", "0.300583"),
+    "educate": ("0.371011", "0.017493"),
+    "age": ("-0.003184", "0.003373"),
+    "scale_Intercept": ("2.525576", "0.039919"),
+}
+_FOURTH = {
+    "Intercept": ("1.0033", ""),
+    "scale_Intercept": ("0.9810", ""),
+    "scale_educate": ("0.7662", ""),
+    "scale_age": ("0.1531", ""),
+}
 MAXLIK = {
-    1: MaxLik(
-        "the mean on educate",
-        "income ~ educate",
-        "mean",
-        "-4691.256",
-        {
-            "Intercept": ("-0.65207", "0.20827"),
-            "educate": ("0.37613", "0.01663"),
-            "scale_Intercept": ("2.52613", "0.03989"),
-        },
-    ),
-    2: MaxLik(
-        "sigma linear in educate",
-        "income ~ educate",
-        "sigma",
-        "-4861.964",
-        {
-            "Intercept": ("3.516764", "0.070320"),
-            "scale_Intercept": ("1.461011", "0.106745"),
-            "scale_educate": ("0.109081", "0.009185"),
-        },
-    ),
-    3: MaxLik(
-        "the mean on educate + age",
-        "income ~ educate + age",
-        "mean",
-        "-4690.815",
-        {
-            "Intercept": ("-0.446047", "0.300583"),
-            "educate": ("0.371011", "0.017493"),
-            "age": ("-0.003184", "0.003373"),
-            "scale_Intercept": ("2.525576", "0.039919"),
-        },
-    ),
-    4: MaxLik(
-        "sigma linear in educate + age",
-        "income ~ educate + age",
-        "sigma",
-        "-7542.444",
-        {
-            "Intercept": ("1.0033", ""),
-            "scale_Intercept": ("0.9810", ""),
-            "scale_educate": ("0.7662", ""),
-            "scale_age": ("0.1531", ""),
-        },
-    ),
+    1: MaxLik("mean", "educate", "-4691.256", _FIRST),
+    2: MaxLik("sigma", "educate", "-4861.964", _SECOND),
+    3: MaxLik("mean", "educate + age", "-4690.815", _THIRD),
+    4: MaxLik("sigma", "educate + age", "-7542.444", _FOURTH),
 }
 
 LM = {

@@ -26,18 +26,15 @@ def closed_forms() -> Iterator[Section]:
     yield section("Exponential rate, 1 / mean", checks=_exact(fit, "rate", rate, rate / root_n))
 
     trials = generator.geometric(0.3, _SIZE)
-    fit = maximize(
-        lambda p: np.log(p[0]) + (trials - 1) * np.log1p(-p[0]), {"p": 0.5}, bounds={"p": (0, 1)}
-    )
+    start, bounds = {"p": 0.5}, {"p": (0, 1)}
+    fit = maximize(lambda p: np.log(p[0]) + (trials - 1) * np.log1p(-p[0]), start, bounds=bounds)
     chance = 1 / trials.mean()
     se = chance * np.sqrt(1 - chance) / root_n
     yield section("Geometric probability, 1 / mean", checks=_exact(fit, "p", chance, se))
 
     y = generator.normal(10, 2, _SIZE)
-    fit = maximize(
-        lambda p: -0.5 * (np.log(2 * np.pi * p[1]) + (y - p[0]) ** 2 / p[1]),
-        {"mean": 1.0, "variance": 1.0},
-    )
+    start = {"mean": 1.0, "variance": 1.0}
+    fit = maximize(lambda p: -0.5 * (np.log(2 * np.pi * p[1]) + (y - p[0]) ** 2 / p[1]), start)
     se = y.var() * np.sqrt(2) / root_n
     yield section("Normal variance, with divisor n", checks=_exact(fit, "variance", y.var(), se))
 

@@ -14,7 +14,8 @@ from mlereg.replicate.verdicts import Check, Section
 def against_r(data: pd.DataFrame) -> Iterator[Section]:
     """Compare the formula fits with what maxLik and lm printed."""
     for number, printed in MAXLIK.items():
-        model, title = model_of(printed, data), f"Fit {number}: {printed.title}"
+        what = "the mean on" if printed.varies == "mean" else "sigma linear in"
+        model, title = model_of(printed, data), f"Fit {number}: {what} {printed.terms}"
         if number == len(MAXLIK):
             yield from _failed_fit(title, printed, model)
             continue
@@ -24,7 +25,8 @@ def against_r(data: pd.DataFrame) -> Iterator[Section]:
 
 
 def model_of(printed: MaxLik, data: pd.DataFrame) -> Any:
-    return (location_model if printed.varies == "mean" else scale_model)(printed.formula, data)
+    preset = location_model if printed.varies == "mean" else scale_model
+    return preset(f"income ~ {printed.terms}", data)
 
 
 def _maxlik(title: str, printed: MaxLik, fit: Any) -> Section:

@@ -105,9 +105,8 @@ class _Folder(ast.NodeTransformer):
             called = ast.unparse(node.func).rpartition(".")[2]
             if called.removeprefix("nan") in _SUMMARIES:
                 return False
-        return _is_table(self._value(node), self.count) or any(
-            map(self._selects_rows, ast.iter_child_nodes(node))
-        )
+        within = map(self._selects_rows, ast.iter_child_nodes(node))
+        return _is_table(self._value(node), self.count) or any(within)
 
 
 def _length(value: Any) -> int:
@@ -121,9 +120,8 @@ def _length(value: Any) -> int:
 
 def _is_table(value: Any, count: int) -> bool:
     records = isinstance(value, np.ndarray) and value.dtype.names is not None
-    return (
-        records or hasattr(type(value), "columns") or _length(value) > min(MOST_VALUES, count - 1)
-    )
+    long = _length(value) > min(MOST_VALUES, count - 1)
+    return records or long or hasattr(type(value), "columns")
 
 
 class _Counter(pickle.Pickler):

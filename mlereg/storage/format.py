@@ -81,23 +81,18 @@ def sample_state(sample: Sample, linked: LinkedFamily) -> State:
     design, family = sample.design, _family_state(sample.design.family)
     if sample.rows is None:
         refuse_rows("the family", family.get("logpdf", family), sample.count)
-    names = design.family.equations
-    equations = zip(names, design.equations, linked.links, sample.bases, strict=True)
+    equations = {}
+    parts = zip(design.family.equations, design.equations, linked.links, sample.bases, strict=True)
+    for name, each, link, basis in parts:
+        pieces = list(map(fields_of, each.pieces))
+        equations[name] = fields_of(each, pieces=pieces, link=link.name, basis=fields_of(basis))
     return fields_of(
         sample,
         family=family,
         design=fields_of(design),
         response=_factor_state(design.response, sample),
         factors={code: _factor_state(each, sample) for code, each in design.factors.items()},
-        equations={
-            name: fields_of(
-                each,
-                pieces=list(map(fields_of, each.pieces)),
-                link=link.name,
-                basis=fields_of(basis),
-            )
-            for name, each, link, basis in equations
-        },
+        equations=equations,
         table=None if sample.table is None else _table_state(sample.table),
     )
 

@@ -90,20 +90,15 @@ def from_format_1(state: State) -> State:
     if _is_lost(state["family"]):
         raise DataError(f"The fit's family cannot be rebuilt, because {_UNREADABLE}.")
     design = state["design"]
-    equations = zip(_EQUATIONS, design["equations"], state["links"], state["bases"], strict=False)
+    parts = zip(_EQUATIONS, design["equations"], state["links"], state["bases"], strict=False)
+    equations = {name: each | {"link": link, "basis": basis} for name, each, link, basis in parts}
     response = _factor(design["response"])
     factors = {code: _factor(factor) for code, factor in design["factors"].items()}
     lost = [f["code"] for f in (response, *factors.values()) if f["expression"] != f["code"]]
     for code in lost:
         warn(f"The fit opens without its rows, and cannot compute {code}, because {_UNREADABLE}.")
-    return state | {
-        "response": response,
-        "factors": factors,
-        "equations": {
-            name: each | {"link": link, "basis": basis} for name, each, link, basis in equations
-        },
-        "table": None if lost else state["table"] and _table(state["table"]),
-    }
+    state = state | {"response": response, "factors": factors, "equations": equations}
+    return state | {"table": None if lost else state["table"] and _table(state["table"])}
 
 
 def _factor(state: State) -> State:
@@ -171,9 +166,8 @@ def _array(state: State) -> pd.Index:
 
 def _zone(text: str) -> tzinfo | None:
     """Read a time zone from what ``str`` made of it."""
-    if found := re.fullmatch(
-        r"tzutc\(\)|tzoffset\(.*, (-?\d+)\)|pytz.FixedOffset\((-?\d+)\)", text
-    ):
+    fixed = r"tzutc\(\)|tzoffset\(.*, (-?\d+)\)|pytz.FixedOffset\((-?\d+)\)"
+    if found := re.fullmatch(fixed, text):
         return timezone(timedelta(seconds=int(found[1] or 0), minutes=int(found[2] or 0)))
     try:
         parts = zone_file(text)

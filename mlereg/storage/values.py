@@ -66,9 +66,8 @@ def decode(saved: Any) -> Any:
 
 
 def _is_plain_array(value: Any) -> bool:
-    return type(value) is np.ndarray and (
-        not value.dtype.hasobject or set(map(type, value.flat)) <= _SCALARS
-    )
+    array = type(value) is np.ndarray
+    return array and (not value.dtype.hasobject or set(map(type, value.flat)) <= _SCALARS)
 
 
 def _spelt(name: Any, kind: str, *parts: Any) -> dict[str, Any]:
@@ -127,12 +126,8 @@ def _take_apart(value: Any, name: Any) -> tuple[Any, ...] | None:
         case tzinfo() if zone := _zone_parts(value):
             return zone
         case pd.DataFrame():
-            return (
-                "frame",
-                [unwrapped(each) for _, each in value.items()],
-                value.index,
-                value.columns,
-            )
+            columns = [unwrapped(each) for _, each in value.items()]
+            return "frame", columns, value.index, value.columns
         case pd.Series():
             return "series", unwrapped(value), value.index, value.name
         case pd.RangeIndex():
@@ -164,9 +159,8 @@ def _zone_parts(zone: tzinfo) -> tuple[Any, ...] | None:
 
 def zone_file(text: str) -> tuple[str, str] | None:
     """Return the parts of one of dateutil's zones, which show their source only in their repr."""
-    if found := re.fullmatch(r"tzfile\('(?:.*zoneinfo[/\\]+)?(.*)'\)|tzlocal\(\)", text):
-        return "zone file", found[1]
-    return None
+    found = re.fullmatch(r"tzfile\('(?:.*zoneinfo[/\\]+)?(.*)'\)|tzlocal\(\)", text)
+    return ("zone file", found[1]) if found else None
 
 
 def _array_parts(values: Any) -> tuple[Any, ...]:
