@@ -399,3 +399,12 @@ def test_a_fit_at_its_boundary_loads_without_a_warning(family):
     data = {"y": [2, 3] * 20, "x": 1e9 + np.arange(40)}
     fit = regression("y ~ x", data, family=family).fit()
     assert reloaded(fit).llf == fit.llf
+
+
+def test_a_density_that_fails_on_loading_spares_the_summary(turnout, monkeypatch):
+    family = mlereg.Family.from_logpdf(functools.partial(tilted, table=0), ["identity", "log"])
+    fit = regression("income ~ 1", turnout[:50], family=family).fit()
+    contents = saved(fit)
+    monkeypatch.delitem(globals(), "stats")
+    with pytest.warns(mlereg.DataWarning, match="function that the model calls"):
+        assert mlereg.load(io.BytesIO(contents)).llf == fit.llf

@@ -180,7 +180,6 @@ def _conform(factor: Factor, value: Value) -> Array:
         return np.array(numbers, float)[value.codes]
     value = np.asarray(value)
     if (width := prod(value.shape[1:])) != factor.width:
-        raise DataError(
-            f"{factor.code} had {factor.width} columns in the fit, but has {width} here."
-        )
+        fitted = factor.width
+        raise DataError(f"{factor.code} had {fitted} columns in the fit, but has {width} here.")
     return value

@@ -254,11 +254,9 @@ def _piece(term: str, subterm: Any, factors: Mapping[str, Factor]) -> Piece:
         matrix = None if contrast is None else contrast.matrix
         widths.append(factors[code].width if matrix is None else matrix.shape[1])
         if matrix is not None:
-            if len(matrix) != len(factors[code].levels or ()):
-                raise DataError(
-                    f"The contrast of {code} has {len(matrix)} rows, but the fitted levels are "
-                    f"{listing(factors[code].levels or ())}."
-                )
+            if len(matrix) != len(levels := factors[code].levels or ()):
+                has = f"The contrast of {code} has {len(matrix)} rows"
+                raise DataError(f"{has}, but the fitted levels are {listing(levels)}.")
             filled = np.count_nonzero(matrix, axis=1)
             if (filled <= 1).all() and (matrix.sum(axis=1) == filled).all():
                 matrix = np.where(filled, matrix.argmax(axis=1), -1)

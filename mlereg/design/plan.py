@@ -12,10 +12,9 @@ from mlereg.derivatives import Array
 from mlereg.design.response import CENSOR, TRUNCATE
 from mlereg.errors import DataError, counted, listing
 from mlereg.families.base import LOCATION, Family
-from mlereg.formula.binding import bind
+from mlereg.formula.binding import bind, snapshot
 from mlereg.formula.factors import Factor
 from mlereg.formula.parsing import Formula
-from mlereg.formula.portable import snapshot
 from mlereg.frames.alignment import Frame
 from mlereg.frames.columns import Table, is_numeric
 from mlereg.frames.reading import Reading, read, select_rows
@@ -36,33 +35,6 @@ class Options:
     prob_weights: object = None
     subset: object = None
     missing: str = "drop"
-
-    def arguments(self, family: Family) -> dict[str, object]:
-        """Return the weights and limits that were given, by their keys in a table."""
-        given = {name: getattr(self, name) for name in WEIGHTS}
-        for name, keys in (("censor", CENSOR), ("truncate", TRUNCATE)):
-            pair = (None, None) if getattr(self, name) is None else getattr(self, name)
-            if not isinstance(pair, tuple | list) or len(pair) != 2:
-                raise DataError(f"{name} must be a pair (left, right), as in {name}=(0, None).")
-            for key, limit in zip(keys, pair, strict=True):
-                if isinstance(limit, Real) and np.isnan(float(limit)):
-                    raise DataError(f"A limit of {name} is NaN. Use None for no limit.")
-                given[key] = float(limit) if isinstance(limit, Real) else limit
-        given = {key: value for key, value in given.items() if value is not None}
-        if self.missing not in ("drop", "raise", "none"):
-            raise DataError(f"missing must be 'drop' or 'raise', not {self.missing!r}.")
-        if "freq_weights" in given and "prob_weights" in given:
-            raise DataError("Give freq_weights or prob_weights, not both.")
-        if "var_weights" in given and not family.has_role("spread"):
-            raise DataError(
-                f"var_weights divide the variance, which the {family.name} family cannot do "
-                "alone. Use freq_weights, or an offset() in the formula."
-            )
-        if family.support.discrete and given.keys() & set(CENSOR):
-            raise DataError(f"censor= needs a continuous family, and {family.name} is discrete.")
-        if family.support.binary and given.keys() & set(TRUNCATE):
-            raise DataError(f"The {family.name} family cannot be truncated; use subset=.")
-        return given
 
 
 @dataclass(frozen=True)
@@ -119,7 +91,32 @@ class Plan:
 
     @cached_property
     def arguments(self) -> dict[str, object]:
-        return self.options.arguments(self.family)
+        """The weights and limits that were given, by their keys in a table."""
+        options, family = self.options, self.family
+        given = {name: getattr(options, name) for name in WEIGHTS}
+        for name, keys in (("censor", CENSOR), ("truncate", TRUNCATE)):
+            pair = (None, None) if getattr(options, name) is None else getattr(options, name)
+            if not isinstance(pair, tuple | list) or len(pair) != 2:
+                raise DataError(f"{name} must be a pair (left, right), as in {name}=(0, None).")
+            for key, limit in zip(keys, pair, strict=True):
+                if isinstance(limit, Real) and np.isnan(float(limit)):
+                    raise DataError(f"A limit of {name} is NaN. Use None for no limit.")
+                given[key] = float(limit) if isinstance(limit, Real) else limit
+        given = {key: value for key, value in given.items() if value is not None}
+        if options.missing not in ("drop", "raise", "none"):
+            raise DataError(f"missing must be 'drop' or 'raise', not {options.missing!r}.")
+        if "freq_weights" in given and "prob_weights" in given:
+            raise DataError("Give freq_weights or prob_weights, not both.")
+        if "var_weights" in given and not family.has_role("spread"):
+            raise DataError(
+                f"var_weights divide the variance, which the {family.name} family cannot do "
+                "alone. Use freq_weights, or an offset() in the formula."
+            )
+        if family.support.discrete and given.keys() & set(CENSOR):
+            raise DataError(f"censor= needs a continuous family, and {family.name} is discrete.")
+        if family.support.binary and given.keys() & set(TRUNCATE):
+            raise DataError(f"The {family.name} family cannot be truncated; use subset=.")
+        return given
 
     @cached_property
     def sources(self) -> dict[str, object]:

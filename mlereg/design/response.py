@@ -82,9 +82,8 @@ def observe(name: str, value: Any, limits: Outcome, family: Family) -> Outcome:
     lower, upper = window.lower, window.upper
     support = family.support
     empty = ~exact & (np.maximum(lower, support.lower) >= np.minimum(upper, support.upper))
-    if empty.any():
-        problem = f"is censored to a range that the {family.name} family or truncate= rules out"
-        _refuse(name, problem, empty, stated, "Check the limits")
+    problem = f"is censored to a range that the {family.name} family or truncate= rules out"
+    _refuse(name, problem, empty, stated, "Check the limits")
     opened = _open_ends(lower, upper, family)
     lower, upper = np.where(exact, lower, opened[0]), np.where(exact, upper, opened[1])
     return replace(limits, y=_stand_in(lower, upper), lower=lower, upper=upper)
@@ -112,16 +111,15 @@ def _check_exact(name: str, y: Array, limits: Outcome, family: Family) -> None:
     if limits.truncate_left is not None:
         left, right = limits.truncate_left, limits.truncate_right
         outside = (y > right) | (y <= left if support.discrete else y < left)
-        if outside.any():
-            remedy = "A truncated sample has no such rows: drop them with subset=, or use censor="
-            _refuse(name, "is outside the limits of truncate=", outside, y, remedy)
+        remedy = "A truncated sample has no such rows: drop them with subset=, or use censor="
+        _refuse(name, "is outside the limits of truncate=", outside, y, remedy)
 
 
 def _refuse(name: str, problem: str, rows: Array, values: Array, remedy: str) -> None:
-    examples = listing(np.unique(values[rows]), 3)
-    raise DataError(
-        f"{name} {problem} in {counted(rows.sum())}, with values such as {examples}. {remedy}."
-    )
+    """Refuse the flagged `rows`, if there are any."""
+    if rows.any():
+        found = f"{counted(rows.sum())}, with values such as {listing(np.unique(values[rows]), 3)}"
+        raise DataError(f"{name} {problem} in {found}. {remedy}.")
 
 
 def snapped(response: Factor, table: Table, value: Any, limits: Outcome) -> Any:

@@ -1,6 +1,7 @@
 """Resolve the names in an expression: the data's columns first, then the caller's scope."""
 
 import builtins
+import copy
 import re
 from collections.abc import Mapping
 from types import ModuleType
@@ -13,7 +14,7 @@ import patsy
 from mlereg.errors import DataError
 from mlereg.formula.factors import Factor
 from mlereg.formula.functions import HELPERS, R_SPELLINGS
-from mlereg.formula.portable import freeze, snapshot
+from mlereg.formula.levels import freeze
 from mlereg.formula.syntax import parse_expression
 from mlereg.frames.alignment import Alignment, Frame, no_such_column
 from mlereg.frames.columns import number_type
@@ -101,3 +102,9 @@ def _own_function(name: str, scope: Mapping[str, Any]) -> dict[str, Any]:
     transforms = ("center", "standardize", "bs", "cr", "cc", "te")
     twins = (HELPERS[own] for own in transforms if value is getattr(patsy, own))
     return {name: next(twins, value)}
+
+
+def snapshot(value: Any) -> Any:
+    """Copy a container of the caller's, so that editing it later does not change the model."""
+    plain = isinstance(value, list | dict | set | np.ndarray | pd.Series | pd.DataFrame)
+    return copy.deepcopy(value) if plain else value

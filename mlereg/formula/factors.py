@@ -15,11 +15,10 @@ import pandas as pd
 from mlereg.derivatives import Array
 from mlereg.errors import DataError, counted, listing
 from mlereg.formula.functions import HELPERS, Bounds, call, operate, widened
-from mlereg.formula.levels import MOST_COLUMNS, refuse_disguised_numbers
-from mlereg.formula.portable import revive, thaw
+from mlereg.formula.levels import MOST_COLUMNS, refuse_disguised_numbers, thaw
 from mlereg.formula.splines import Spline
 from mlereg.formula.syntax import STORED, WIDE, Syntax, parse_expression
-from mlereg.formula.transforms import Learnt, learn_at_once, transform_class
+from mlereg.formula.transforms import Learnt, learn_at_once, revive, transform_class
 from mlereg.frames.columns import LARGEST, Coded, Table, code, convert, is_numeric, is_tame
 from mlereg.frames.foreign import native
 
@@ -191,8 +190,8 @@ class Factor:
         if isinstance(value, Bounds):
             return value
         if isinstance(value, Coded):
-            if not self.bare and (lost := value.codes < 0).any():
-                raise self._undefined("is missing", np.flatnonzero(lost), table)
+            if not self.bare:
+                self._refuse("is missing", value.codes < 0, table)
             return value
         if not is_numeric(value):
             raise DataError(
@@ -202,18 +201,16 @@ class Factor:
         if value.dtype == bool:
             return code(value)
         if value.dtype.kind == "f" and not (known_finite or is_tame(value)):
-            for problem, bad in (
-                ("is infinite or undefined", ~np.isfinite(value)),
-                (f"is beyond {LARGEST:g}", np.abs(value) > LARGEST),
-            ):
-                if bad.any():
-                    raise self._undefined(problem, np.nonzero(bad)[0], table)
+            self._refuse("is infinite or undefined", ~np.isfinite(value), table)
+            self._refuse(f"is beyond {LARGEST:g}", np.abs(value) > LARGEST, table)
         return value
 
-    def _undefined(self, problem: str, rows: Array, table: Table) -> DataError:
+    def _refuse(self, problem: str, bad: Array, table: Table) -> None:
+        if not len(rows := np.nonzero(bad)[0]):
+            return
         first, count = table.take(rows[:1]), len(np.unique(rows))
         where = ", ".join(f"{name} = {listing(first.series(name))}" for name in self.columns)
-        return DataError(
+        raise DataError(
             f"{self.code} {problem} in {counted(count)}, first in row {listing(first.index)} "
             f"({where}). Correct those rows, leave them out with subset=, or change the term."
         )

@@ -1,4 +1,4 @@
-"""Learn a factor's levels, notice text that is not what it seems, and recode new rows."""
+"""Learn levels and contrasts, notice text that is not what it seems, and recode new rows."""
 
 import re
 import unicodedata
@@ -13,7 +13,6 @@ import patsy
 
 from mlereg.derivatives import Array
 from mlereg.errors import DataError, counted, listing, warn
-from mlereg.formula.portable import freeze, thaw
 from mlereg.frames.columns import Coded
 
 # Beyond this, a dense Hessian takes gigabytes and minutes.
@@ -25,6 +24,17 @@ _NUMBER = re.compile(r"[\s(]*[-+\u2212]?[$€£]?\s*[.,]?\d[\d\s.,']*([eE][-+]?\
 _MARKERS = {"", ".", "..", "-", "--", "?", "n/a", "n.a.", "n.a", "#n/a", "missing", "null"}
 _STATA_MARKERS = {f".{letter}" for letter in "abcdefghijklmnopqrstuvwxyz"}
 _MARKERS |= _STATA_MARKERS
+# patsy's contrasts refuse to be pickled, so they travel as dicts with this key.
+_KEY = "patsy contrast"
+# Each contrast's constructor arguments, which it keeps under the same names.
+_ARGUMENTS = {
+    patsy.Treatment: ("reference",),
+    patsy.Sum: ("omit",),
+    patsy.Poly: ("scores",),
+    patsy.Helmert: (),
+    patsy.Diff: (),
+    patsy.ContrastMatrix: ("matrix", "column_suffixes"),
+}
 
 
 @dataclass(frozen=True)
@@ -183,3 +193,22 @@ def recode(name: str, labels: Coded, levels: list[Any]) -> Array:
             f"only {listing(levels, 8)}. Recode or drop those rows."
         )
     return codes
+
+
+def frozen(kind: str, arguments: dict[str, Any]) -> dict[str, Any]:
+    """Return the plain form of the contrast ``patsy.<kind>(**arguments)``."""
+    return {_KEY: kind, "arguments": arguments}
+
+
+def freeze(value: Any) -> Any:
+    """Return one of patsy's contrasts as a dict, and anything else as it is."""
+    if (kind := type(value)) not in _ARGUMENTS:
+        return value
+    return frozen(kind.__name__, {name: getattr(value, name) for name in _ARGUMENTS[kind]})
+
+
+def thaw(value: Any) -> Any:
+    """Undo `freeze`."""
+    if not (isinstance(value, dict) and _KEY in value):
+        return value
+    return getattr(patsy, value[_KEY])(**value["arguments"])

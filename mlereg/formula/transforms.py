@@ -5,12 +5,15 @@ from dataclasses import dataclass
 from typing import Any, Protocol, Self
 
 import numpy as np
+import patsy
 
 from mlereg.derivatives import Array
 from mlereg.errors import DataError, counted
 
 # A user's transform can learn frequencies only from repeated rows.
 _MOST_REPEATS = 5e7
+# Gives the function that a formula calls for a class of stateful transforms.
+stateful = patsy.stateful_transform
 
 
 class Learnt(Protocol):
@@ -109,3 +112,10 @@ def learn_at_once(
     transform.memorize_chunk(*args, **kwargs)
     transform.memorize_finish()
     return transform
+
+
+def revive(kind: Any, state: dict[str, Any]) -> Any:
+    """Make an object from its attributes, as pickle would."""
+    instance = kind.__new__(kind)
+    vars(instance).update(state)
+    return instance

@@ -9,7 +9,7 @@ import pandas as pd
 
 from mlereg.api import regression
 from mlereg.datasets import load_turnout
-from mlereg.replicate import textbook, turnout
+from mlereg.replicate.sections import against_r, by_hand, closed_forms
 
 
 def write_figures(data: pd.DataFrame, folder: Path) -> list[Path]:
@@ -37,7 +37,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="python -m mlereg.replicate", description=__doc__)
     parser.add_argument("--plots", type=Path, metavar="DIR", help="also write the figures to DIR")
     options, data = parser.parse_args(arguments), load_turnout()
-    sections = [*turnout.against_r(data), *textbook.by_hand(data), *textbook.closed_forms()]
+    sections = [*against_r(data), *by_hand(data), *closed_forms()]
     print(*sections, sep="\n\n", end="\n\n")
     verdicts = [check.agrees for section in sections for check in section.checks]
     print(f"{sum(verdicts)} of {len(verdicts)} figures agree.")

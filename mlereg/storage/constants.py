@@ -19,7 +19,7 @@ from scipy import stats
 
 from mlereg.errors import DataError
 from mlereg.formula.factors import Factor
-from mlereg.formula.portable import freeze
+from mlereg.formula.levels import freeze
 from mlereg.formula.syntax import parse_expression
 from mlereg.frames.columns import Table
 from mlereg.storage.values import PROTOCOL, UNPICKLABLE

@@ -4,6 +4,7 @@ A field's name is its key, and a key never changes: the tests hold frozen files 
 one needs no new format if its field's default describes the fits that were saved without it.
 """
 
+from contextlib import suppress
 from dataclasses import fields
 from importlib import import_module
 from math import isclose
@@ -26,8 +27,7 @@ from mlereg.families.linked import LinkedFamily
 from mlereg.families.links import get_link
 from mlereg.formula.factors import Factor
 from mlereg.formula.functions import HELPERS
-from mlereg.formula.portable import revive, stateful
-from mlereg.formula.transforms import Learnt, Transform
+from mlereg.formula.transforms import Transform, revive, stateful
 from mlereg.frames.columns import Coded, Table
 from mlereg.inference.covariance import Covariance
 from mlereg.inference.estimate import SAME_LLF, Convergence, Estimate
@@ -132,9 +132,9 @@ def restore_sample(state: State) -> tuple[Sample, LinkedFamily]:
 
 def _check_rows(likelihood: Likelihood, state: State) -> None:
     """Warn unless the rows, as they are read here, give the log-likelihood that was saved."""
-    estimate = results_parts(state)[0]
+    estimate, llf = results_parts(state)[0], np.nan
     objective = Request(reml=estimate.reml).objective(likelihood)
-    with np.errstate(all="ignore"):
+    with np.errstate(all="ignore"), suppress(Exception):  # a broken density spares the summary
         llf = float(objective(likelihood.layout.to_working(estimate.params), 0).value)
     if not isclose(llf, estimate.llf, abs_tol=SAME_LLF):
         warn(
@@ -169,16 +169,18 @@ def _factor_state(factor: Factor, sample: Sample) -> State:
     functions = {name: each for name, each in functions.items() if name not in references}
     if sample.rows is None:
         refuse_rows(factor.code, constants | functions, sample.count)
-        for each in factor.transforms.values():
-            if not isinstance(each, Transform):
-                refuse_rows(factor.code, {type(each).__name__: vars(each)}, sample.count)
+    transforms = dict.fromkeys(factor.transform_classes())
+    for site, each in factor.transforms.items():
+        transforms[site] = each.learnt() if isinstance(each, Transform) else dict(vars(each))
+        if sample.rows is None and not isinstance(each, Transform):
+            refuse_rows(factor.code, {type(each).__name__: vars(each)}, sample.count)
     return fields_of(
         factor,
         expression=expression,
         constants=constants,
         functions=functions,
         references=references,
-        transforms=[_transform_state(factor.transforms.get(k)) for k in factor.transform_classes()],
+        transforms=list(transforms.values()),
     )
 
 
@@ -201,12 +203,6 @@ def _reference(function: Any) -> tuple[str, Any] | None:
     if kind and getattr(import_module(kind.__module__), kind.__name__, None) is kind:
         return "stateful", kind
     return None
-
-
-def _transform_state(transform: Learnt | None) -> State | None:
-    if transform is None:
-        return None
-    return transform.learnt() if isinstance(transform, Transform) else dict(vars(transform))
 
 
 def _table_state(table: Table) -> State:

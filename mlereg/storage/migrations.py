@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 import pandas as pd
 
 from mlereg.errors import DataError, warn
-from mlereg.formula.portable import frozen
+from mlereg.formula.levels import frozen
 from mlereg.formula.syntax import parse_expression
 from mlereg.storage.format import State
 from mlereg.storage.values import read_zone_file, zone_file
