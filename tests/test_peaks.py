@@ -42,6 +42,17 @@ def test_t_resists_bad_leverage_points(rows, columns, seed):
     assert fit.params.x0 == pytest.approx(2, abs=0.6)
 
 
+@pytest.mark.parametrize("seed", [62, 63, 95, 100])
+def test_very_heavy_tails_split_the_resistant_peak(seed):
+    generator = np.random.default_rng(seed)
+    x, slopes = generator.normal(size=(100, 10)), generator.normal(size=10)
+    y = 1 + x @ slopes + generator.normal(size=100)
+    x[:15, 0], y[:15] = generator.normal(10, 0.1, 15), generator.normal(-100, 0.1, 15)
+    data = pd.DataFrame(x).add_prefix("x").assign(y=y)
+    fit = regression("y ~ " + " + ".join(data.columns[:-1]), data, family="t").fit()
+    assert fit.llf >= t_peak(x, y, [1, *slopes, 0, 0.3]) - 1e-6
+
+
 def test_the_normal_limit_is_challenged():
     # A tight core within wide, light shoulders: the normal limit is a peak, and a lower one.
     y = np.r_[np.linspace(-0.002, 0.002, 14), np.linspace(-1, -0.8, 8), np.linspace(0.8, 1, 8)]

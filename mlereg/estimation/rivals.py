@@ -95,6 +95,15 @@ def scattered(starts: Starts, centre: Array) -> Iterator[Array]:
             yield from islice((each for each in points if likelihood(each, 0).finite), 1)
 
 
+def neighbours(peak: End) -> Iterator[Array]:
+    """Yield raw coefficients around a peak. Very heavy tails split one into several, close by."""
+    axes, generator = np.asarray(peak.optimum.axes), np.random.default_rng(0)
+    while True:
+        move = axes @ generator.normal(0, _PROBE / 2, axes.shape[1])
+        for point in (peak.optimum.point + move, peak.optimum.point - move):
+            yield peak.likelihood.layout.to_raw(point)
+
+
 def latent_scales(starts: Starts) -> Iterator[tuple[Array, float]]:
     """Yield a latent scale's slopes with either sign, and the location and height that suit them.
 

@@ -198,6 +198,8 @@ class _Search:
             self.attempt_each(start for start, _ in islice(rivals.latent_scales(starts), _RIVALS))
         scattered = islice(rivals.scattered(starts, centre), _RIVALS if self.peaks else None)
         self.attempt_each(scattered, longest=np.sqrt(self.likelihood.size) / 4)
+        for peak in self.peaks[:1] if family.resists_outliers else ():
+            self.attempt_each(map(self.layout.to_working, islice(rivals.neighbours(peak), _RIVALS)))
 
     def _try_limit(self, start: Array, equation: int) -> None:
         """Try a limiting model for all rows, which holds if no part of the design pulls away."""
