@@ -1,11 +1,10 @@
 """The records of a fit as the dicts of the current format, and back.
 
-A field's name is its key, and a key never changes: the tests hold frozen files to that. A new
-one needs no new format if its field's default describes the fits that were saved without it.
+A key never changes, whatever its attribute is called: the tests hold frozen files to that. A
+new one needs no new format if its field's default describes the fits that were saved without it.
 """
 
 from contextlib import suppress
-from dataclasses import fields
 from importlib import import_module
 from math import isclose
 from types import ModuleType
@@ -38,34 +37,41 @@ from mlereg.storage.constants import reduce, refuse_rows
 State = dict[str, Any]
 _Record = TypeVar("_Record")
 
-# The fields that are not saved as they are: they stand elsewhere, or a loaded fit does without.
-_APART: dict[type, set[str]] = {
-    Coded: {"contrast"},
-    Covariance: {"cluster_df", "df"},
-    Design: {"family", "response", "factors", "equations"},
-    Sample: {"design", "bases", "rows", "frame", "positions"},
-    Table: {"finite"},
+# The keys of each record. "key=attribute" keeps a key when its attribute takes another name.
+_KEYS: dict[type, str] = {
+    Basis: "width triangle dense_only",
+    Coded: "codes levels declared intended ordered",
+    Convergence: "method iterations kind message decrement evaluations",
+    Covariance: "axes core kind description blind df=cluster_df",
+    Design: "arguments weight_unit from_arrays",
+    Equation: "formula pieces offsets names kept aliases anchored anchor_added",
+    Estimate: "params llf axes status df convergence reml",
+    Factor: "code columns bare constants functions transforms levels width rowwise dtypes "
+    "expression",
+    Piece: "term factors codings widths",
+    Sample: "count size dropped censored table",
+    Table: "columns index single",
 }
 # How to find each kind of `_reference`.
 _FINDERS: State = {"module": import_module, "helper": HELPERS.get, "stateful": stateful}
 
 
-def _keys(kind: type) -> list[str]:
-    return [each.name for each in fields(kind) if each.name not in _APART.get(kind, ())]
+def _keys(kind: type) -> list[tuple[str, str]]:
+    return [(each.split("=")[0], each.split("=")[-1]) for each in _KEYS[kind].split()]
 
 
 def fields_of(record: Any, **nested: Any) -> State:
-    return {key: getattr(record, key) for key in _keys(type(record))} | nested
+    return {key: getattr(record, name) for key, name in _keys(type(record))} | nested
 
 
 def record_of(kind: type[_Record], state: State, **nested: Any) -> _Record:
-    return kind(**{key: state[key] for key in _keys(kind) if key in state} | nested)
+    return kind(**{name: state[key] for key, name in _keys(kind) if key in state} | nested)
 
 
 def results_state(estimate: Estimate, covariance: Covariance) -> State:
     return {
         "estimate": fields_of(estimate, convergence=fields_of(estimate.convergence)),
-        "covariance": fields_of(covariance, df=covariance.cluster_df),
+        "covariance": fields_of(covariance),
         "use_t": covariance.df is not None,
     }
 
@@ -73,8 +79,7 @@ def results_state(estimate: Estimate, covariance: Covariance) -> State:
 def results_parts(state: State) -> tuple[Estimate, Covariance, bool]:
     convergence = record_of(Convergence, state["estimate"]["convergence"])
     estimate = record_of(Estimate, state["estimate"], convergence=convergence)
-    saved = state["covariance"]
-    return estimate, record_of(Covariance, saved, cluster_df=saved.get("df")), state["use_t"]
+    return estimate, record_of(Covariance, state["covariance"]), state["use_t"]
 
 
 def sample_state(sample: Sample, linked: LinkedFamily) -> State:
