@@ -87,11 +87,12 @@ def explain(
             f"The function is unbounded: it reached {end.value:.3g} as "
             f"{names[int(moved.argmax())]!r} ran to {point[moved.argmax()]:.3g}.{SIGN}"
         )
-    if wall:
+    far = free & (np.abs(point) > 1e8 * np.maximum(np.abs(start), 1.0))
+    if wall and not far.any():
         return wall
     boxed = Function(lambda x: plain.value(np.clip(x, region.lower, region.upper)))
     idle, sizes = free & np.isinf(reaches(boxed, point)).all(axis=1), widths(inside, point)
-    far = free & ~idle & (np.abs(point) > 1e8 * np.maximum(np.abs(start), 1.0))
+    far &= ~idle
     narrow = free & ~((sizes > 1e-12 * np.abs(point)) & (sizes > 1e-30))
     if narrow.any() and not far.any():
         return (
