@@ -57,11 +57,12 @@ class Request:
 
 @dataclass(frozen=True)
 class Climber:
-    """A likelihood in one working basis, and the way to climb it."""
+    """A likelihood in one working basis, and the way to climb it. A `retry` follows other ends."""
 
     likelihood: Likelihood
     request: Request
     settings: Settings
+    retry: bool = False
 
     def ascend(
         self, start: Array, information: Array | None = None, held: Array | None = None

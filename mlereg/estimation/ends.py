@@ -164,7 +164,8 @@ def _confirmed(climber: Climber, end: Optimum) -> Optimum:
     """
     likelihood, request = climber.likelihood, climber.request
     doubtful = (
-        end.iterations >= LONG_CLIMB
+        climber.retry
+        or end.iterations >= LONG_CLIMB
         or end.decrement >= climber.settings.tolerance
         or likelihood.layout.linked.family.numerical
         or (request.start is not None and not request.refit)

@@ -101,7 +101,7 @@ class _Search:
             hopeless=self._is_hopeless,
             report=request.report,
         )
-        climber = Climber(likelihood, request, settings)
+        climber = Climber(likelihood, request, settings, retry=bool(self.ends))
         climber, optimum = climb(climber.by_newton() if peaks else climber, start, information)
         self.spent += optimum.iterations + 1
         if optimum.stop is not Stop.BEATEN:
