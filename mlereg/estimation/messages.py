@@ -96,7 +96,7 @@ class _Words:
                     "wide the spread is. That needs brackets that do not meet, or exact values; "
                     "for two brackets, use family='probit' or family='logit'."
                 )
-        if not self.starts.fits_perfectly():
+        if not self.starts.fits_perfectly:
             return None
         return (
             f"The likelihood is unbounded: the location formula fits all {counted(sample.count)} "

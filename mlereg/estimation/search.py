@@ -160,11 +160,11 @@ class _Search:
     def explore(self) -> None:
         """Climb from the likeliest start, and from others for as long as there is cause."""
         self._try_first_start()
-        if not self.settled and not self.starts.fits_perfectly():
+        if not self.settled and not self.starts.fits_perfectly:
             for start in self.starts.best_first(islice(self.starts, 1, None))[:_USUAL]:
                 if not self.settled:
                     self.attempt(start)
-        if self.peaks or not (self.settled or self.starts.fits_perfectly()):
+        if self.peaks or not (self.settled or self.starts.fits_perfectly):
             self._seek_rivals()
         if all(end.kind is Kind.NO_START for end in self.ends):
             self.attempt(np.zeros(self.layout.width))

@@ -1,7 +1,7 @@
 """Starting values, from least squares on each row's own rough guess."""
 
 from collections.abc import Iterable, Iterator
-from functools import partial
+from functools import cached_property, partial
 from itertools import product
 
 import numpy as np
@@ -80,6 +80,7 @@ class Starts:
         rows = partial(row_dispersion, self.layout, location)
         return self.likelihood.total(lambda block: block.weigh(rows(block)).sum())
 
+    @cached_property
     def fits_perfectly(self) -> bool:
         """Whether the location explains a response that has a spread to within rounding."""
         family = self.linked.family
