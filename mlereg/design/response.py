@@ -55,7 +55,7 @@ def _pair(values: Mapping[str, Any], keys: tuple[str, str]) -> tuple[Any, Any]:
 def _open_ends(lower: Any, upper: Any, family: Family) -> tuple[Any, Any]:
     """Treat an end that cuts off nothing as open."""
     support = family.support
-    idle = lower < support.lower if support.discrete else lower <= support.lower
+    idle = lower < support.lower if support.weighs_lower else lower <= support.lower
     return np.where(idle, -np.inf, lower)[()], np.where(upper >= support.upper, np.inf, upper)[()]
 
 
@@ -82,6 +82,7 @@ def observe(name: str, value: Any, limits: Outcome, family: Family) -> Outcome:
     lower, upper = window.lower, window.upper
     support = family.support
     empty = ~exact & (np.maximum(lower, support.lower) >= np.minimum(upper, support.upper))
+    empty &= ~(support.has_mass(upper) & (lower < upper))
     problem = f"is censored to a range that the {family.name} family or truncate= rules out"
     _refuse(name, problem, empty, stated, "Check the limits")
     opened = _open_ends(lower, upper, family)
@@ -110,7 +111,7 @@ def _check_exact(name: str, y: Array, limits: Outcome, family: Family) -> None:
         _refuse(name, problem, ~inside, y, remedy)
     if limits.truncate_left is not None:
         left, right = limits.truncate_left, limits.truncate_right
-        outside = (y > right) | (y <= left if support.discrete else y < left)
+        outside = (y > right) | np.where(support.has_mass(y), y <= left, y < left)
         remedy = "A truncated sample has no such rows: drop them with subset=, or use censor="
         _refuse(name, "is outside the limits of truncate=", outside, y, remedy)
 

@@ -12,7 +12,7 @@ from mlereg.estimation.climb import Climber
 from mlereg.estimation.irregular import irregularity
 from mlereg.estimation.lost_rows import FAR, NEGLIGIBLE, Flags, count_of, freed_by
 from mlereg.estimation.starts import Starts
-from mlereg.families.base import LOCATION, SCALE
+from mlereg.families.base import LOCATION, SCALE, Edge
 from mlereg.likelihood.block import add_each
 from mlereg.likelihood.objective import Likelihood
 from mlereg.likelihood.rank import grams
@@ -38,6 +38,7 @@ class Kind(Enum):
     RIDGE = auto()
     EDGE = auto()  # irregular, at the edge of a user's density
     KINK = auto()  # irregular, at a kink of one
+    OUTSIDE = auto()  # irregular, with a parameter past one of its family's edges
     EXHAUSTED = auto()
     NO_START = auto()
 
@@ -54,6 +55,8 @@ class End:
         By equation, the directions that this frees, or that a ridge runs in.
     final
         Whether this shows that no start can lead to a maximum.
+    edge
+        The edge that the `rows` are past, in the one equation of `freed`.
     """
 
     kind: Kind
@@ -62,6 +65,7 @@ class End:
     rows: Flags | None = None
     freed: dict[int, Array] = field(default_factory=dict)
     final: bool = False
+    edge: Edge | None = None
 
     @property
     def found(self) -> bool:
@@ -81,6 +85,8 @@ def classify(climber: Climber, optimum: Optimum, held: dict[int, Array] | None =
     likelihood, request, held = climber.likelihood, climber.request, held or {}
     if optimum.stop is Stop.NOT_FINITE:
         return End(Kind.NO_START, likelihood, optimum)
+    if not request.exhausted_by(optimum) and (outside := _outside(climber, optimum)):
+        return outside
     optimum = _confirmed(climber, optimum)
     end, point = partial(End, likelihood=likelihood, optimum=optimum), optimum.point
     if not optimum.is_maximum and (boundary := _boundary(climber, optimum, held)):
@@ -97,6 +103,18 @@ def classify(climber: Climber, optimum: Optimum, held: dict[int, Array] | None =
     if request.exhausted_by(optimum):
         return end(Kind.EXHAUSTED, final=True)
     return _escape(likelihood, optimum) or _ridge(climber, optimum) or end(Kind.RUNAWAY)
+
+
+def _outside(climber: Climber, optimum: Optimum) -> End | None:
+    likelihood, layout = climber.likelihood, climber.likelihood.layout
+    for i, parameter in enumerate(layout.linked.family.parameters):
+        for edge in parameter.edges:
+            if count_of(
+                likelihood, rows := partial(lost_rows.past, layout, optimum.point, i, edge)
+            ):
+                freed = {i: freed_by(likelihood, i, rows)}
+                return End(Kind.OUTSIDE, likelihood, optimum, rows, freed, edge=edge)
+    return None
 
 
 def _escape(likelihood: Likelihood, optimum: Optimum) -> End | None:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mlereg.derivatives import Array
-from mlereg.families.base import LOCATION, SCALE
+from mlereg.families.base import LOCATION, SCALE, Edge
 from mlereg.likelihood.block import Block, add_each
 from mlereg.likelihood.objective import Layout, Likelihood
 from mlereg.linalg.roots import null_directions
@@ -59,10 +59,20 @@ def at_limit(layout: Layout, point: Array, equation: int, block: Block) -> Array
     return progress(layout, point, equation, block) > FAR
 
 
+def past(layout: Layout, point: Array, equation: int, edge: Edge, block: Block) -> Array:
+    natural = layout.linked.natural(layout.predictors(point, block))[equation]
+    return np.broadcast_to(edge.sign * (natural - edge.at) >= 0, len(block))
+
+
+def _has_probability(layout: Layout, block: Block) -> Array:
+    """Flag the rows whose likelihood is a probability, and not a density."""
+    return layout.linked.family.support.has_mass(block.outcome.y) | ~block.outcome.exact
+
+
 def certain(layout: Layout, point: Array, step: Array, block: Block) -> Array:
     """Flag rows whose outcome has probability 1, and was still gaining on it."""
     now, before = (layout.row_derivatives(at, 0, block).value for at in (point, point - step))
-    probability = layout.linked.family.support.discrete | ~block.outcome.exact
+    probability = _has_probability(layout, block)
     return probability & (now > -NEGLIGIBLE) & (~(before >= now) | (now == 0))
 
 
@@ -148,4 +158,6 @@ def _missed(layout: Layout, point: Array, block: Block) -> Array:
 def _sharpness(layout: Layout, point: Array, block: Block) -> Array:
     """Return how closely each exact row pins its location, as minus the log of a spread."""
     i, rows = layout.position(LOCATION), layout.row_derivatives(point, 2, block)
-    return np.where(block.outcome.exact, np.log(np.abs(rows.hessian[i, i])) / 2, -np.inf)
+    return np.where(
+        _has_probability(layout, block), -np.inf, np.log(np.abs(rows.hessian[i, i])) / 2
+    )

@@ -38,6 +38,7 @@ def explain(sample: Sample, end: End, request: Request) -> str:
         Kind.NO_START: words.no_start,
         Kind.EDGE: words.irregular,
         Kind.KINK: words.irregular,
+        Kind.OUTSIDE: words.outside,
         Kind.SPIKE: words.spike,
         Kind.RANGE: words.out_of_range,
         Kind.SEPARATION: words.separation,
@@ -159,6 +160,15 @@ class _Words:
             f"The likelihood of {self.family.name} peaks {place}. That maximum is not regular, so "
             "standard errors from its curvature would be wrong. Choose a smooth density whose "
             "support does not move, or hold the threshold with 'y ~ 0' or fixed=."
+        )
+
+    def outside(self) -> str:
+        (i,), edge = self.end.freed, self.end.edge
+        assert edge is not None
+        parameter, rows = self.family.parameters[i], self._rows(self.family.equations[i])
+        return (
+            f"The likelihood of {self.family.name} has no regular maximum: the {parameter.meaning} "
+            f"runs to {parameter.link.inverse(edge.at):.3g} at {rows}. {edge.advice}"
         )
 
     def spike(self) -> str:
@@ -284,8 +294,7 @@ def _column_sums(block: Block) -> list[Array]:
 
 
 def _tightest_bounds(block: Block) -> tuple[float, float]:
-    outcome = block.outcome
-    lower, upper = (outcome.y,) * 2 if outcome.lower is None else (outcome.lower, outcome.upper)
+    lower, upper = block.outcome.ends
     return lower.max(), upper.min()
 
 

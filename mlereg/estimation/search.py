@@ -27,6 +27,8 @@ _PILOT_TOLERANCE = 1e-3
 _DECISIVE = 0.1
 # Iterations for a climb; and for the most promising unfinished one.
 _BRIEF, _PATIENT = 30, 200
+# Iterations in which the other parameters adapt to one that is held.
+_ADAPTING = 3
 # Iterations that a whole search may spend: ten ordinary fits' worth, and more where they are
 # cheap. A pass costs as much in overhead as this many rows do.
 _LEAST_BUDGET, _SMALL_BUDGET, _OVERHEAD_ROWS = 60, 1500, 200
@@ -127,6 +129,7 @@ class _Search:
             known = request.information if step > 1 else None
             self.attempt(layout.to_working(request.start), known, _PATIENT)
         lone = not (rivals.uneven_equations(layout) or self.family.resists_outliers)
+        lone &= not any(each.rivals for each in self.family.parameters)
         if request.refit or (lone and self.peaks and self.peaks[0].kind is Kind.MAXIMUM):
             self._try_first_start()
         elif step == 1 or not self._follow_pilot(step):
@@ -181,6 +184,8 @@ class _Search:
         interior = [self.working(peak) for peak in self.peaks if peak.kind is Kind.MAXIMUM]
         for start in rivals.resistant(starts, interior) if family.resists_outliers else ():
             self.attempt(start)
+        for end in [self.best] * any(each.rivals for each in family.parameters):
+            self._try_levels(self.working(end) if end.found else next(iter(starts)))
         for peak in self.peaks[:1]:
             for equation in peak.freed:
                 for start in rivals.off_limit(starts, self.working(peak), equation):
@@ -200,6 +205,16 @@ class _Search:
         self.attempt_each(scattered, longest=np.sqrt(self.likelihood.size) / 4)
         for peak in self.peaks[:1] if family.resists_outliers else ():
             self.attempt_each(map(self.layout.to_working, islice(rivals.neighbours(peak), _RIVALS)))
+
+    def _try_levels(self, point: Array) -> None:
+        """Hold each parameter at its rival values while the others adapt, and then let it go."""
+        request = Request(fixed=self.request.fixed)
+        climber = Climber(self.likelihood, request, Settings(_ADAPTING, _PILOT_TOLERANCE))
+        for i in request.free_equations(self.layout):
+            held = np.eye(len(point))[:, self.layout.spans[i]]
+            for natural in self.family.parameters[i].rivals:
+                start = self.starts.with_constant(point, i, natural)
+                self.attempt(climber.ascend(start, held=held).point)
 
     def _try_limit(self, start: Array, equation: int) -> None:
         """Try a limiting model for all rows, which holds if no part of the design pulls away."""

@@ -40,6 +40,17 @@ class Limit(NamedTuple):
     sign: int
 
 
+class Edge(NamedTuple):
+    """Where a natural predictor leaves the range in which a maximum is regular.
+
+    That is past `at`, towards `sign` infinity. `advice` says why, and what to do instead.
+    """
+
+    at: float
+    sign: int
+    advice: str
+
+
 class Parameter(NamedTuple):
     """What one equation models.
 
@@ -58,6 +69,10 @@ class Parameter(NamedTuple):
     role
         "centre" for a location about which the density is symmetric, and "spread" for a scale
         whose square the variance is proportional to, which gives ``var_weights`` a meaning.
+    edges
+        The ends of the range in which a fit is returned.
+    rivals
+        Natural predictors to climb from even after a maximum is found, since it may have rivals.
     """
 
     meaning: str
@@ -67,20 +82,35 @@ class Parameter(NamedTuple):
     intercept: bool = True
     starts: tuple[float, ...] = (0.0,)
     role: Literal["centre", "spread"] | None = None
+    edges: tuple[Edge, ...] = ()
+    rivals: tuple[float, ...] = ()
 
 
 class Support(NamedTuple):
-    """The values that a response can take: an open interval, or whole numbers in a closed one."""
+    """The values that a response can take: an open interval, or whole numbers in a closed one.
+
+    An interval that `holds_lower` may have an `atom` there: a value with a probability of its own.
+    """
 
     description: str
     lower: float = -np.inf
     upper: float = np.inf
     discrete: bool = False
     holds_lower: bool = False
+    atom: bool = False
 
     @property
     def binary(self) -> bool:
         return self.discrete and (self.lower, self.upper) == (0, 1)
+
+    @property
+    def weighs_lower(self) -> bool:
+        """Whether the lower end has a probability of its own."""
+        return self.discrete or self.atom
+
+    def has_mass(self, y: Array) -> Array:
+        """Flag the values that have a probability, and not a density."""
+        return self.discrete | (self.atom & (y == self.lower))
 
     def holds(self, y: Array) -> Array:
         if self.discrete:

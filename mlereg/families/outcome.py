@@ -81,6 +81,11 @@ class Outcome:
         lower, upper = np.broadcast_arrays(lower, upper)
         return replace(self, lower=lower, upper=upper)
 
+    @property
+    def ends(self) -> tuple[Array, Array]:
+        """`lower` and `upper`, also where no row is censored."""
+        return (self.y, self.y) if self.lower is None else (self.lower, self.upper)
+
     @cached_property
     def exact(self) -> Array:
         return np.ones(self.rows, bool) if self.lower is None else self.lower == self.upper

@@ -77,7 +77,7 @@ def _sketch(size: int, block: Block) -> list[Any]:
         values = np.broadcast_to(default if values is None else values, count)
         return np.concatenate([mixer.sums(values) for mixer in mixers])
 
-    ends = [outcome.y if end is None else end for end in (outcome.lower, outcome.upper)]
+    ends: list[Any] = list(outcome.ends)
     window = [outcome.truncate_left, outcome.truncate_right]
     ends += [-np.inf, np.inf] if outcome.truncate_left is None else window
     parts = [sums(np.where(np.isinf(end), 0.0, end)) for end in ends]

@@ -29,12 +29,17 @@ def observed(outcome: Outcome) -> Array:
 def quantile_residuals(fitted: Fitted, block: Block, seed: Any) -> Array:
     """Return Dunn and Smyth's (1996) residuals, which are standard normal under the model."""
     generator = as_generator(seed)
-    outcome, discrete = block.outcome, fitted.design.family.support.discrete
+    outcome, support = block.outcome, fitted.design.family.support
     distribution = fitted.distribution(fitted.natural(block), outcome.uncensored, len(block), False)
-    if outcome.lower is None and not discrete:
+    if outcome.lower is None and not support.weighs_lower:
         below, above = distribution.logcdf(outcome.y), distribution.logsf(outcome.y)
     else:
-        ends = (outcome.y - 1, outcome.y) if discrete else (outcome.lower, outcome.upper)
+        lower, upper = outcome.ends
+        # A value that has a probability stands for all that lies above the one before it.
+        ends = (
+            np.where(outcome.exact & support.has_mass(upper), np.nextafter(upper, -np.inf), lower),
+            upper,
+        )
         share = generator.uniform(size=len(block))
         below, above = (
             np.logaddexp(tail(ends[0]) + np.log1p(-share), tail(ends[1]) + np.log(share))

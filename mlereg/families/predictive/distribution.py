@@ -184,7 +184,8 @@ class Distribution(Limited):
         if isinstance(base, Integrated):
             centre, width = base.peak, base.width
         else:
-            low, high = (axis.position(base.ppf(q)) for q in (0.25, 0.75))
+            rest = base.sf(axis.lower) if self._family.support.atom else 1.0
+            low, high = (axis.position(base.isf(q * rest)) for q in (0.75, 0.25))
             centre, width = (low + high) / 2, high - low
         # The density is integrated as near to the support's ends as numbers can tell from them.
         reach = axis.within(1e-11, 1e-250, 1e150)

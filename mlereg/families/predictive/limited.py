@@ -58,6 +58,10 @@ class Limited:
         whole = (-np.inf, np.inf)
         self._window = (limits.truncate_left, limits.truncate_right) if self._truncated else whole
         self._clip = (limits.censor_left, limits.censor_right) if self._censored else whole
+        if family.support.atom:
+            # An atom is like a censoring limit: a value on which a share of the rows pile up.
+            left = np.maximum(self._clip[0], family.support.lower)
+            self._censored, self._clip = True, (left, self._clip[1])
 
     @property
     def parameters(self) -> list[Array]:
