@@ -17,7 +17,12 @@ def regression(
     scale: str | None = None,
     shape: str | None = None,
     tail: str | None = None,
+    zero: str | None = None,
+    hurdle: str | None = None,
+    select: str | None = None,
     family: Any = "normal",
+    trials: Any = None,
+    quasi: bool = False,
     link: str | None = None,
     scale_link: str | None = None,
     shape_link: str | None = None,
@@ -42,10 +47,20 @@ def regression(
         A pandas, polars, Arrow or Dask table, or a dict of columns.
     scale, shape, tail : str, default "~ 1"
         The other parameters' formulas.
+    zero, hurdle : str, optional
+        A formula for the logit of an extra zero, beside the family's own; or for the logit
+        of any zero, with the family describing the rest.
+    select : str, optional
+        Heckman's probit of being observed, as in ``"works ~ kids + age"``.
     family : str, scipy distribution or Family, default "normal"
+    trials : optional
+        The trials that the response counts successes out of: a number, or one per row.
+    quasi : bool, default False
+        Whether to model only the mean, of any number from 0 up under "poisson" or of any
+        share under "binomial". Standard errors are then a sandwich's.
     link, scale_link, shape_link, tail_link : str, optional
-        "identity", "log", "logit", "inverse", "sqrt" or "softplus"; by default the family's.
-        The families "logit" and "probit" take no ``link``.
+        "identity", "log", "logit", "probit", "cloglog", "cauchit", "inverse", "sqrt", "square"
+        or "softplus"; by default the family's. Latent models, such as "logit", take no ``link``.
     censor, truncate : (left, right), optional
         Each limit is a number, None, or one value per row.
     freq_weights, var_weights, prob_weights : optional
@@ -84,7 +99,12 @@ def location_model(
     *,
     shape: str | None = None,
     tail: str | None = None,
+    zero: str | None = None,
+    hurdle: str | None = None,
+    select: str | None = None,
     family: Any = "normal",
+    trials: Any = None,
+    quasi: bool = False,
     link: str | None = None,
     scale_link: str | None = None,
     shape_link: str | None = None,
@@ -122,7 +142,12 @@ def scale_model(
     *,
     shape: str | None = None,
     tail: str | None = None,
+    zero: str | None = None,
+    hurdle: str | None = None,
+    select: str | None = None,
     family: Any = "normal",
+    trials: Any = None,
+    quasi: bool = False,
     link: str | None = None,
     scale_link: str | None = None,
     shape_link: str | None = None,

@@ -18,10 +18,9 @@ _ADVICE = {
     "pweight pweights": "Give the model prob_weights=.",
     "exposure": "Write it in the formula, as in 'y ~ x + offset(log(exposure))'.",
     "offset offsets": "Write it in the formula, as in 'y ~ x + offset(column)'.",
-    "trials n_trials ntrials size": (
-        "For successes out of trials, give each row twice, with y = 1 and with y = 0, and fit "
-        "family='logit' with the two counts as freq_weights."
-    ),
+    "n_trials ntrials size bd": "Give the model trials=, with family='binomial'.",
+    "inflate inflation exog_infl zi ziformula": "Give the model zero='~ z'.",
+    "selection exog_select": "Use mlereg.regression, with select='seen ~ z'.",
     "groups group cluster clusters cluster_col id": (
         f"For clustered standard errors use {_CLUSTER}; for an effect of each group, add "
         "C(column) to the formula."

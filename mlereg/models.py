@@ -1,7 +1,7 @@
 """The regression models."""
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import asdict, replace
 from functools import partial
 from typing import Any, Self
@@ -13,12 +13,22 @@ from mlereg.coefficients import by_position, in_order
 from mlereg.derivatives import Array, Derivatives
 from mlereg.design.arrays import plan_arrays
 from mlereg.design.plan import Options, Plan
-from mlereg.design.sample import prepare
+from mlereg.design.sample import Sample, prepare
 from mlereg.errors import DataError, NotApplicableError
 from mlereg.estimation.climb import Request
 from mlereg.families import get_family, link_family
-from mlereg.families.base import EQUATIONS, LOCATION, SCALE, SHAPE, TAIL, Family, prefix_of
-from mlereg.families.linked import LinkedFamily
+from mlereg.families.base import (
+    EQUATIONS,
+    LOCATION,
+    SCALE,
+    SELECT,
+    SHAPE,
+    TAIL,
+    ZERO,
+    Family,
+    prefix_of,
+)
+from mlereg.families.variants import vary
 from mlereg.formula.binding import scope_of
 from mlereg.formula.parsing import parse_formula
 from mlereg.frames.reading import as_frame, is_dask
@@ -37,9 +47,10 @@ from mlereg.results.regression_record import RegressionFit, RegressionSpecificat
 from mlereg.results.statsmodels_shim import StatsmodelsRegression
 
 _LINKS = [f"{prefix_of(equation)}link" for equation in EQUATIONS]
+_HURDLE = "hurdle"
 # The keywords of every model, and those that formulas add, with their defaults.
-KEYWORDS = {"family": "normal"} | dict.fromkeys(_LINKS) | asdict(Options())
-FORMULAS = dict.fromkeys(equation for equation in EQUATIONS if equation != LOCATION)
+KEYWORDS = {"family": "normal", "quasi": False} | dict.fromkeys(_LINKS) | asdict(Options())
+FORMULAS = dict.fromkeys([SCALE, SHAPE, TAIL, ZERO, _HURDLE, SELECT])
 
 
 class Regression(StatsmodelsRegression, saved_as="Regression"):
@@ -53,6 +64,8 @@ class Regression(StatsmodelsRegression, saved_as="Regression"):
         The response.
     exog, exog_scale, exog_shape, exog_tail : array_like, optional
         Each equation's design, with its own constant. None is an intercept alone.
+    exog_zero, exog_hurdle : array_like, optional
+        The design of ``zero=`` or of ``hurdle=``. Predictions take either as ``exog_zero``.
     **keywords
         As in `regression`, apart from the formulas and ``eval_env``.
     """
@@ -70,15 +83,24 @@ class Regression(StatsmodelsRegression, saved_as="Regression"):
         exog_scale: Any = None,
         exog_shape: Any = None,
         exog_tail: Any = None,
+        *,
+        exog_zero: Any = None,
+        exog_hurdle: Any = None,
         **keywords: Any,
     ) -> None:
         designs = {LOCATION: exog, SCALE: exog_scale, SHAPE: exog_shape, TAIL: exog_tail}
-        self._read_arrays(endog, designs, keywords)
+        self._read_arrays(endog, designs | {ZERO: exog_zero, _HURDLE: exog_hurdle}, keywords)
 
     def _read_arrays(self, endog: Any, designs: dict[str, Any], keywords: dict[str, Any]) -> None:
-        linked, options = self._read_keywords(keywords)
-        sample = prepare(*plan_arrays(linked.family, endog, designs, options), from_arrays=True)
-        self.spec = RegressionSpecification(sample, linked, self._main_equation)
+        designs = {name: design for name, design in designs.items() if design is not None}
+        family, links, options = self._read_keywords(keywords, designs)
+        plan, frame = plan_arrays(family, endog, _by_equation(designs), options)
+        self.spec = self._specification(prepare(plan, frame, from_arrays=True), links)
+
+    @classmethod
+    def _specification(cls, sample: Sample, links: list[str | None]) -> RegressionSpecification:
+        linked = link_family(sample.design.family, links)
+        return RegressionSpecification(sample, linked, cls._main_equation)
 
     @classmethod
     @spelt_out(FORMULAS | KEYWORDS)
@@ -87,9 +109,9 @@ class Regression(StatsmodelsRegression, saved_as="Regression"):
     ) -> Self:
         """Make the model from formulas; see `regression`."""
         texts, scope = cls._formulas(formula, keywords), scope_of(eval_env)
-        linked, options = cls._read_keywords(keywords | {"subset": subset})
-        formulas = {name: parse_formula(text, name) for name, text in texts.items()}
-        plan = partial(Plan.from_formulas, linked.family, formulas, options=options, scope=scope)
+        family, links, options = cls._read_keywords(keywords | {"subset": subset}, texts)
+        formulas = _by_equation({name: parse_formula(text, name) for name, text in texts.items()})
+        plan = partial(Plan.from_formulas, family, formulas, options=options, scope=scope)
         if is_dask(data):
             from mlereg.partitioned.sample import prepare_partitions
 
@@ -97,7 +119,7 @@ class Regression(StatsmodelsRegression, saved_as="Regression"):
         else:
             frame = as_frame(data)
             sample = prepare(plan(frame), frame)
-        return cls.from_spec(RegressionSpecification(sample, linked, cls._main_equation))
+        return cls.from_spec(cls._specification(sample, links))
 
     @classmethod
     def _formulas(cls, formula: str, keywords: dict[str, Any]) -> dict[str, str]:
@@ -106,9 +128,14 @@ class Regression(StatsmodelsRegression, saved_as="Regression"):
         return {LOCATION: formula} | {name: x for name, x in others.items() if x is not None}
 
     @classmethod
-    def _read_keywords(cls, keywords: dict[str, Any]) -> tuple[LinkedFamily, Options]:
+    def _read_keywords(
+        cls, keywords: dict[str, Any], designs: Collection[str] = ()
+    ) -> tuple[Family, list[str | None], Options]:
+        """Return the family that the keywords and the given `designs` ask for, and the rest."""
+        if SELECT in keywords:
+            raise KeywordError("select= needs formulas. Use mlereg.regression(formula, data, ...).")
         for name in keywords:
-            if (equation := name.removeprefix("exog_")) in FORMULAS:
+            if (equation := name.removeprefix("exog_")) in FORMULAS.keys() - {SELECT}:
                 raise KeywordError(
                     f"{cls.__name__} takes no {name}= here. To model both the location and the "
                     f"{equation}, use mlereg.regression(formula, data, {equation}='~ z'), or with "
@@ -123,16 +150,13 @@ class Regression(StatsmodelsRegression, saved_as="Regression"):
                 "turn, and its slope can come out with either sign. Write the likelihood for "
                 "mlereg.maximize, with a location such as mu + 2 * np.arctan(x @ beta)."
             )
-        if family.support.binary and links["link"] is not None:
-            raise DataError(
-                f"family={family.name!r} takes no link={links['link']!r}. A link for a binary "
-                "outcome is the probability's, and is never stacked on the latent model. Use "
-                "family='logit' or family='probit' alone. For risk ratios use family='poisson', "
-                "and for risk differences family='normal', each with fit(cov_type='HC1')."
-            )
+        variant = {name: name in designs for name in (ZERO, _HURDLE, SELECT)}
+        variant["trials"] = keywords.get("trials") is not None
+        family = vary(family, link=links["link"], quasi=bool(keywords.pop("quasi", 0)), **variant)
         if family.least_squares and links["scale_link"] is None:
             links["scale_link"] = cls._sigma_link
-        return link_family(family, list(links.values())), Options(**keywords)
+        link_family(family, list(links.values()))  # refuses a wrong link before the data are read
+        return family, list(links.values()), Options(**keywords)
 
     @property
     def family(self) -> Family:
@@ -153,6 +177,8 @@ class Regression(StatsmodelsRegression, saved_as="Regression"):
     exog_scale = property(lambda self: self._exog(SCALE), doc="The scale's design.")
     exog_shape = property(lambda self: self._exog(SHAPE), doc="The shape's design.")
     exog_tail = property(lambda self: self._exog(TAIL), doc="The tail's design.")
+    exog_zero = property(lambda self: self._exog(ZERO), doc="The design of zero= or hurdle=.")
+    exog_select = property(lambda self: self._exog(SELECT), doc="The design of select=.")
 
     def _raw(self, params: Any) -> tuple[Likelihood, Array]:
         """Return the likelihood in the design's own coefficients, and the point asked for."""
@@ -193,8 +219,8 @@ class Regression(StatsmodelsRegression, saved_as="Regression"):
 
     def information(self, params: Any) -> Array:
         """Return the expected information."""
-        if self.spec.design.response.gives_bounds:
-            raise NotApplicableError("With Surv or Interval there is only the observed -hessian().")
+        if unmodelled := self.spec.design.unmodelled:
+            raise NotApplicableError(f"This depends on {unmodelled}. Use the observed -hessian().")
         return expected_information(*self._raw(params))
 
     @spelt_out(MATRICES)
@@ -242,7 +268,7 @@ class Regression(StatsmodelsRegression, saved_as="Regression"):
         disp : bool, default False
             Whether to print each iteration.
         cov_type : {"nonrobust", "expected", "opg", "HC0", "HC1", "cluster", "HAC"}, optional
-            By default "nonrobust", or with ``prob_weights`` "HC0".
+            By default "nonrobust", or with ``prob_weights`` or ``quasi`` "HC0".
         cov_kwds : dict, optional
             ``groups`` for "cluster", ``maxlags`` for "HAC", and for either ``use_correction``.
         use_t : bool, optional
@@ -279,7 +305,7 @@ class Regression(StatsmodelsRegression, saved_as="Regression"):
             reml=bool(reml),
             report=print_iteration if disp else None,
         )
-        choice = Choice.of(cov_type, cov_kwds, self.weighting, self.spec.clusters)
+        choice = Choice.of(cov_type, cov_kwds, self.spec.pseudo, self.spec.clusters)
         fit = RegressionFit.of(self.spec, request).with_covariance(choice)
         return RegressionResults(self, fit.using_t(use_t))
 
@@ -290,6 +316,10 @@ class Regression(StatsmodelsRegression, saved_as="Regression"):
 
     def _results(self, estimate: Estimate, cov: Covariance, use_t: bool) -> RegressionResults:
         return RegressionResults(self, RegressionFit(self.spec, estimate, cov).using_t(use_t))
+
+
+def _by_equation(by_keyword: dict[str, Any]) -> dict[str, Any]:
+    return {ZERO if name == _HURDLE else name: each for name, each in by_keyword.items()}
 
 
 def _read_only(array: Array) -> Array:

@@ -88,23 +88,40 @@ def test_a_cluster_matches_memory_even_when_a_worker_is_lost(client, data, parqu
         regression("y ~ log(x)", parquet)
 
 
-@pytest.mark.parametrize("family", sorted(FAMILIES))
-def test_every_family(family, data):
-    support, count = FAMILIES[family].support, len(FAMILIES[family].parameters)
-    response = (
-        "np.ceil(exp(y / 2))"
-        if support.discrete
-        else "y"
-        if np.isinf(support.lower)
-        else "exp(y / 3)"
-    )
-    response = {1.0: "I(y > 1)" if support.discrete else "I(1 / (1 + exp(-y / 3)))"}.get(
-        support.upper, response
-    )
-    few = data[::10]
+COUNT = "np.floor(exp(y / 2))"
+VARIANTS = {
+    "trials": (f"np.minimum({COUNT}, w + 2)", {"family": "betabinomial", "trials": "n"}),
+    "inflated": (f"I({COUNT} * (w > 0))", {"family": "poisson", "zero": "~ z"}),
+    "two-part": ("I(exp(y / 3) * (w > 0))", {"family": "gamma", "hurdle": "~ z"}),
+    "quasi": ("exp(y / 3)", {"family": "poisson", "quasi": True}),
+    # The first partition has no selected row.
+    "selected": ("center(y)", {"select": "I((w > 0) & (x > -0.3)) ~ z"}),
+}
+
+
+def plain_case(family):
+    support = FAMILIES[family].support
+    if support.categories:
+        response = "np.clip(np.round(y), -1, 2)"
+    elif support.upper == 1:
+        response = "I(y > 1)" if support.discrete else "I(1 / (1 + exp(-y / 3)))"
+    elif support.discrete:
+        response = f"I({COUNT} + 1)"
+    else:
+        response = "y" if np.isinf(support.lower) else "exp(y / 3)"
+    response = f"I({response} * (w > 0))" if support.atom else response
+    return response, {
+        "family": family,
+        "scale": "z" if "scale" in FAMILIES[family].equations else "1",
+    }
+
+
+@pytest.mark.parametrize("case", [*sorted(FAMILIES.keys() - {"betabinomial"}), *VARIANTS])
+def test_every_family(case, data):
+    response, keywords = VARIANTS.get(case) or plain_case(case)
+    few = data[::10].assign(n=lambda rows: rows.w + 2)
     models = [
-        regression(f"{response} ~ x", each, family=family, scale="z" if count > 1 else "1")
-        for each in (dd.from_pandas(few, 3), few)
+        regression(f"{response} ~ x", each, **keywords) for each in (dd.from_pandas(few, 3), few)
     ]
     assert_same_fit(*(model.fit() for model in models), 1e-6)
 

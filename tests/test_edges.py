@@ -58,10 +58,10 @@ def test_a_circular_density_is_refused(own, small):
 @pytest.mark.parametrize(
     ("keywords", "message"),
     [
-        ({"family": "binomial"}, "family='logit'.*freq_weights"),
+        ({"family": "bernoulli"}, "'binomial', 'logit' or 'probit'"),
         ({"family": "negative_binomial"}, "'negbin'"),
         ({"family": "lognormal2"}, "The choices are"),
-        ({"family": "beta", "link": "cloglog"}, "The choices are"),
+        ({"family": "beta", "link": "loglog"}, "The choices are"),
     ],
 )
 def test_no_model_is_suggested_by_its_spelling(keywords, message, small):

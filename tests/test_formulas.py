@@ -78,9 +78,9 @@ def test_the_curve_of_ns():
 @pytest.mark.parametrize(
     ("formula", "advice"),
     [
-        ("won + lost ~ x", "freq_weights=, since successes out of several trials need trials="),
+        ("won + lost ~ x", "family='binomial' and trials="),
         ("won / (won + lost) ~ x", "trials="),
-        ("cbind(won, lost) ~ x", "freq_weights=, since successes out of several trials need"),
+        ("cbind(won, lost) ~ x", "family='binomial' and trials="),
         ("won | trials(lost) ~ x", "trials="),
         ("y ~ x + strata(g)", "scale='~ C(g)'"),
         ("y ~ x + cluster(g)", "cov_type='cluster'"),

@@ -414,7 +414,7 @@ def test_least_squares_tools_are_refused_with_our_spelling(fit, turnout):
 @pytest.mark.parametrize("family", ["logit", "Probit"])
 @pytest.mark.parametrize("link", ["logit", "log", "identity", "cloglog"])
 def test_no_link_is_stacked_on_a_latent_model(family, link, turnout):
-    with pytest.raises(DataError, match="probability's.*never stacked.*poisson"):
+    with pytest.raises(DataError, match=f"never stacked.*family='binomial', link='{link}'"):
         regression("vote ~ age", turnout, family=family, link=link)
 
 
@@ -423,7 +423,7 @@ def test_no_link_is_stacked_on_a_latent_model(family, link, turnout):
     [
         ("exposure", r"offset\(log\("),
         ("offset", r"offset\(column"),
-        ("trials", "freq_weights"),
+        ("n_trials", "trials="),
         ("groups", "cov_kwds"),
         ("cluster", "cov_type='cluster'"),
     ],

@@ -329,7 +329,7 @@ def test_binary_outcomes_under_the_wrong_spelling(data):
         with pytest.raises(DataError, match="family='logit'"):
             regression(f"{response} ~ x", data, family="logistic")
     for response in ("dose", "won", "np.c_[won, w]"):
-        with pytest.raises(DataError, match=r"freq_weights.*trials="):
+        with pytest.raises(DataError, match=r"family='binomial' and trials="):
             regression(f"{response} ~ x", data, family="probit")
     with pytest.raises(DataError, match="and 237 more"):
         regression("y ~ x", data, family="poisson")

@@ -14,6 +14,7 @@ from reference.make_saved import figures, fits
 
 import mlereg
 from mlereg import DataError, DataWarning, NotApplicableError
+from mlereg.storage import FORMAT
 
 
 def member(pandas, name):
@@ -87,8 +88,8 @@ def test_pickles_name_restore():
     assert pickle.loads(pickle.dumps(Old())).llf == opened(member(2, "scale")).llf
 
 
-def format_2(name):
-    with zipfile.ZipFile(Path(__file__).parent / "reference/format-2.zip") as files:
+def frozen_in(number, name):
+    with zipfile.ZipFile(Path(__file__).parent / f"reference/format-{number}.zip") as files:
         return files.read(name)
 
 
@@ -101,12 +102,15 @@ def keys(state, path=()):
     return {path}.union(*(keys(item, (*path, key)) for key, item in items))
 
 
-@pytest.mark.parametrize("name", json.loads(format_2("answers.json")))
-def test_format_2_gives_the_figures_that_were_saved(name):
-    fit, want = opened(format_2(name)), json.loads(format_2("answers.json"))[name]
+@pytest.mark.parametrize(
+    ("number", "name"),
+    [(n, name) for n in range(2, FORMAT + 1) for name in json.loads(frozen_in(n, "answers.json"))],
+)
+def test_later_formats_give_the_figures_that_were_saved(number, name):
+    fit, want = opened(frozen_in(number, name)), json.loads(frozen_in(number, "answers.json"))[name]
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*cannot estimate" if name == "collapsed" else "^$")
-        assert "Intercept" in str(fit.summary()) or name == "maximize"
+        assert str(fit.params.index[0]) in str(fit.summary())
         for key, got in figures(fit).items():
             assert_allclose(got, want[key], rtol=1e-9, err_msg=key)
     if name not in ("removed", "reml"):
@@ -114,7 +118,7 @@ def test_format_2_gives_the_figures_that_were_saved(name):
 
 
 @pytest.mark.filterwarnings("ignore:There are only 6 clusters")
-def test_new_files_have_the_keys_of_format_2():
+def test_new_files_have_the_keys_of_the_current_format():
     class AsState(pickle.Unpickler):
         def find_class(self, module, name):
             return dict if name == "restore" else super().find_class(module, name)
@@ -122,13 +126,13 @@ def test_new_files_have_the_keys_of_format_2():
     for name, fit in fits().items():
         fit.save(file := io.BytesIO(), remove_data=name == "removed")
         new, frozen = (
-            AsState(io.BytesIO(each)).load() for each in (file.getvalue(), format_2(name))
+            AsState(io.BytesIO(each)).load() for each in (file.getvalue(), frozen_in(FORMAT, name))
         )
         assert keys(new) == keys(frozen), name
 
 
 def test_format_2_keeps_a_named_time_zone():
-    index = opened(format_2("zoned")).resid.index
+    index = opened(frozen_in(2, "zoned")).resid.index
     assert [each.isoformat()[-6:] for each in index[[0, -1]]] == ["+01:00", "+02:00"]
 
 

@@ -91,7 +91,7 @@ def test_the_state_is_plain_data(turnout):
     data = turnout.assign(when=when).set_index([turnout.race.astype(str).rename("r"), when])
     fit, file = regression(f"{FORMULA} + C(when.dt.quarter)", data, **OPTIONS).fit(), io.BytesIO()
     fit.save(file)
-    assert NumpyOnly(io.BytesIO(file.getvalue())).load()["mlereg_format"] == 2
+    assert NumpyOnly(io.BytesIO(file.getvalue())).load()["mlereg_format"] == 3
     assert list(reloaded(fit).resid.index) == list(data.index)
     assert_allclose(reloaded(fit).resid, fit.resid)
 

@@ -10,9 +10,9 @@ from scipy import sparse
 
 from mlereg.design.design import Design
 from mlereg.design.plan import Options, Plan
-from mlereg.design.response import TRIALS
+from mlereg.design.response import SUCCESSES
 from mlereg.errors import DataError, counted, listing, warn
-from mlereg.families.base import EQUATIONS, LOCATION, Family, prefix_of
+from mlereg.families.base import EQUATIONS, LOCATION, TRIALS, ZERO, Family, prefix_of
 from mlereg.formula.factors import Factor
 from mlereg.formula.parsing import Formula
 from mlereg.frames.alignment import Alignment, Frame, as_array
@@ -21,7 +21,7 @@ from mlereg.frames.foreign import is_foreign_table, native
 from mlereg.frames.reading import as_frame
 
 # The keyword that gives each equation's matrix.
-EXOG = {name: "exog" if name == LOCATION else f"exog_{name}" for name in EQUATIONS}
+EXOG = {name: "exog" if name == LOCATION else f"exog_{name}" for name in (*EQUATIONS, ZERO)}
 _RESPONSE = "endog="
 
 
@@ -34,14 +34,16 @@ def plan_arrays(
         raise DataError(
             f"endog must be an array, not {endog!r}. For a formula, use mlereg.regression."
         )
+    if own := [column for column in family.columns if column != TRIALS]:
+        raise DataError(f"The {family.name} family reads {listing(own)}. Use mlereg.regression.")
     index = labelled[0].index if labelled else pd.RangeIndex(len(endog))
     names, response = _columns(endog, index, "endog")
     if len(response) != 1:
-        hint = f" {TRIALS}." if family.support.binary else ""
+        hint = f" {SUCCESSES}." if family.support.binary else ""
         raise DataError(f"endog has {len(response)} columns, and must have one.{hint}")
     sources = {_RESPONSE: response[0]}
     formulas, factors = {}, {}
-    for equation in EQUATIONS:
+    for equation in EXOG:
         prefix, design = prefix_of(equation), designs.get(equation)
         columns = {} if design is None else _regressors(design, index, EXOG[equation])
         for label, column in columns.items():

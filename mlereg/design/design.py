@@ -1,6 +1,6 @@
 """A learnt design: all that is needed to turn rows into a block, and none of the rows."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import prod
@@ -8,9 +8,11 @@ from math import prod
 import numpy as np
 
 from mlereg.derivatives import Array
+from mlereg.design.arguments import LIMITS, table_arguments
 from mlereg.design.equations import Equation, build_matrices
-from mlereg.design.plan import table_arguments
-from mlereg.design.response import CENSOR, TRUNCATE, limits_of, observe, snapped
+from mlereg.design.plan import RESPONSE
+from mlereg.design.response import limits_of, observe, snapped
+from mlereg.design.selection import OF_OUTCOME, Selection, joined
 from mlereg.errors import DataError, listing
 from mlereg.families.base import Family, prefix_of
 from mlereg.families.linked import Outcome
@@ -32,7 +34,7 @@ class Design:
     Attributes
     ----------
     arguments
-        Each weight and limit in use: a number for all rows, a column's name, or
+        Each weight, limit and constant in use: a number for all rows, a column's name, or
         None if it came as an array.
     weight_unit
         The mean probability weight, by which those weights are divided.
@@ -47,13 +49,19 @@ class Design:
     arguments: dict[str, float | str | None]
     weight_unit: float = 1.0
     from_arrays: bool = False
+    selection: Selection | None = None
 
     def equation(self, name: str) -> Equation:
         return self.equations[self.family.position(name)]
 
     def _prefixed(self, labels: Callable[[Equation], Iterable[str]]) -> list[str]:
-        pairs = zip(map(prefix_of, self.family.equations), self.equations, strict=True)
-        return [prefix + label for prefix, equation in pairs for label in labels(equation)]
+        """A cutpoint is a lone constant, and so takes its equation's name."""
+        names, cuts = self.family.equations, self.family.cuts
+        return [
+            names[i] if i in cuts else prefix_of(names[i]) + label
+            for i, equation in enumerate(self.equations)
+            for label in labels(equation)
+        ]
 
     @cached_property
     def names(self) -> list[str]:
@@ -75,9 +83,34 @@ class Design:
         return next((w for w in ("freq_weights", "prob_weights") if w in self.arguments), None)
 
     @property
+    def pseudo(self) -> str | None:
+        """The keyword under which the sum that is maximised is no likelihood, if there is one."""
+        sampled = "prob_weights" if self.weighting == "prob_weights" else None
+        return "quasi=True" if self.family.quasi else sampled
+
+    @property
     def limited(self) -> bool:
         """Whether the outcome is censored or truncated at known limits."""
-        return any(key in self.arguments for key in (*CENSOR, *TRUNCATE))
+        return any(key in self.arguments for key in LIMITS)
+
+    @property
+    def unmodelled(self) -> str | None:
+        """What the model does not say of how rows come to be seen, so that it cannot draw them."""
+        if self.selection is not None:
+            return "the outcome's regressors on the unselected rows, which select= does not read"
+        if self.response.gives_bounds:
+            return f"how rows come to be censored, which {self.response.code} does not say"
+        return None
+
+    @property
+    def labels(self) -> dict[Hashable, float]:
+        """The number that stands for each of the response's categories."""
+        levels, numbers = self.response.levels, self.family.support.categories
+        if not (levels or numbers or self.family.support.binary):
+            return {}
+        numbers = numbers or (0.0, 1.0)
+        plain = [int(x) if x.is_integer() else x for x in numbers]
+        return dict(zip(levels or plain, numbers, strict=True))
 
     @property
     def every_equation(self) -> range:
@@ -95,11 +128,13 @@ class Design:
         self, table: Table, codes: Collection[str], known: Mapping[str, Value] | None = None
     ) -> dict[str, Array]:
         """Evaluate factors as they were fitted: numbers, or positions in the levels."""
+        if not len(table):
+            return {code: _no_values(self.factors[code]) for code in codes}
         known = known or {code: self.factors[code].evaluate(table) for code in codes}
         return {code: _conform(self.factors[code], known[code]) for code in codes}
 
     def arguments_from(self, columns: Collection[str]) -> dict[str, str]:
-        """Return the limits and variance weights that come from these columns."""
+        """Return the limits, constants and variance weights that come from these columns."""
         named = {key: source for key, source in self.arguments.items() if isinstance(source, str)}
         named.pop(self.weighting or "", None)
         return {key: source for key, source in named.items() if source in columns}
@@ -110,6 +145,8 @@ class Design:
 
     def outcome(self, table: Table, value: Value | None = None) -> Outcome:
         """Return the checked response with its limits."""
+        if not len(table):
+            return replace(self.limits(table), y=np.zeros(0))
         value = self.response.evaluate(table) if value is None else value
         name = self.response.code
         if isinstance(value, Bounds):
@@ -117,6 +154,8 @@ class Design:
                 raise DataError(f"{name} needs a continuous family, and {family.name} is discrete.")
         elif isinstance(value, Coded) and value.levels == [False, True]:
             value = value.codes.astype(float)
+        elif self.response.levels:
+            value = np.array([*self.labels.values()], float)[_conform(self.response, value)]
         else:
             value = _conform(self.response, value).astype(float)
         limits = self.limits(table)
@@ -150,8 +189,25 @@ class Design:
 
     def block(self, table: Table) -> Block:
         """Return complete rows, with their response, as the likelihood reads them."""
-        values = self.values(table, self.factors)
-        return self.narrow(self.wide_block(table, self.outcome(table), values, self.every_equation))
+        return self.narrow(self.observed(table))
+
+    def observed(self, table: Table, known: Mapping[str, Value] | None = None) -> Block:
+        """Return `block` with every column. `known` holds the expressions' values on `table`."""
+        if self.selection is None:
+            return self._with_response(table, self.every_equation, known)
+        seen, own = self.selection.flags(table), list(map(self.family.position, OF_OUTCOME))
+        rest = [i for i in self.every_equation if i not in own]
+        every_row = self.wide_block(table, Outcome(), self.values(table, self.codes(rest)), rest)
+        return joined(
+            self._with_response(table.take(np.flatnonzero(seen)), own), seen, every_row, own
+        )
+
+    def _with_response(
+        self, table: Table, equations: Collection[int], known: Mapping[str, Value] | None = None
+    ) -> Block:
+        outcome = self.outcome(table, known[RESPONSE] if known else None)
+        values = self.values(table, self.codes(equations), known)
+        return self.wide_block(table, outcome, values, equations)
 
     def estimable(self, wide: Block) -> Array:
         """Flag rows whose left-out columns follow from the others as they did in the fit."""
@@ -164,6 +220,10 @@ class Design:
                 sizes = matrix.absolute().dot(np.abs(relations))
                 estimable &= (np.abs(matrix.dot(relations)) <= _ALIAS_ROUNDING * sizes).all(axis=0)
         return estimable
+
+
+def _no_values(factor: Factor) -> Array:
+    return np.zeros(0, int) if factor.levels else np.zeros((0, factor.width)).squeeze()
 
 
 def _conform(factor: Factor, value: Value) -> Array:

@@ -8,10 +8,12 @@ import numpy as np
 import pandas as pd
 
 from mlereg.derivatives import Array
+from mlereg.design.arguments import LIMITS, WEIGHTS, argument_key
 from mlereg.design.design import Design
-from mlereg.design.plan import WEIGHTS, argument_key, read_observed
+from mlereg.design.observed import read_observed
+from mlereg.design.selection import COMPLETE
 from mlereg.errors import DataError, counted, warn
-from mlereg.families.base import SCALE
+from mlereg.families.base import SCALE, TRIALS
 from mlereg.formula.factors import Factor
 from mlereg.frames.columns import Table
 from mlereg.frames.reading import read
@@ -27,6 +29,7 @@ class Needs:
     response: bool = False
     weights: bool = False
     var_weights: bool = True
+    constants: bool = True
 
 
 @dataclass(frozen=True)
@@ -56,16 +59,14 @@ def read_new(design: Design, frame: pd.DataFrame, needs: Needs) -> NewRows:
             wanted = scaled if name == "var_weights" else needs.weights
             if wanted and isinstance(source, str) and source in frame.columns:
                 sources[argument_key(name)] = source
-        elif needs.limits and not isinstance(source, float):
-            if source is None:
-                raise DataError(
-                    f"The fit took its {name} limit from an array, so new rows have none. "
-                    "Fit with a column's name as the limit, or pass latent=True."
-                )
-            sources[argument_key(name)] = source
+        elif (needs.limits if name in LIMITS else needs.constants) and not isinstance(
+            source, float
+        ):
+            sources[argument_key(name)] = _column_for(name, source, frame)
     if needs.response:
-        sources |= {name: name for name in design.response.columns}
-        reading = read_observed(frame, sources, design.response, design.factors)
+        indicator = design.selection.indicator.columns if design.selection else ()
+        sources |= {name: name for name in (*design.response.columns, *indicator)}
+        reading = read_observed(frame, sources, design.response, design.factors, design.selection)
     else:
         reading = read(frame, sources)
     # A row can count once in an average, but its variance has no default.
@@ -87,19 +88,42 @@ def read_new(design: Design, frame: pd.DataFrame, needs: Needs) -> NewRows:
     return NewRows(reading.table, block, frame.index, reading.positions)
 
 
+def _column_for(name: str, source: str | None, frame: pd.DataFrame) -> str:
+    """Return the column of new rows that holds a limit or a constant."""
+    if name in LIMITS and source is None:
+        raise DataError(
+            f"The fit took its {name} limit from an array, so new rows have none. "
+            "Fit with a column's name as the limit, or pass latent=True."
+        )
+    if name == TRIALS and source not in frame.columns:
+        remedy = f"Add the column {source!r}" if source else "Fit with a column's name as trials="
+        raise DataError(
+            f"The new rows do not say how many trials they have. {remedy}; with 1 trial, the mean "
+            "is the probability. which='location' needs no trials."
+        )
+    return str(source)
+
+
+def described_rows(design: Design, table: Table) -> NewRows:
+    """Under ``select=``, return those of the fitted rows whose outcome the fit can describe."""
+    positions = np.flatnonzero(table.numbers(COMPLETE))
+    part = table.take(positions)
+    defined = [factor.defined_on(part) for factor in design.factors.values()]
+    positions = positions[np.all([np.ones(len(part), bool), *defined], axis=0)]
+    block, estimable = build(design, table.take(positions), Needs(design.every_equation, True))
+    kept = np.flatnonzero(estimable)
+    return NewRows(table.take(positions[kept]), block.take(kept), table.index, positions[kept])
+
+
 def build(design: Design, table: Table, needs: Needs) -> tuple[Block, Array]:
     """Return the block for a table of complete rows, and which of them the fit determines."""
     codes = design.codes(needs.equations)
     require_rowwise([design.factors[code] for code in codes] + [design.response] * needs.response)
-    if len(table):
-        values = design.values(table, codes)
+    if needs.response:
+        wide = design.observed(table)
     else:
-        values = {code: np.zeros((0, design.factors[code].width)).squeeze() for code in codes}
-        values |= {code: np.zeros(0, int) for code in codes if design.factors[code].levels}
-    outcome = design.outcome(table) if needs.response and len(table) else design.limits(table)
-    if not needs.limits:
-        outcome = outcome.unlimited
-    wide = design.wide_block(table, outcome, values, needs.equations)
+        limits = design.limits(table) if needs.limits else design.limits(table).unlimited
+        wide = design.wide_block(table, limits, design.values(table, codes), needs.equations)
     return design.narrow(wide), design.estimable(wide)
 
 

@@ -1,26 +1,33 @@
 """A model's specification, checked and bound to a frame's columns."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from numbers import Real
 
 import numpy as np
 
-from mlereg.derivatives import Array
-from mlereg.design.response import CENSOR, TRUNCATE
+from mlereg.design.arguments import (
+    CENSOR,
+    LIMITS,
+    TRUNCATE,
+    WEIGHTS,
+    argument_key,
+    constant_name,
+    table_arguments,
+)
+from mlereg.design.observed import read_observed
+from mlereg.design.selection import Selection
 from mlereg.errors import DataError, counted, listing
-from mlereg.families.base import LOCATION, Family
+from mlereg.families.base import LOCATION, SELECT, TRIALS, ZERO, Family
 from mlereg.formula.binding import bind, snapshot
 from mlereg.formula.factors import Factor
 from mlereg.formula.parsing import Formula
 from mlereg.frames.alignment import Frame
-from mlereg.frames.columns import Table, is_numeric
-from mlereg.frames.reading import Reading, read, select_rows
+from mlereg.frames.columns import Table
+from mlereg.frames.reading import Reading, select_rows
 
-WEIGHTS = ("freq_weights", "var_weights", "prob_weights")
-ARGUMENTS = (*WEIGHTS, *CENSOR, *TRUNCATE)
 RESPONSE = "~"  # the response's key beside the factors' codes
 
 
@@ -28,6 +35,7 @@ RESPONSE = "~"  # the response's key beside the factors' codes
 class Options:
     """The model keywords that concern rows."""
 
+    trials: object = None
     censor: object = None
     truncate: object = None
     freq_weights: object = None
@@ -58,6 +66,7 @@ class Plan:
     variables: Mapping[str, object]
     options: Options
     scope: Mapping[str, object] = field(default_factory=dict)
+    selection: Selection | None = None
 
     def __post_init__(self) -> None:
         for equation, formula in self.formulas.items():
@@ -83,15 +92,27 @@ class Plan:
         # Keep only the names that a query refers to, since the scope may have to travel.
         names = re.findall(r"@(\w+)", options.subset) if isinstance(options.subset, str) else ()
         queried = {name: snapshot(scope[name]) for name in names if name in scope}
-        return cls(family, formulas, response, factors, variables, options, queried)
+        selection = None
+        if chooser := formulas.get(SELECT):
+            indicator = bind(str(chooser.response), frame, scope, variables)
+            selection = Selection(indicator, tuple(chooser.codes))
+        return cls(family, formulas, response, factors, variables, options, queried, selection)
 
     @property
     def expressions(self) -> dict[str, Factor]:
         return {RESPONSE: self.response, **self.factors}
 
+    def tables(self, table: Table) -> dict[str, Table]:
+        """Return the rows that each expression is evaluated on, if there are any."""
+        tables = dict.fromkeys(self.expressions, table)
+        if self.selection is not None:
+            seen = table.take(np.flatnonzero(self.selection.flags(table)))
+            tables |= {code: seen for code in tables if code not in self.selection.codes}
+        return {code: rows for code, rows in tables.items() if len(rows)}
+
     @cached_property
     def arguments(self) -> dict[str, object]:
-        """The weights and limits that were given, by their keys in a table."""
+        """The weights, limits and constants that were given."""
         options, family = self.options, self.family
         given = {name: getattr(options, name) for name in WEIGHTS}
         for name, keys in (("censor", CENSOR), ("truncate", TRUNCATE)):
@@ -102,6 +123,9 @@ class Plan:
                 if isinstance(limit, Real) and np.isnan(float(limit)):
                     raise DataError(f"A limit of {name} is NaN. Use None for no limit.")
                 given[key] = float(limit) if isinstance(limit, Real) else limit
+        given |= {constant_name(column): column for column in family.columns}
+        if (trials := options.trials) is not None:
+            given[TRIALS] = float(trials) if isinstance(trials, Real) else trials
         given = {key: value for key, value in given.items() if value is not None}
         if options.missing not in ("drop", "raise", "none"):
             raise DataError(f"missing must be 'drop' or 'raise', not {options.missing!r}.")
@@ -114,8 +138,8 @@ class Plan:
             )
         if family.support.discrete and given.keys() & set(CENSOR):
             raise DataError(f"censor= needs a continuous family, and {family.name} is discrete.")
-        if family.support.binary and given.keys() & set(TRUNCATE):
-            raise DataError(f"The {family.name} family cannot be truncated; use subset=.")
+        if given.keys() & set(TRUNCATE):
+            _refuse_truncation(family, TRUNCATE[0] in given)
         return given
 
     @cached_property
@@ -129,10 +153,11 @@ class Plan:
         """Return the rows of `frame` that enter the likelihood."""
         subset = self.options.subset
         rows = None if subset is None else select_rows(frame, subset, self.scope)
-        limits = [key for key in map(argument_key, (*CENSOR, *TRUNCATE)) if key in self.sources]
-        reading = read_observed(frame, self.sources, self.response, self.factors, rows, limits)
-        if limits:
-            self._require_limits(reading.table)
+        limits = [key for key in map(argument_key, LIMITS) if key in self.sources]
+        parts = self.sources, self.response, self.factors, self.selection
+        reading = read_observed(frame, *parts, rows, limits)
+        if limits and (table := self.tables(reading.table).get(RESPONSE)):
+            self._require_limits(table)
         if reading.missing and self.options.missing != "drop":
             raise DataError(
                 f"Values are missing: {describe_missing(reading.missing)}. "
@@ -153,47 +178,15 @@ class Plan:
                 )
 
 
-def read_observed(
-    frame: Frame,
-    sources: Mapping[str, object],
-    response: Factor,
-    factors: Mapping[str, Factor],
-    rows: Array | None = None,
-    optional: Collection[str] = (),
-) -> Reading:
-    """Read complete rows that have a response and a positive weight."""
-    interval = response.head == "Interval"
-    regressors = {name for factor in factors.values() for name in factor.columns}
-    open_ends = set(response.columns) - regressors if interval else ()
-    reading = read(frame, sources, rows, {*open_ends, *optional})
-    if interval and len(reading.table):
-        ends = np.array(response.evaluate(reading.table))
-        reading = reading.keep(np.isfinite(ends[0]) | np.isfinite(ends[1]), response.code)
-    weights = {k: v for k, v in table_arguments(reading.table).items() if k in WEIGHTS}
-    for name, each in weights.items():
-        if (bad := ~((each >= 0) & (each < np.inf))).any():
-            raise DataError(
-                f"{name} must be finite and not negative, which fails in {counted(bad.sum())}, "
-                f"with values such as {listing(np.unique(each[bad]), 3)}."
-            )
-    return reading.keep(np.minimum.reduce([*weights.values()]) > 0) if weights else reading
-
-
-def argument_key(name: str) -> str:
-    """Return the name under which a table holds a per-row argument."""
-    return f"{name}="
-
-
-def table_arguments(table: Table) -> dict[str, Array]:
-    """Return a table's weights and per-row limits, as floats."""
-    found = {}
-    for name in ARGUMENTS:
-        if (column := table.columns.get(argument_key(name))) is not None:
-            if len(column) and not is_numeric(column):
-                example = listing(table.series(argument_key(name)).iloc[:1])
-                raise DataError(f"{name} must be numbers, but holds {example}. Use pd.to_numeric.")
-            found[name] = column.astype(float) if is_numeric(column) else np.zeros(0)
-    return found
+def _refuse_truncation(family: Family, from_left: bool) -> None:
+    causes = {
+        "has too few outcomes; use subset=": family.support.binary or family.support.categories,
+        "has no likelihood under quasi=True, which truncation needs": family.quasi,
+        "would lose selected rows alone. Use censor=, or no limit": SELECT in family.equations,
+        "has no zeros left to model. Drop zero= or hurdle=": ZERO in family.equations and from_left,
+    }
+    for cause in (cause for cause, applies in causes.items() if applies):
+        raise DataError(f"The {family.name} family cannot be truncated: it {cause}.")
 
 
 def describe_missing(missing: Mapping[str, int]) -> str:

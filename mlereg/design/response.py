@@ -8,17 +8,16 @@ from typing import Any
 import numpy as np
 
 from mlereg.derivatives import Array
+from mlereg.design.arguments import CENSOR, TRUNCATE, constant_name
 from mlereg.errors import DataError, counted, listing
-from mlereg.families.base import REAL, Family
+from mlereg.families.base import REAL, TRIALS, Family
 from mlereg.families.linked import Outcome
 from mlereg.formula.factors import Factor
 from mlereg.formula.functions import BINOMIAL, Bounds
 from mlereg.frames.columns import Table, is_numeric
 
-CENSOR = ("censor left", "censor right")
-TRUNCATE = ("truncate left", "truncate right")
 _DIGITS = 9  # a computed limit that is whole to these decimals is meant as whole
-TRIALS = f"For a proportion or a count of successes, write {BINOMIAL}"
+SUCCESSES = f"For a count of successes, write {BINOMIAL}"
 # Rows further from a limit than this share of the largest response are not worth a closer look.
 _NEAR = 1e-3
 # A short decimal such as 7 or 0.5 is no sign of single precision.
@@ -26,7 +25,7 @@ _SHORT_DECIMALS = 5
 
 
 def limits_of(values: Mapping[str, Any], family: Family) -> Outcome:
-    """Gather the limits and variance weights in `values`, each a number or one per row."""
+    """Gather the limits, variance weights and constants in `values`: numbers, or one per row."""
     censor, (left, right) = _pair(values, CENSOR), _pair(values, TRUNCATE)
     if left is not None:
         if family.support.discrete:
@@ -39,7 +38,19 @@ def limits_of(values: Mapping[str, Any], family: Family) -> Outcome:
         truncate_left=left,
         truncate_right=right,
         var_weights=values.get("var_weights"),
+        constants=_constants(values, family),
     )
+
+
+def _constants(values: Mapping[str, Any], family: Family) -> dict[str, Array]:
+    names = {column: constant_name(column) for column in family.columns}
+    constants = {column: np.asarray(values[k])[()] for column, k in names.items() if k in values}
+    for column, given in constants.items():
+        _refuse(names[column], "is not finite", ~np.isfinite(given), given, "Correct those rows")
+    if (trials := constants.get(TRIALS)) is not None:
+        wrong = (trials < 0) | (trials != np.floor(trials))
+        _refuse(TRIALS, "is not a whole number from 0 up", wrong, trials, "It counts the trials")
+    return constants
 
 
 def _pair(values: Mapping[str, Any], keys: tuple[str, str]) -> tuple[Any, Any]:
@@ -107,8 +118,12 @@ def _check_exact(name: str, y: Array, limits: Outcome, family: Family) -> None:
         remedy = "Choose another family, or leave those rows out with subset="
         if family.support.binary:
             condition = f"For two outcomes, write a condition, as in I({name} == {y.max():g}) ~ x"
-            remedy = TRIALS if 0 <= y.min() <= y.max() <= 1 else f"{condition}. {TRIALS}"
+            remedy = f"{condition}. {SUCCESSES}"
+        remedy = _other_model(y, family) or remedy
         _refuse(name, problem, ~inside, y, remedy)
+    if (trials := limits.constants.get(TRIALS)) is not None:
+        remedy = "The response counts successes, and trials= counts successes and failures together"
+        _refuse(name, "has more successes than trials", y > trials, y, remedy)
     if limits.truncate_left is not None:
         left, right = limits.truncate_left, limits.truncate_right
         outside = (y > right) | np.where(support.has_mass(y), y <= left, y < left)
@@ -116,9 +131,22 @@ def _check_exact(name: str, y: Array, limits: Outcome, family: Family) -> None:
         _refuse(name, "is outside the limits of truncate=", outside, y, remedy)
 
 
+def _other_model(y: Array, family: Family) -> str | None:
+    """Name the keyword that would admit these responses, if there is one."""
+    support, shares = family.support, 0 <= y.min() <= y.max() <= 1
+    if shares and (support.binary or TRIALS in family.columns):
+        return f"{SUCCESSES}. For shares without trials, use family='binomial' with quasi=True"
+    if support.discrete and y.min() >= 0 and (y % 1).any() and not support.binary:
+        return "To model the mean of any numbers from 0 up, use family='poisson' with quasi=True"
+    if support.lower >= 0 and (support.holds(y) | (y == 0)).all():
+        return "To model the zeros apart, add hurdle='~ 1'; or leave them out with subset="
+    return None
+
+
 def _refuse(name: str, problem: str, rows: Array, values: Array, remedy: str) -> None:
     """Refuse the flagged `rows`, if there are any."""
     if rows.any():
+        rows, values = np.atleast_1d(rows, values)
         found = f"{counted(rows.sum())}, with values such as {listing(np.unique(values[rows]), 3)}"
         raise DataError(f"{name} {problem} in {found}. {remedy}.")
 

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from mlereg.derivatives import Array
+from mlereg.design.arguments import CENSOR, TRUNCATE
 from mlereg.design.design import Design
-from mlereg.design.response import CENSOR, TRUNCATE
 from mlereg.errors import DataError, counted, warn
+from mlereg.families.base import ZERO
 from mlereg.likelihood.block import Block, Rows
 
 # How many of the values next to a truncation limit show what ties are usual.
@@ -38,6 +39,33 @@ def review_response(design: Design, rows: Rows) -> tuple[float, ...]:
             "that the limit is in the response's units, or write None for no limit."
         )
     return tuple(kinds.tolist())
+
+
+def count_apart(design: Design, rows: Rows, size: float) -> float:
+    """Count the observations that are unselected, or zeros that an equation models."""
+    family, name = design.family, design.response.code
+    if not (design.selection or ZERO in family.equations):
+        return 0.0
+
+    def count(block: Block) -> float:
+        y = block.outcome.y
+        return float(
+            _frequencies(design, block)[np.isnan(y) | (y == 0) & (not design.selection)].sum()
+        )
+
+    apart = rows.total(count)
+    if design.selection and not apart:
+        raise DataError(
+            f"{design.selection.indicator.code} is 1 in every fitted row, so there is no selection "
+            "to model. Keep the unselected rows, which need only the variables of select=."
+        )
+    # Without zeros, an inflation is merely at its limit.
+    if not (apart or family.parameter(ZERO).limit):
+        remedy = ", and use truncate=(0, None) if none could occur" * family.support.discrete
+        raise DataError(f"{name} has no zeros to model. Drop zero= or hurdle={remedy}.")
+    if not design.selection and np.isclose(apart, size, rtol=1e-12):
+        raise DataError(f"{name} is 0 in every fitted row. Check its coding, and any subset=.")
+    return apart
 
 
 def _limit(design: Design, key: str) -> str:
@@ -98,6 +126,6 @@ def _count_censored(design: Design, block: Block) -> Array:
     within = ~(outcome.exact | left | right)
     counts[:3] = np.array([left, right, within]) @ _frequencies(design, block)
     if outcome.censor_left is not None:
-        counts[5] = (outcome.upper <= outcome.censor_left).any()
-        counts[6] = (outcome.lower >= outcome.censor_right).any()
+        counts[5] = (~outcome.exact & (outcome.upper <= outcome.censor_left)).any()
+        counts[6] = (~outcome.exact & (outcome.lower >= outcome.censor_right)).any()
     return counts

@@ -1,27 +1,30 @@
 """Learn a design from the rows, and keep the rows that were fitted."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
 from mlereg.derivatives import Array
+from mlereg.design.arguments import table_arguments
+from mlereg.design.categories import settle_response
 from mlereg.design.design import Design
 from mlereg.design.equations import Equation, code_equation, refuse_wide
-from mlereg.design.plan import RESPONSE, Plan, describe_missing, table_arguments
-from mlereg.design.response import TRIALS
-from mlereg.design.review import review_response
+from mlereg.design.plan import RESPONSE, Plan, describe_missing
+from mlereg.design.review import count_apart, review_response
 from mlereg.errors import DataError, counted, listing, warn
+from mlereg.families.base import LOCATION, SCALE
 from mlereg.formula.factors import Value
 from mlereg.formula.functions import Bounds
-from mlereg.formula.levels import Tally, refuse_disguised_numbers
+from mlereg.formula.levels import Tally
 from mlereg.formula.parsing import parse_formula
 from mlereg.formula.syntax import CATEGORICAL
 from mlereg.formula.transforms import learn_at_once
 from mlereg.frames.alignment import Alignment, Frame
-from mlereg.frames.columns import Coded, Column, Table
+from mlereg.frames.columns import Coded, Column, Table, is_numeric
+from mlereg.frames.columns import code as as_labels
 from mlereg.frames.reading import Reading
 from mlereg.likelihood.block import Block, Rows
 from mlereg.likelihood.rank import analyse
@@ -80,6 +83,8 @@ class Sample:
         The rows' own variables, where they are in memory.
     frame, positions
         The user's frame and the fitted rows' places in it, for arguments that come later.
+    apart
+        How many observations are unselected, or zeros that an equation models.
     """
 
     design: Design
@@ -92,6 +97,7 @@ class Sample:
     table: Table | None = None
     frame: Frame | None = None
     positions: Array | None = None
+    apart: float = 0.0
 
     @property
     def alignment(self) -> Alignment:
@@ -119,25 +125,29 @@ class Sample:
 def survey(plan: Plan, reading: Reading) -> tuple[Survey, dict[str, Value]]:
     """Evaluate every expression once; return what that shows, and the values."""
     table, arguments = reading.table, table_arguments(reading.table)
-    refuse_wide_terms(plan, table)
-    learner = partial(learn_at_once, arguments.get("freq_weights"))
-    factors = plan.expressions if len(table) else {}
-    values = {code: factor.evaluate(table, learner) for code, factor in factors.items()}
+    factors, tables, values = plan.expressions, plan.tables(table), {}
+    refuse_wide_terms(plan, tables)
+    for code, rows in tables.items():
+        frequencies = (arguments if rows is table else table_arguments(rows)).get("freq_weights")
+        values[code] = factors[code].evaluate(rows, partial(learn_at_once, frequencies))
+    shapes = {code: _shape(code, value) for code, value in values.items()}
+    if plan.family.support.categories and is_numeric(y := values.get(RESPONSE)) and y.ndim == 1:
+        shapes[RESPONSE] = Tally.of(as_labels(y))
     weights = arguments.get("freq_weights", arguments.get("prob_weights"))
     found = Survey(
         len(table),
         float(len(table) if weights is None else weights.sum()),
         reading.dropped,
         Counter(reading.missing),
-        {code: _shape(code, value) for code, value in values.items()},
-        frozenset(code for code, v in values.items() if factors[code].looks_across_rows(table, v)),
+        shapes,
+        frozenset(k for k, v in values.items() if factors[k].looks_across_rows(tables[k], v)),
     )
     return found, values
 
 
-def refuse_wide_terms(plan: Plan, table: Table) -> None:
+def refuse_wide_terms(plan: Plan, tables: Mapping[str, Table]) -> None:
     """Refuse splines and the like that make too many columns, before any is computed."""
-    widths = {code: f.foreseen_width(table) for code, f in plan.factors.items() if len(table)}
+    widths = {k: f.foreseen_width(tables[k]) if k in tables else 1 for k, f in plan.factors.items()}
     if max(widths.values(), default=1) > 1:
         factors = {code: replace(plan.factors[code], width=n) for code, n in widths.items()}
         for formula in plan.formulas.values():
@@ -158,7 +168,11 @@ def learn(plan: Plan, found: Survey, from_arrays: bool = False) -> Design:
         causes = f"Values are missing: {describe_missing(found.missing)}." if found.missing else ""
         causes = causes or "Check subset= and the weights."
         raise DataError(f"No rows are left to fit (0 rows). {causes}")
-    _settle_response(plan, found.shapes[RESPONSE])
+    if plan.selection and RESPONSE not in found.shapes:
+        name, causes = plan.selection.indicator.code, describe_missing(found.missing)
+        causes = f"Values are missing: {causes}." if causes else "Check its coding."
+        raise DataError(f"No row with {name} = 1 is left to show the outcome. {causes}")
+    family = settle_response(plan.response, plan.family, found.shapes[RESPONSE])
     plan.response.rowwise = RESPONSE not in found.across_rows
     offsets = {code for formula in plan.formulas.values() for code in formula.offsets}
     contrasts = {}
@@ -172,17 +186,16 @@ def learn(plan: Plan, found: Survey, from_arrays: bool = False) -> Design:
         if code in offsets and (factor.levels is not None or factor.width != 1):
             raise DataError(f"{code} must be one number per row.")
     equations = []
-    for name, parameter in zip(plan.family.equations, plan.family.parameters, strict=True):
-        formula = plan.formulas.get(name) or parse_formula("~ 1", name)
+    for name, parameter in zip(family.equations, family.parameters, strict=True):
+        formula = plan.formulas.get(name) or parse_formula("~ 1", SCALE)
         equation = code_equation(formula, not parameter.intercept, plan.factors, contrasts)
         equations.append(_unprefixed(equation, plan) if from_arrays else equation)
     # Shared limits come first, since the summary lists these in order.
     given = sorted(plan.arguments.items(), key=lambda item: not isinstance(item[1], float))
     arguments = {k: v if isinstance(v, str | float) else None for k, v in given}
     unit = found.weight / found.count if "prob_weights" in arguments else 1.0
-    return Design(
-        plan.family, plan.response, plan.factors, tuple(equations), arguments, unit, from_arrays
-    )
+    parts = plan.response, plan.factors, tuple(equations), arguments, unit, from_arrays
+    return Design(family, *parts, plan.selection)
 
 
 def _unprefixed(equation: Equation, plan: Plan) -> Equation:
@@ -190,32 +203,6 @@ def _unprefixed(equation: Equation, plan: Plan) -> Equation:
     label = {key: factor.code for key, factor in plan.factors.items()}
     pieces = tuple(replace(each, term=label.get(each.term, each.term)) for each in equation.pieces)
     return replace(equation, pieces=pieces, names=tuple(piece.term for piece in pieces))
-
-
-def _settle_response(plan: Plan, shape: Tally | int) -> None:
-    name, family = plan.response.code, plan.family
-    if not isinstance(shape, Tally):
-        if shape != 1:
-            hint = f" {TRIALS}." if family.support.binary else ""
-            raise DataError(f"The response {name} has {shape} columns, and must have one.{hint}")
-        return
-    if shape.labels.levels == [False, True]:
-        plan.response.levels = [False, True]
-        return
-    present = [shape.labels.levels[i] for i in np.flatnonzero(shape.counts)]
-    if not family.support.binary:
-        refuse_disguised_numbers(name, shape.labels, shape.counts)
-        raise DataError(
-            f"The response {name} holds labels ({listing(present, 3)}), but the {family.name} "
-            "family needs numbers. Convert it with pd.to_numeric, or for two outcomes use "
-            "family='probit' or family='logit'."
-        )
-    plan.response.levels = shape.settle(name, shape.labels.intended)
-    if len(present) != 2:
-        raise DataError(
-            f"The {family.name} family needs two outcomes, but {name} holds {listing(present)}. "
-            f"Write a condition, as in I({name} == {present[-1]!r}) ~ x."
-        )
 
 
 def finish(design: Design, found: Survey, wide: Rows) -> Sample:
@@ -228,13 +215,15 @@ def finish(design: Design, found: Survey, wide: Rows) -> Sample:
             f"The model has {counted(width, 'coefficient')} but only {counted(size)}{lost}. "
             "Use fewer terms, or merge levels."
         )
-    censored = review_response(design, wide)
+    censored, apart = review_response(design, wide), count_apart(design, wide, size)
     ranks = analyse(wide, found.count, [equation.dense_positions for equation in design.equations])
     equations, bases = [], []
-    for equation, rank in zip(design.equations, ranks, strict=True):
+    for name, equation, rank in zip(design.family.equations, design.equations, ranks, strict=True):
         kept = rank.kept[1:] if equation.anchored else rank.kept
         equations.append(replace(equation, kept=kept, aliases=rank.aliases))
-        bases.append(rank.basis.without_first() if equation.anchored else rank.basis)
+        bases.append(
+            rank.basis.without_first(centred=name == LOCATION) if equation.anchored else rank.basis
+        )
     design = replace(design, equations=tuple(equations))
     if len(set(design.names)) < len(design.names):
         twice = [name for name, count in Counter(design.names).items() if count > 1]
@@ -244,7 +233,9 @@ def finish(design: Design, found: Survey, wide: Rows) -> Sample:
         spline = " Give cr() and cc() constraints='center'." * cubic
         warn(f"Left out, as collinear with earlier columns: {listing(omitted, 10)}.{spline}")
     rows = wide.map(design.narrow)
-    return Sample(design, tuple(bases), found.count, size, found.dropped, censored, rows)
+    return Sample(
+        design, tuple(bases), found.count, size, found.dropped, censored, rows, apart=apart
+    )
 
 
 def prepare(plan: Plan, frame: Frame, from_arrays: bool = False) -> Sample:
@@ -253,9 +244,7 @@ def prepare(plan: Plan, frame: Frame, from_arrays: bool = False) -> Sample:
     table = reading.table
     found, known = survey(plan, reading)
     design = learn(plan, found, from_arrays)
-    outcome = design.outcome(table, known[RESPONSE])
-    values = design.values(table, design.factors, known)
-    wide = design.wide_block(table, outcome, values, design.every_equation)
+    wide = design.observed(table, known)
     sample = finish(design, found, wide)
     table = _detached(table, design, wide, copy=reading.positions is None)
     return replace(sample, table=table, frame=frame.copy(deep=False), positions=reading.positions)
@@ -274,7 +263,8 @@ def _detached(table: Table, design: Design, wide: Block, copy: bool) -> Table:
             start += piece.width
     columns: dict[str, Column] = {}
     for name, column in table.columns.items():
-        if name in built and getattr(column, "dtype", None) == np.float64:
+        # Under selection, the block lacks the unselected rows' values.
+        if name in built and getattr(column, "dtype", None) == np.float64 and not design.selection:
             columns[name] = built[name]
         else:
             columns[name] = column.copy() if copy else column

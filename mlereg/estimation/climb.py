@@ -138,7 +138,9 @@ class Climber:
             factor = triangular_factor(self.likelihood, partial(_curved, layout, end.point, i))
             if np.isfinite(factor).all() and len(independent_columns(factor)[0]) == len(own):
                 old = bases[i].triangle
-                bases[i] = Basis(len(own), factor if old is None else factor @ old)
+                bases[i] = Basis(
+                    len(own), factor if old is None else factor @ old, False, bases[i].centre
+                )
                 points[i] = factor @ points[i]
         if all(new is old for new, old in zip(bases, layout.bases, strict=True)):
             return None

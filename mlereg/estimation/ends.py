@@ -12,7 +12,7 @@ from mlereg.estimation.climb import Climber
 from mlereg.estimation.irregular import irregularity
 from mlereg.estimation.lost_rows import FAR, NEGLIGIBLE, Flags, count_of, freed_by
 from mlereg.estimation.starts import Starts
-from mlereg.families.base import LOCATION, SCALE, Edge
+from mlereg.families.base import LOCATION, SCALE, SELECT, ZERO, Edge
 from mlereg.likelihood.block import add_each
 from mlereg.likelihood.objective import Likelihood
 from mlereg.likelihood.rank import grams
@@ -118,19 +118,47 @@ def _outside(climber: Climber, optimum: Optimum) -> End | None:
 
 
 def _escape(likelihood: Likelihood, optimum: Optimum) -> End | None:
-    layout, point, step = likelihood.layout, optimum.point, optimum.step
+    layout, point = likelihood.layout, optimum.point
     if spike := lost_rows.spike(likelihood, point):
         return End(Kind.SPIKE, likelihood, optimum, spike.rows, final=spike.final)
     for i in layout.linked.relinked:
         if count_of(likelihood, rows := partial(lost_rows.at_edge, layout, point, i)):
             return End(Kind.RANGE, likelihood, optimum, rows, {i: freed_by(likelihood, i, rows)})
-    if not count_of(likelihood, rows := partial(lost_rows.certain, layout, point, step)):
+    return _separation_in_part(likelihood, optimum) or _separation(likelihood, optimum)
+
+
+def _separation(likelihood: Likelihood, optimum: Optimum) -> End | None:
+    layout = likelihood.layout
+    rows = partial(lost_rows.certain, layout, optimum.point, optimum.step)
+    if not count_of(likelihood, rows):
         return None
-    # A move that certain rows alone feel, and that goes on gaining, does so from any point.
     freed = freed_by(likelihood, location := layout.position(LOCATION), rows)
-    move = freed @ np.linalg.lstsq(freed, step, rcond=None)[0]
-    final = move.any() and likelihood(point + 30 * move, 0).value > optimum.value - NEGLIGIBLE
-    return End(Kind.SEPARATION, likelihood, optimum, rows, {location: freed}, bool(final))
+    final = _keeps_gaining(likelihood, optimum, freed)
+    return End(Kind.SEPARATION, likelihood, optimum, rows, {location: freed}, final)
+
+
+def _separation_in_part(likelihood: Likelihood, optimum: Optimum) -> End | None:
+    """In a model of two parts, find rows that have become certain in one of them."""
+    layout, family, point = likelihood.layout, likelihood.layout.linked.family, optimum.point
+    parts = [name for name in (ZERO, SELECT) if name in family.equations]
+    for i in map(family.position, [*parts, LOCATION] * bool(parts)):
+        # Rows at a limit are no trouble, and an escape from it may have rivals.
+        if i in family.limits and lost_rows.least_progress(likelihood, point, i) > -FAR:
+            continue
+        if (
+            freed := freed_by(likelihood, i, partial(lost_rows.indifferent, layout, point, i))
+        ).size:
+            rows = partial(lost_rows.moved_by, layout, freed.sum(axis=1), i)
+            final = not family.limits and _keeps_gaining(likelihood, optimum, freed)
+            return End(Kind.SEPARATION, likelihood, optimum, rows, {i: freed}, final)
+    return None
+
+
+def _keeps_gaining(likelihood: Likelihood, optimum: Optimum, freed: Array) -> bool:
+    """A move that certain rows alone feel, and that goes on gaining, does so from any point."""
+    move = freed @ np.linalg.lstsq(freed, optimum.step, rcond=None)[0]
+    far = optimum.point + 30 * move
+    return bool(move.any() and likelihood(far, 0).value > optimum.value - NEGLIGIBLE)
 
 
 def _ridge(climber: Climber, optimum: Optimum) -> End | None:

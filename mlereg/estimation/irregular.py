@@ -55,7 +55,7 @@ def _nudged(layout: Layout, point: Array, free: list[int], block: Block) -> Arra
 
 
 def _density(family: Family, y: Array, u: Predictors, rows: Array | slice) -> Array:
-    return next_value(family.log_density(y, [take(each, rows) for each in u]))
+    return next_value(family.on(rows).log_density(y, [take(each, rows) for each in u]))
 
 
 def _steep_edges(family: Family, y: Array, u: Predictors) -> list[tuple[Array, Array]]:

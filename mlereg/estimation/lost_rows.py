@@ -76,13 +76,30 @@ def certain(layout: Layout, point: Array, step: Array, block: Block) -> Array:
     return probability & (now > -NEGLIGIBLE) & (~(before >= now) | (now == 0))
 
 
+def indifferent(layout: Layout, point: Array, equation: int, block: Block) -> Array:
+    """Flag rows whose likelihood does not change with one predictor, or no longer does."""
+    rows = layout.row_derivatives(point, 2, block)
+    slope, curvature = rows.gradient[equation], rows.hessian[equation, equation]
+    unit = layout.family_on(block).rough_units(
+        block.outcome.y, layout.linked.natural(layout.predictors(point, block))
+    )[equation]
+    return np.abs(slope * unit) + np.abs(curvature * unit**2) < NEGLIGIBLE
+
+
+def moved_by(layout: Layout, direction: Array, equation: int, block: Block) -> Array:
+    """Flag rows whose predictor moves along a direction by more than rounding."""
+    design, own = block.matrices[equation], direction[layout.spans[equation]]
+    moves, sizes = np.abs(design.dot(own)), design.absolute().dot(np.abs(own))
+    return np.broadcast_to(moves > NEGLIGIBLE * np.max(sizes, initial=0.0), len(block))
+
+
 def at_edge(layout: Layout, point: Array, equation: int, block: Block) -> Array:
     """Flag rows that a tiny change of the linear predictor would put out of range."""
     linear = np.broadcast_to(layout.predictors(point, block)[equation], len(block))
     # A predictor that all rows share has no other rows to be small beside.
     nudge = 10 * NEGLIGIBLE * np.abs(linear).mean() + NEGLIGIBLE**1.5 * (np.ptp(linear) == 0)
     below, above = (layout.linked.natural_one(equation, linear + by) for by in (-nudge, nudge))
-    return np.isnan(below) | np.isnan(above)
+    return (np.isnan(below) | np.isnan(above)) & ~np.isnan(block.outcome.y)
 
 
 def _grain(layout: Layout, point: Array, block: Block) -> Array:

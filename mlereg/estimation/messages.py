@@ -13,7 +13,7 @@ from mlereg.estimation.climb import Request
 from mlereg.estimation.ends import End, Kind
 from mlereg.estimation.lost_rows import FAR, count_of
 from mlereg.estimation.starts import Starts
-from mlereg.families.base import LOCATION, SCALE, Family, prefix_of
+from mlereg.families.base import LOCATION, SCALE, SELECT, TRIALS, ZERO, Family, prefix_of
 from mlereg.families.links import LOG
 from mlereg.formula.factors import Value
 from mlereg.frames.columns import code, is_numeric
@@ -108,7 +108,7 @@ class _Words:
 
     def uncentred(self, ratio: float) -> str | None:
         for i, parameter in enumerate(self.family.parameters):
-            if parameter.intercept:
+            if parameter.intercept or self.family.equations[i] == LOCATION:
                 continue
             mean, sd = (each[self.layout.spans[i]] for each in self._column_moments)
             names = np.array(self.sample.design.equations[i].fitted_names, object)
@@ -191,16 +191,22 @@ class _Words:
         )
 
     def separation(self) -> str:
-        what = "every response is censored, or in a bracket that the fit is sure of,"
-        if self.family.support.binary:
-            what = "the outcome is predicted perfectly (separation)"
-        elif self.family.support.discrete:
-            what = "every count is the lowest possible, such as zero (separation)"
+        (i,), family, support = self.end.freed, self.family, self.family.support
+        causes = {
+            "selection is predicted perfectly (separation)": family.equations[i] == SELECT,
+            "zeros are predicted perfectly (separation)": family.equations[i] == ZERO,
+            "the outcome is predicted perfectly (separation)": support.binary or support.categories,
+            "every trial fails, or every one succeeds (separation)": TRIALS in family.columns,
+            "every count is the lowest possible, such as zero (separation)": support.discrete,
+            "every response is zero or censored": support.atom,
+        }
+        usual = "every response is censored, or in a bracket that the fit is sure of,"
+        what = next((cause for cause, applies in causes.items() if applies), usual)
         remedy = "Drop that term or those rows, or merge the level with another."
         if not self._has_terms(*self.family.equations):
             remedy = "The response must vary more: check how it is coded, and any subset=."
         return (
-            f"The likelihood has no maximum: {what} at {self._rows(LOCATION)}, so "
+            f"The likelihood has no maximum: {what} at {self._rows(family.equations[i])}, so "
             f"{self._moving()} would have to be infinite. {remedy}"
         )
 
@@ -225,6 +231,8 @@ class _Words:
     def runaway(self) -> str:
         hint = " A level whose rows are all censored has no scale of its own."
         hint *= any(self.sample.censored)
+        if self.family.cuts:
+            hint = " A term that splits the categories (separation) has none: merge some."
         if any(key.startswith("truncate") for key in self.sample.design.arguments):
             hint = (
                 " A truncated model has none when the data pile up at the limit: the negbin then "
@@ -268,7 +276,13 @@ class _Words:
             return f"all {counted(len(lost))}"
         design = self.sample.design
         labels = f"row{'s' * int(lost.sum() > 1)} {listing(table.index[lost], 3)}"
-        for key in design.codes([self.family.position(first), *design.every_equation]):
+        keys = design.codes([self.family.position(first), *design.every_equation])
+        if design.selection and first != SELECT:
+            seen = np.flatnonzero(design.selection.flags(table))
+            table, lost = table.take(seen), lost[seen]
+        elif design.selection:
+            keys = list(design.selection.codes)
+        for key in keys:
             if levels := _levels_within(design.factors[key].evaluate(table), lost):
                 return f"{design.factors[key].code} = {listing(levels)} ({labels})"
         return labels
@@ -294,8 +308,8 @@ def _column_sums(block: Block) -> list[Array]:
 
 
 def _tightest_bounds(block: Block) -> tuple[float, float]:
-    lower, upper = block.outcome.ends
-    return lower.max(), upper.min()
+    lower, upper = block.outcome.take(~np.isnan(block.outcome.y)).ends
+    return lower.max(initial=-np.inf), upper.min(initial=np.inf)
 
 
 def _both_bounds(one: tuple[float, float], other: tuple[float, float]) -> tuple[float, float]:
@@ -303,7 +317,7 @@ def _both_bounds(one: tuple[float, float], other: tuple[float, float]) -> tuple[
 
 
 def _try_distribution(layout: Layout, point: Array, block: Block) -> int:
-    family = layout.linked.family
-    u = layout.linked.natural(layout.predictors(point, block.take(slice(0, 5))))
+    block = block.take(slice(0, 5))
+    family, u = layout.family_on(block), layout.linked.natural(layout.predictors(point, block))
     family.distribution(*family.natural_parameters(u))
     return 0

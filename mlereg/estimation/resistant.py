@@ -43,7 +43,7 @@ def resistant_fits(
     offset = block.offsets[i]
     target = linked.linear(i, layout.family_on(block).rough_location(block.outcome.y))
     target = target if offset is None else target - offset
-    usable = np.flatnonzero(np.isfinite(target))
+    usable = np.flatnonzero(np.isfinite(target) & ~linked.family.silent(block.outcome.y))
     if not 0 < len(gram) < len(usable):
         return []
     block = block.take(usable)

@@ -107,20 +107,24 @@ def neighbours(peak: End) -> Iterator[Array]:
 def latent_scales(starts: Starts) -> Iterator[tuple[Array, float]]:
     """Yield a latent scale's slopes with either sign, and the location and height that suit them.
 
-    The likelihood is concave in the location, so one Newton step from zero comes close.
+    The likelihood is concave in the location and any cutpoints, so one Newton step comes close.
     """
     layout, generator = starts.layout, np.random.default_rng(0)
-    location, i = layout.spans[layout.position(LOCATION)], layout.position(SCALE)
+    i = layout.position(SCALE)
+    location = np.delete(np.arange(layout.width), layout.spans[i])
     while True:
         move = starts.random_move(i, generator)
         for spread in _LATENT_SPREADS:
-            point = np.zeros(layout.width)
+            point = starts.neutral.copy()
             point[layout.spans[i]] = spread * move / np.sqrt(move @ starts.grams[i] @ move)
             here = starts.likelihood(point, 2)
-            axes = inverse_root(-here.hessian[location, location])
-            if axes is not None:
-                point[location] = axes @ (here.gradient[location] @ axes)
-            yield point, here.value + here.gradient[location] @ point[location] / 2
+            axes, slopes = (
+                inverse_root(-here.hessian[np.ix_(location, location)]),
+                here.gradient[location],
+            )
+            step = 0 * slopes if axes is None else axes @ (slopes @ axes)
+            point[location] += step
+            yield point, here.value + slopes @ step / 2
 
 
 def uneven_equations(layout: Layout) -> list[int]:

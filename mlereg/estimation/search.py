@@ -40,6 +40,9 @@ _CLOSE_HEIGHT = 10.0
 
 def search(likelihood: Likelihood, request: Request) -> End:
     """Return the highest checked maximum, or failing any, the most telling dead end."""
+    if likelihood.layout.linked.family.quasi:
+        mean = likelihood.total(lambda block: block.row_weights @ block.outcome.y) / likelihood.size
+        likelihood = likelihood.dispersed(mean or 1.0)
     with np.errstate(all="ignore"):
         return _Search(likelihood, request, _TOLERANCE * likelihood.size).run()
 
@@ -241,7 +244,7 @@ class _Search:
             return rivals.departs_from_parabola(peak, self.request.objective(peak.likelihood))
         # A weak location fits about as well under other slopes of the scale.
         heights = [height for _, height in islice(rivals.latent_scales(self.starts), _RIVALS // 2)]
-        gain = peak.value - self.likelihood(np.zeros(self.layout.width), 0).value
+        gain = peak.value - self.likelihood(self.starts.neutral, 0).value
         return peak.value - max(heights) < _CLOSE_HEIGHT + gain / 10
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from functools import cached_property, partial
 from itertools import product
+from typing import Any
 
 import numpy as np
 
@@ -20,6 +21,8 @@ _MEAN_LOG_SQUARE = -1.19
 _PERFECT = 1e-12**2
 # A density with an edge may need a log scale this much wider, to cover every row.
 _WIDER = (1.0, 2.5, 5.0)
+# The weight of a row that says nothing of the location.
+_SILENT = 1e-6
 # Random directions that suffice to tell the leverage in a wide design roughly.
 _SKETCH = 32
 
@@ -42,16 +45,18 @@ class Starts:
         self.likelihood, self.layout = likelihood, likelihood.layout
         self.linked, self._location = self.layout.linked, self.layout.position(LOCATION)
         count = len(self.layout.bases)
-        target, total, self._squares, self.limited, *sums = likelihood.total(
-            partial(_first_sums, self.layout), add_each
-        )
+        first = likelihood.total(partial(_first_sums, self.layout), add_each)
+        target, silent, self._size, total, self._squares, self.limited, *sums = first
         self.grams, self.roots = [gram / likelihood.size for gram in sums[:count]], []
         for gram in sums[:count]:
             self.roots.append(gram * np.nan if (root := inverse_root(gram)) is None else root)
         self.ones = [self.regress(i, sums[count + i]) for i in range(count)]
         self.offsets = [self.regress(i, sums[2 * count + i]) for i in range(count)]
-        self._mean = total / likelihood.size
-        self.regressed = self.regress(self._location, target) - self.offsets[self._location]
+        self._mean, i = total / self._size, self._location
+        # Rows that say nothing of the location are left out, unless a level has no others.
+        root = inverse_root(sums[i] - silent * (1 - _SILENT)) if np.any(silent) else None
+        fitted = self.regress(i, target) if root is None else root @ (target @ root)
+        self.regressed = fitted - self.offsets[i]
 
     def regress(self, equation: int, sums: Array) -> Array:
         return self.roots[equation] @ (sums @ self.roots[equation])
@@ -66,6 +71,15 @@ class Starts:
         moved[self.layout.spans[equation]] = self.constant(equation, natural)
         return moved
 
+    @cached_property
+    def neutral(self) -> Array:
+        """The point at which only the cutpoints are not zero."""
+        point = np.zeros(self.layout.width)
+        point[self.layout.cuts] = [
+            self.linked.family.parameters[i].starts[0] for i in self.linked.family.cuts
+        ]
+        return point
+
     def mean_predictor(self, point: Array, equation: int) -> float:
         own = point[self.layout.spans[equation]] + self.offsets[equation]
         return self.ones[equation] @ self.grams[equation] @ own
@@ -78,7 +92,7 @@ class Starts:
 
     def _dispersion(self, location: Array) -> float:
         rows = partial(row_dispersion, self.layout, location)
-        return self.likelihood.total(lambda block: block.weigh(rows(block)).sum())
+        return self.likelihood.total(lambda block: block.weigh(rows(block, 0.0)).sum())
 
     @cached_property
     def fits_perfectly(self) -> bool:
@@ -139,7 +153,7 @@ class Starts:
     ) -> list[tuple[float, Array]]:
         """Return the scale's typical natural predictors, each with coefficients to try."""
         family, i = self.linked.family, self.layout.position(SCALE)
-        dispersion = given or self._dispersion(location) / self.likelihood.size
+        dispersion = given or self._dispersion(location) / self._size
         level = family.rough_scale(dispersion)
         levels = [level + wider for wider in (0.0, *_WIDER * family.numerical)]
         scales = [(each, self.constant(i, each)) for each in levels]
@@ -149,31 +163,52 @@ class Starts:
         return scales
 
 
-def _first_sums(layout: Layout, block: Block) -> list[Array]:
+def _first_sums(layout: Layout, block: Block) -> list[Any]:
     i, weights, outcome = layout.position(LOCATION), block.row_weights, block.outcome
     guess = layout.family_on(block).rough_location(outcome.y)
-    target = block.matrices[i].sums(block.weigh(layout.linked.linear(i, guess)))
+    linear, design, silent, own = (
+        layout.linked.linear(i, guess),
+        block.matrices[i],
+        np.zeros(()),
+        weights,
+    )
+    if (rows := _silent(layout, block)).any():
+        guess, linear = np.where(rows, 0.0, guess), np.where(rows, 0.0, linear)
+        silent, own = design.cross(design, weights * rows), weights * ~rows
+    location = [design.sums(block.weigh(linear)), silent, own.sum(), own @ guess, own @ guess**2]
     limited = np.array(outcome.lower is not None or outcome.truncate_left is not None)
     ones = [matrix.sums(weights) for matrix in block.matrices]
     offsets = [
         np.zeros(matrix.width) if offset is None else matrix.sums(block.weigh(offset))
         for matrix, offset in zip(block.matrices, block.offsets, strict=True)
     ]
-    return [target, weights @ guess, weights @ guess**2, limited, *grams(block), *ones, *offsets]
+    return [*location, limited, *grams(block), *ones, *offsets]
 
 
-def row_dispersion(layout: Layout, location: Array, block: Block) -> Array:
-    """Return each row's squared residual from a location, per unit of its variance weight."""
+def _silent(layout: Layout, block: Block) -> Array:
+    return layout.linked.family.silent(block.outcome.y)
+
+
+def row_dispersion(layout: Layout, location: Array, block: Block, silent: float = np.nan) -> Array:
+    """Return each row's squared residual from a location, per unit of its variance weight.
+
+    A row that says nothing of the location gets `silent`.
+    """
     i, linked, outcome = layout.position(LOCATION), layout.linked, block.outcome
     offset = block.offsets[i]
     fitted = block.matrices[i].dot(location) + (0.0 if offset is None else offset)
     dispersion = layout.family_on(block).rough_dispersion(outcome.y, linked.natural_one(i, fitted))
-    return dispersion if outcome.var_weights is None else dispersion * outcome.var_weights
+    dispersion = dispersion if outcome.var_weights is None else dispersion * outcome.var_weights
+    return (
+        np.where(rows, silent, dispersion) if (rows := _silent(layout, block)).any() else dispersion
+    )
 
 
 def _scale_sums(layout: Layout, location: Array, mean: float, block: Block) -> Array:
     i, linked = layout.position(SCALE), layout.linked
-    dispersion = row_dispersion(layout, location, block) + mean / 1000
+    dispersion = (
+        row_dispersion(layout, location, block, mean * np.exp(_MEAN_LOG_SQUARE)) + mean / 1000
+    )
     # The constants undo the bias of regressing log |residual|, or |residual| itself.
     unbiased = np.pi / 2 if i in linked.relinked else np.exp(-_MEAN_LOG_SQUARE)
     target = linked.linear(i, linked.family.rough_scale(dispersion * unbiased))

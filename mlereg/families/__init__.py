@@ -8,7 +8,7 @@ from scipy import stats
 
 from mlereg.errors import DataError, listing
 from mlereg.families.base import EQUATIONS, LOCATION, Family
-from mlereg.families.catalogue import counts, location_scale, skewed
+from mlereg.families.catalogue import binomial, counts, location_scale, ordered, skewed
 from mlereg.families.catalogue.from_scipy import ScipyFamily
 from mlereg.families.linked import LinkedFamily
 from mlereg.families.links import Link, get_link
@@ -25,25 +25,30 @@ FAMILIES: dict[str, Family] = {
         skewed.Gamma(),
         counts.NegativeBinomial(),
         skewed.Beta(),
-        location_scale.Probit(),
-        location_scale.Logit(),
+        binomial.Probit(),
+        binomial.Logit(),
+        binomial.Binomial(),
+        binomial.BetaBinomial(),
+        ordered.OrderedProbit(),
+        ordered.OrderedLogit(),
         location_scale.Exponential(),
         counts.Poisson(),
         counts.Geometric(),
     )
 }
 
-_BINARY = (
-    "For an outcome of 0 and 1, use family='logit' or family='probit'. For successes out of "
-    "several trials, give each group a row of 1 and a row of 0, with their counts as freq_weights=."
-)
+_ORDERED = "Write 'ordered_probit' or 'ordered_logit'."
 # Other programs' names. A near spelling is never suggested, since it may be another model.
 _ELSEWHERE = {
-    **dict.fromkeys(["binomial", "bernoulli", "binary"], _BINARY),
+    **dict.fromkeys(["bernoulli", "binary"], "Write 'binomial', 'logit' or 'probit'."),
+    **dict.fromkeys(["ordered", "ordinal", "ologit", "oprobit", "polr", "cumulative"], _ORDERED),
+    **dict.fromkeys(["zip", "zinb"], "Use family='poisson' or 'negbin', with zero='~ 1'."),
+    "heckman": "Use the normal family, with select='seen ~ z'.",
+    "quasibinomial": "Use family='binomial', with quasi=True.",
     **dict.fromkeys(["negativebinomial", "nbinom", "nbinom2", "nbreg", "nb"], "Write 'negbin'."),
     **dict.fromkeys(["student", "studentt"], "Write 't'."),
     "tobit": "Use the normal family, with censor=(0, None).",
-    "quasipoisson": "Use family='poisson', with fit(cov_type='HC1').",
+    "quasipoisson": "Use family='poisson', with quasi=True.",
 }
 
 

@@ -22,8 +22,12 @@ from mlereg.families.links import IDENTITY, Link
 from mlereg.families.numerics.differences import differences
 from mlereg.families.numerics.shifted import probability_between
 
-# Every equation that a family can have. Its name is its keyword and its coefficients' prefix.
+# The equations that a family can have. A name is its keyword and its coefficients' prefix.
 LOCATION, SCALE, SHAPE, TAIL = EQUATIONS = ("location", "scale", "shape", "tail")
+# The equations that zero=, hurdle= and select= add.
+ZERO, SELECT, RHO = "zero", "select", "rho"
+# The one of a family's `columns` that a keyword gives.
+TRIALS = "trials"
 # A whole turn changes an angle's log density by rounding alone, which is well below this.
 _SAME_DENSITY = 1e-9
 
@@ -69,6 +73,7 @@ class Parameter(NamedTuple):
     role
         "centre" for a location about which the density is symmetric, and "spread" for a scale
         whose square the variance is proportional to, which gives ``var_weights`` a meaning.
+        A "cut" is a constant that stands in for the location's intercept.
     edges
         The ends of the range in which a fit is returned.
     rivals
@@ -81,7 +86,7 @@ class Parameter(NamedTuple):
     limit: Limit | None = None
     intercept: bool = True
     starts: tuple[float, ...] = (0.0,)
-    role: Literal["centre", "spread"] | None = None
+    role: Literal["centre", "spread", "cut"] | None = None
     edges: tuple[Edge, ...] = ()
     rivals: tuple[float, ...] = ()
 
@@ -90,6 +95,7 @@ class Support(NamedTuple):
     """The values that a response can take: an open interval, or whole numbers in a closed one.
 
     An interval that `holds_lower` may have an `atom` there: a value with a probability of its own.
+    A discrete one may list its `categories`, and under a quasi-likelihood need not be `whole`.
     """
 
     description: str
@@ -98,10 +104,13 @@ class Support(NamedTuple):
     discrete: bool = False
     holds_lower: bool = False
     atom: bool = False
+    categories: tuple[float, ...] = ()
+    whole: bool = True
 
     @property
     def binary(self) -> bool:
-        return self.discrete and (self.lower, self.upper) == (0, 1)
+        two = self.discrete and self.whole and (self.lower, self.upper) == (0, 1)
+        return two and not self.categories
 
     @property
     def weighs_lower(self) -> bool:
@@ -113,8 +122,12 @@ class Support(NamedTuple):
         return self.discrete | (self.atom & (y == self.lower))
 
     def holds(self, y: Array) -> Array:
+        if self.categories:
+            return np.isin(y, self.categories)
         if self.discrete:
-            return (y >= self.lower) & (y <= self.upper) & (y == np.floor(y))
+            return (
+                (y >= self.lower) & (y <= self.upper) & (y == np.floor(y) if self.whole else True)
+            )
         return (y >= self.lower if self.holds_lower else y > self.lower) & (y < self.upper)
 
 
@@ -143,8 +156,12 @@ class Family:
         Whether its name is easily taken for a model of 0 and 1, which is then refused.
     special_cases
         The classes of families that this one is at some natural predictors, by equation.
-    constants
-        The outcome's named values on the rows in hand, such as numbers of trials.
+    quasi
+        Whether only the mean is modelled, so that the density is no likelihood.
+    columns, constants
+        The data's columns that the density reads, and their values on the rows in hand.
+    origin
+        The family and the keywords that this one was made from, if any.
 
     Examples
     --------
@@ -178,7 +195,10 @@ class Family:
     resists_outliers: bool = False
     sounds_binary: bool = False
     special_cases: ClassVar[Mapping[type, dict[str, float]]] = {}
+    quasi: bool = False
+    columns: tuple[str, ...] = ()
     constants: Mapping[str, Array] = MappingProxyType({})
+    origin: "tuple[Family, dict[str, Any]] | None" = None
 
     def __eq__(self, other: object) -> bool:
         return type(other) is type(self) and self.identity == other.identity
@@ -189,7 +209,7 @@ class Family:
     @property
     def identity(self) -> Any:
         """What tells this family from others of its class."""
-        return self.name
+        return self.name, self.columns, [each.link for each in self.parameters]
 
     @cached_property
     def equations(self) -> tuple[str, ...]:
@@ -208,6 +228,11 @@ class Family:
         """The limiting models, by the positions of the parameters that have one."""
         return {i: each.limit for i, each in enumerate(self.parameters) if each.limit}
 
+    @cached_property
+    def cuts(self) -> list[int]:
+        """The positions of an ordered response's cutpoints."""
+        return [i for i, each in enumerate(self.parameters) if each.role == "cut"]
+
     def has_role(self, role: str) -> bool:
         return any(each.role == role for each in self.parameters)
 
@@ -218,6 +243,10 @@ class Family:
         bound = copy(self)
         bound.constants = constants
         return bound
+
+    def on(self, rows: Array | slice) -> "Family":
+        """Return this family on some of its rows."""
+        return self.given({name: take(values, rows) for name, values in self.constants.items()})
 
     def replacing(self, u: Predictors, equation: str, value: Values) -> list[Values]:
         """Return the predictors with one equation's replaced."""
@@ -272,11 +301,12 @@ class Family:
         link = self.parameter(LOCATION).link
         if not self.numerical or self.support.discrete or link is not IDENTITY:
             return False
+        family = self.given(dict.fromkeys(self.columns, np.ones(3)))
         y = np.clip([0.3, 0.7, 1.9], self.support.lower, self.support.upper)
         u = [np.float64(each.starts[0]) for each in self.parameters]
         with np.errstate(all="ignore"):
             here, *turned = (
-                next_value(self.log_density(y, self.replacing(u, LOCATION, np.float64(turn))))
+                next_value(family.log_density(y, self.replacing(u, LOCATION, np.float64(turn))))
                 for turn in (0, 2 * np.pi, 360, 24)  # radians, degrees and hours
             )
         varies = bool(np.isfinite(here).all() and np.ptp(here))
@@ -289,7 +319,8 @@ class Family:
 
     @property
     def has_information(self) -> bool:
-        return self.information([0.0] * len(self.parameters)) is not None
+        one_row = self.given(dict.fromkeys(self.columns, np.ones(1)))
+        return one_row.information([0.0] * len(self.parameters)) is not None
 
     def information(self, u: Predictors) -> Sequence[Values] | None:
         """Return a row's expected information as a lower triangle, if it has a closed form."""
@@ -305,6 +336,10 @@ class Family:
 
     def natural_parameters(self, u: Predictors) -> list[Array]:
         return [each.link.inverse(value) for each, value in zip(self.parameters, u, strict=True)]
+
+    def silent(self, y: Array) -> Array:
+        """Flag the rows that may say nothing of the location, and so give no guess at it."""
+        return np.zeros((), bool)
 
     def rough_location(self, y: Array) -> Array:
         """Return each row's own guess at the natural location."""

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from mlereg.derivatives import Array, Derivatives, Predictors, V, Values, symmetric
-from mlereg.families.base import Family
+from mlereg.families.base import SELECT, Family
 from mlereg.families.links import Link
 from mlereg.families.modifiers import modified
 from mlereg.families.outcome import Outcome
@@ -15,10 +15,14 @@ from mlereg.families.outcome import Outcome
 
 @dataclass(frozen=True)
 class LinkedFamily:
-    """A family with a link for each of its parameters."""
+    """A family with a link for each of its parameters.
+
+    A quasi-likelihood is divided by a `dispersion`, which frees a search of the response's units.
+    """
 
     family: Family
     links: tuple[Link, ...]
+    dispersion: float = 1.0
 
     @cached_property
     def relinked(self) -> list[int]:
@@ -81,9 +85,18 @@ class LinkedFamily:
             triangle = [entry for i, unit in units for entry in (*[0.0] * i, unit**-2.0)]
         # The expected score is zero, so the links' curvature drops out.
         expected = np.zeros(rows), np.zeros((len(u), rows)), symmetric(triangle, len(u), rows)
-        return self.through_links(Derivatives(*expected), predictors).hessian
+        return self._scaled(self.through_links(Derivatives(*expected), predictors)).hessian
 
     def log_likelihood(self, outcome: Outcome, predictors: Predictors, order: int) -> Derivatives:
         """Return each row's log-likelihood, with derivatives in the linear predictors."""
+        if self.relinked and SELECT in self.family.equations:
+            # A row that was not selected has no design for the outcome. Every link takes a 1.
+            unseen = [np.isnan(outcome.y) & (i in self.relinked) for i in range(len(predictors))]
+            predictors = [
+                np.where(rows, 1.0, x) for rows, x in zip(unseen, predictors, strict=True)
+            ]
         model, u = modified(self.family, outcome), self.natural(predictors)
-        return self.through_links(model.log_likelihood(outcome, u, order), predictors)
+        return self._scaled(self.through_links(model.log_likelihood(outcome, u, order), predictors))
+
+    def _scaled(self, rows: Derivatives) -> Derivatives:
+        return rows if self.dispersion == 1 else rows * (1 / self.dispersion)

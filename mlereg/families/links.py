@@ -37,6 +37,26 @@ def _exp_slopes(eta: Values) -> tuple[Values, Values]:
     return (np.exp(eta),) * 2
 
 
+def _probit_slopes(eta: Values) -> tuple[Values, Values]:
+    density = np.exp(-eta * eta / 2) / np.sqrt(2 * np.pi)
+    return density, -eta * density
+
+
+def _cloglog_slopes(eta: Values) -> tuple[Values, Values]:
+    density = np.exp(eta - np.exp(eta))
+    return density, -density * np.expm1(eta)
+
+
+def _cauchit_slopes(eta: Values) -> tuple[Values, Values]:
+    density = 1 / (np.pi * (1 + eta * eta))
+    return density, -2 * np.pi * eta * density**2
+
+
+def _tanh_slopes(eta: Values) -> tuple[Values, Values]:
+    slope = np.cosh(eta) ** -2.0
+    return slope, -2 * np.tanh(eta) * slope
+
+
 IDENTITY = Link("identity", np.positive, np.positive, lambda eta: (1.0, 0.0))
 LOG = Link("log", np.log, np.exp, _exp_slopes)
 LOGIT = Link("logit", special.logit, special.expit, _logit_slopes)
@@ -50,11 +70,26 @@ SOFTPLUS = Link(
     softplus,
     lambda eta: (special.expit(eta), _logit_slopes(eta)[0]),
 )
+PROBIT = Link("probit", special.ndtri, special.ndtr, _probit_slopes)
+CLOGLOG = Link(
+    "cloglog", lambda p: np.log(-np.log1p(-p)), lambda eta: -np.expm1(-np.exp(eta)), _cloglog_slopes
+)
+CAUCHIT = Link(
+    "cauchit",
+    lambda p: np.where((p > 0) & (p < 1), -1 / np.tan(np.pi * p), np.nan),
+    lambda eta: np.arctan2(1, -eta) / np.pi,
+    _cauchit_slopes,
+)
+SQUARE = Link("square", np.square, np.sqrt, lambda eta: (eta**-0.5 / 2, -(eta**-1.5) / 4))
+ATANH = Link("atanh", np.arctanh, np.tanh, _tanh_slopes)
 LOG_ABOVE_ONE = Link(
     "log(mean - 1)", lambda mean: np.log(mean - 1), lambda eta: 1 + np.exp(eta), _exp_slopes
 )
 
-LINKS = {link.name: link for link in (IDENTITY, LOG, LOGIT, INVERSE, SQRT, SOFTPLUS)}
+OF_PROBABILITY = (LOGIT, PROBIT, CLOGLOG, CAUCHIT)
+LINKS = {
+    link.name: link for link in (IDENTITY, LOG, *OF_PROBABILITY, INVERSE, SQRT, SQUARE, SOFTPLUS)
+}
 
 
 def get_link(name: str) -> Link:

@@ -4,8 +4,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mlereg.derivatives import Derivatives
-from mlereg.families.base import Family, Predictors
+from mlereg.derivatives import Derivatives, collect
+from mlereg.families.base import SELECT, Family, Predictors
+from mlereg.families.catalogue.kernels import Normal
+from mlereg.families.numerics import jets
 from mlereg.families.outcome import Outcome
 from mlereg.families.probability import Plain, RowFunction, RowModel, by_cases
 
@@ -54,6 +56,19 @@ class VarianceWeighted(Modifier):
         return part(outcome, self.family.weighted(u, outcome.var_weights), order)
 
 
+@dataclass(frozen=True)
+class Selective(Modifier):
+    """Every row counts with the chance of being selected or not; only the former have a y."""
+
+    position: int
+
+    def log_likelihood(self, outcome: Outcome, u: Predictors, order: int) -> Derivatives:
+        seen = ~np.isnan(outcome.y)
+        index = jets.variables(u)[self.position] * (2.0 * seen - 1)
+        chance = collect(jets.through(Normal().log_cdf, index).orders(len(u)), order, len(seen))
+        return chance + by_cases([(seen, self.inner.log_likelihood)], outcome, u, order)
+
+
 def modified(family: Family, outcome: Outcome) -> RowModel:
     """Wrap a family in what the outcome calls for."""
     model: RowModel = Plain(family)
@@ -61,4 +76,6 @@ def modified(family: Family, outcome: Outcome) -> RowModel:
         model = Censored(model)
     if outcome.truncate_left is not None:
         model = Truncated(model)
-    return model if outcome.var_weights is None else VarianceWeighted(model, family)
+    if outcome.var_weights is not None:
+        model = VarianceWeighted(model, family)
+    return Selective(model, family.position(SELECT)) if SELECT in family.equations else model

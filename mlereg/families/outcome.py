@@ -17,7 +17,8 @@ class Outcome:
     Attributes
     ----------
     y
-        The value, or (columns, rows) values; on a censored row, a finite stand-in.
+        The value, or (columns, rows) values; on a censored row, a finite stand-in; and on one
+        that was not selected, NaN.
     lower, upper
         The interval that holds the value. They are equal where it was seen exactly.
     censor_left, censor_right, truncate_left, truncate_right

@@ -15,7 +15,7 @@ import pandas as pd
 from mlereg.derivatives import Array
 from mlereg.errors import DataError, counted, listing
 from mlereg.formula.functions import HELPERS, Bounds, call, operate, widened
-from mlereg.formula.levels import MOST_COLUMNS, refuse_disguised_numbers, thaw
+from mlereg.formula.levels import MOST_COLUMNS, positions_in, refuse_disguised_numbers, thaw
 from mlereg.formula.splines import Spline
 from mlereg.formula.syntax import STORED, WIDE, Syntax, parse_expression
 from mlereg.formula.transforms import Learnt, learn_at_once, revive, transform_class
@@ -116,6 +116,15 @@ class Factor:
             made = not any(isinstance(table.columns[name], Coded) for name in self.columns)
             value = replace(value, intended=made)
         return self._checked(value, table, False)
+
+    def defined_on(self, table: Table) -> Array:
+        """Flag the rows whose value is finite, or one of the fitted levels."""
+        column = table.columns[self.columns[0]] if self.bare else self.compute(table)
+        value: Any = column if self.bare else self._as_value(column, table)
+        if self.levels is None:
+            return np.isfinite(value).reshape(len(table), -1).all(axis=1)
+        labels = code(value)
+        return np.append(positions_in(self.levels, labels.levels), -1)[labels.codes] >= 0
 
     def _refuse_text(self, table: Table) -> None:
         for name in self.columns:

@@ -140,10 +140,7 @@ HELPERS |= {
     "te": TensorProduct,
 }
 
-BINOMIAL = (
-    "rows of 0 and 1 with their counts as freq_weights=, since successes out of several trials "
-    "need trials=, which mlereg does not have yet"
-)
+BINOMIAL = "successes ~ x, with family='binomial' and trials='column'"
 # What to write for R functions that have no namesake here.
 R_SPELLINGS = {
     "poly": "x + I(x**2), or bs(x, df=4)",

@@ -11,7 +11,7 @@ import patsy
 
 from mlereg.derivatives import Array
 from mlereg.errors import DataError, listing
-from mlereg.families.base import LOCATION
+from mlereg.families.base import LOCATION, SELECT
 from mlereg.formula.functions import BINOMIAL
 from mlereg.formula.syntax import parse_expression
 
@@ -48,7 +48,12 @@ def parse_formula(text: str, equation: str = LOCATION) -> Formula:
     formula = _parse(text)
     if argument == "formula" and formula.response is None:
         raise DataError(f"The formula {text!r} has no response. Write it as 'y ~ x'.")
-    if argument != "formula" and formula.response is not None:
+    if argument == SELECT and formula.response is None:
+        raise DataError(
+            f"select={text!r} does not say which rows are selected. Write it as 'seen ~ z', "
+            "where seen is 1 on the rows that have an outcome."
+        )
+    if argument not in ("formula", SELECT) and formula.response is not None:
         right = text.partition("~")[2]
         raise DataError(f"{argument}={text!r} takes no response. Write '~{right}'.")
     return formula

@@ -121,8 +121,12 @@ def read(
     sources: Mapping[str, Any],
     rows: Array | None = None,
     optional: Collection[str] = (),
+    unchecked: Collection[str] = (),
 ) -> Reading:
-    """Read the per-row `sources` on `rows`, less those missing any but the `optional` ones."""
+    """Read the per-row `sources` on `rows`, less those missing any.
+
+    An `optional` number may be missing, and is then NaN. An `unchecked` value is then arbitrary.
+    """
     columns: dict[str, Column] = {}
     finite, single, counts, incomplete = set(), set(), {}, None
     for name, source in sources.items():
@@ -135,6 +139,8 @@ def read(
             continue
         if name in optional and is_numeric(numbers := columns[name]):
             columns[name] = np.where(missing, np.nan, numbers)
+            continue
+        if name in unchecked:
             continue
         missing = missing if rows is None else missing[rows]
         if count := np.count_nonzero(missing):

@@ -110,11 +110,11 @@ class Choice:
         cls,
         cov_type: str | None,
         keywords: Mapping[str, Any] | None,
-        weighting: str | None,
+        pseudo: str | None,
         cluster: Callable[[Any], Clustering],
     ) -> "Choice":
-        keywords, sampled = dict(keywords or {}), weighting == "prob_weights"
-        asked = cov_type or ("HC0" if sampled else "nonrobust")
+        """Check a choice. `pseudo` is any keyword under which there is no likelihood."""
+        keywords, asked = dict(keywords or {}), cov_type or ("HC0" if pseudo else "nonrobust")
         kind = {name.lower(): name for name in DESCRIPTIONS}.get(str(asked).lower())
         if kind is None:
             raise NotApplicableError(
@@ -125,9 +125,9 @@ class Choice:
                 f"cov_type={kind!r} takes no cov_kwds called {listing(sorted(unknown))}. "
                 "'groups' goes with cov_type='cluster', and 'maxlags' with cov_type='HAC'."
             )
-        if sampled and kind not in SANDWICHES:
+        if pseudo and kind not in SANDWICHES:
             raise NotApplicableError(
-                f"cov_type={kind!r} is not valid with prob_weights, which need a sandwich: "
+                f"cov_type={kind!r} is not valid with {pseudo}. Choose a sandwich: "
                 f"{listing(SANDWICHES)}."
             )
         corrected = bool(keywords.get("use_correction", kind in ("HC1", "cluster")))

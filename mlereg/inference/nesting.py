@@ -13,7 +13,7 @@ import numpy as np
 from scipy import linalg
 
 from mlereg.derivatives import Array
-from mlereg.families.base import LOCATION
+from mlereg.families.base import LOCATION, SELECT, Family
 from mlereg.likelihood.block import Block, add_each
 from mlereg.likelihood.objective import Layout, Likelihood
 from mlereg.linalg.matrix import Matrix
@@ -28,14 +28,15 @@ _SAME_SUM = 1e-10
 class Sketch:
     """A fit as a set of predictors: its working point and free directions, by equation.
 
-    The rest are random sums: of the outcome, a constant, and each equation's columns and offset.
+    The rest are random sums: of the outcome, of what is `given` to the family per row, of a
+    constant, and of each equation's columns and offset.
     """
 
     layout: Layout
     point: list[Array]
     free: list[Array]
     outcome: Array
-    var_weights: Array
+    given: Array
     constant: Array
     designs: list[Array]
     offsets: list[Array]
@@ -46,10 +47,10 @@ class Sketch:
         layout, count = likelihood.layout, len(likelihood.layout.bases)
         rows: Any = likelihood.rows
         total = rows.total if isinstance(rows, Block) else rows.numbered_total
-        sums = partial(layout.within, partial(_sketch, 2 * width + 16))
-        outcome, var_weights, constant, *rest = total(sums, add_each)
+        sums = partial(layout.within, partial(_sketch, layout.linked.family, 2 * width + 16))
+        outcome, given, constant, *rest = total(sums, add_each)
         point = layout.split(layout.to_working(params))
-        return cls(layout, point, free, outcome, var_weights, constant, rest[:count], rest[count:])
+        return cls(layout, point, free, outcome, given, constant, rest[:count], rest[count:])
 
     def same_outcome(self, other: "Sketch") -> bool:
         sizes = np.abs(self.outcome).max(axis=1, keepdims=True)
@@ -67,7 +68,7 @@ def _mixed(places: Array) -> Array:
     return (bits >> np.uint64(11)).astype(np.int64)
 
 
-def _sketch(size: int, block: Block) -> list[Any]:
+def _sketch(family: Family, size: int, block: Block) -> list[Any]:
     bits, outcome, count = _mixed(block.first + np.arange(len(block))), block.outcome, len(block)
     # Each row enters two sums, so that two rare dummies hardly ever fall together.
     halves = bits >> 27, bits % 2**26
@@ -80,11 +81,17 @@ def _sketch(size: int, block: Block) -> list[Any]:
     ends: list[Any] = list(outcome.ends)
     window = [outcome.truncate_left, outcome.truncate_right]
     ends += [-np.inf, np.inf] if outcome.truncate_left is None else window
-    parts = [sums(np.where(np.isinf(end), 0.0, end)) for end in ends]
-    parts += [sums(np.isinf(end) * 1.0) for end in ends] + [sums(block.weights, 1.0)]
-    designs = [np.vstack([mixer.cross(matrix) for mixer in mixers]) for matrix in block.matrices]
+    parts = [sums(np.where(np.isfinite(end), end, 0.0)) for end in ends]
+    parts += [sums(1.0 - np.isfinite(end)) for end in ends] + [sums(block.weights, 1.0)]
+    # Only the selection's own equation sees the unselected rows.
+    seen = 1.0 - np.isnan(outcome.y) if SELECT in family.equations else None
+    designs = [
+        np.vstack([mixer.cross(matrix, None if name == SELECT else seen) for mixer in mixers])
+        for name, matrix in zip(family.equations, block.matrices, strict=True)
+    ]
     offsets = [sums(offset) for offset in block.offsets]
-    return [np.array(parts), sums(outcome.var_weights, 1.0), sums(1.0), *designs, *offsets]
+    given = [sums(each, 1.0) for each in (outcome.var_weights, *outcome.constants.values())]
+    return [np.array(parts), np.array(given), sums(seen, 1.0), *designs, *offsets]
 
 
 def solve_in_span(columns: Array, targets: Array, rounding: Any = 0.0) -> Array | None:
@@ -102,9 +109,12 @@ def embed(small: Sketch, large: Sketch) -> tuple[Array, Array] | None:
     own, other = small.layout.linked, large.layout.linked
     if (held := other.family.reduces_to(own.family)) is None:
         return None
-    if not np.allclose(small.var_weights, large.var_weights, rtol=_SAME_SUM, atol=0):
+    if not np.allclose(small.given, large.given, rtol=_SAME_SUM, atol=0):
         return None
     points, blocks, one = [], [], large.constant[:, None]
+    # Free cutpoints make up for a constant `shift` that the large location lacks.
+    cuts, shift = large.layout.cuts, np.zeros(1)
+    cuts_are_free = bool(cuts) and all(large.free[i].size for i in other.family.cuts)
     for i, (point, free) in enumerate(zip(large.point, large.free, strict=True)):
         if (equation := other.family.equations[i]) in held:
             level, moves = other.linear(i, held[equation]) * one, one[:, :0]
@@ -120,12 +130,18 @@ def embed(small: Sketch, large: Sketch) -> tuple[Array, Array] | None:
                 level = other.linear(i, own.natural_one(j, value[0, 0])) * one
         rounding = 1e-13 * np.linalg.norm(np.abs(large.designs[i]) @ np.abs(point))
         targets = np.hstack([level - large.linear_predictor(i), moves])
-        weights = solve_in_span(large.designs[i] @ free, targets, rounding)
-        if weights is None:
+        absorbed = equation == LOCATION and cuts_are_free
+        columns = np.hstack([large.designs[i] @ free, one[:, : int(absorbed)]])
+        if (weights := solve_in_span(columns, targets, rounding)) is None:
             return None
+        if absorbed:
+            weights, shift = weights[:-1], weights[-1]
         points.append(point + free @ weights[:, 0])
         blocks.append(free @ weights[:, 1:])
-    return np.concatenate(points), linalg.block_diag(*blocks)
+    point, directions = np.concatenate(points), linalg.block_diag(*blocks)
+    point[cuts] -= shift[0]
+    directions[cuts, : len(shift) - 1] -= shift[1:]
+    return point, directions
 
 
 def same_restricted_likelihood(one: Sketch, other: Sketch) -> bool:

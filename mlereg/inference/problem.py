@@ -64,21 +64,23 @@ class RegressionProblem:
         at = partial(row_slopes, layout, point)
         return Scores(rows, at, layout.to_working, sample.size, sample.design.weighting)
 
-    def _refuse_unknown_censoring(self, what: str, remedy: str) -> None:
-        response = self.sample.design.response
-        if response.gives_bounds:
-            raise NotApplicableError(
-                f"{what} depends on how rows come to be censored, which {response.code} "
-                f"does not say. {remedy}"
-            )
+    def _refuse_unmodelled(self, what: str, remedy: str) -> None:
+        if unmodelled := self.sample.design.unmodelled:
+            raise NotApplicableError(f"{what} depends on {unmodelled}. {remedy}")
 
     def expected_information(self, params: Array) -> Array:
-        self._refuse_unknown_censoring("The expected information", "Use cov_type='nonrobust'.")
+        self._refuse_unmodelled("The expected information", "Use cov_type='nonrobust'.")
         return expected_information(self.likelihood, self.likelihood.layout.to_working(params))
 
     def free_directions(self, fixed: Collection[int]) -> list[Array]:
         """Return, for each equation, working directions that leave `fixed` as they are."""
         layout, directions = self.likelihood.layout, []
+        if any(basis.centre is not None for basis in layout.bases) and set(fixed) & set(
+            layout.cuts
+        ):
+            raise NotApplicableError(
+                "With a cutpoint in fixed=, this needs regressors near zero. Write center(x)."
+            )
         for basis, span in zip(layout.bases, layout.spans, strict=True):
             identity = np.eye(basis.width)
             own = [i - span.start for i in fixed if span.start <= i < span.stop]
@@ -108,7 +110,7 @@ class RegressionProblem:
         # The expected information is the textbook's; it is skipped where it needs quadrature.
         design = self.sample.design
         plain = likelihood.layout.linked.family.has_information and not design.limited
-        known = not design.response.gives_bounds
+        known = not design.unmodelled
         if known and (plain or inverse_root(free.T @ information @ free) is None):
             information = expected_information(likelihood, point)
         scores, df = self._scores_at(point), free.shape[1]
@@ -130,11 +132,11 @@ class RegressionProblem:
         self, estimate: Estimate, generator: np.random.Generator
     ) -> Estimate | None:
         """Draw each observation's response from the fit, and fit those."""
-        self._refuse_unknown_censoring("The parametric bootstrap", "Use kind='pairs'.")
-        if self.sample.design.weighting == "prob_weights":
+        self._refuse_unmodelled("The parametric bootstrap", "Use kind='pairs'.")
+        if pseudo := self.sample.design.pseudo:
             raise NotApplicableError(
-                "The parametric bootstrap ignores the sampling design behind prob_weights. "
-                "Use kind='pairs' or kind='cluster'."
+                f"The parametric bootstrap draws from a likelihood, and with {pseudo} there is "
+                "none. Use kind='pairs' or kind='cluster'."
             )
         block, layout = in_memory(self.likelihood.rows, "bootstrap()"), self.likelihood.layout
         if block.weights is not None:
@@ -167,7 +169,9 @@ def fit(
             raise FitError(explain(sample, solution, request), last)
     whole = not (solution.freed or request.fixed)
     information = -solution.optimum.derivatives.hessian if whole else None
-    problem = RegressionProblem(sample, solution.likelihood, request.reml, information)
+    problem = RegressionProblem(
+        sample, solution.likelihood.dispersed(1.0), request.reml, information
+    )
     return _estimate(solution, request), problem
 
 
@@ -190,7 +194,8 @@ def _require_plain_normal(sample: Sample, likelihood: Likelihood, request: Reque
 
 def _estimate(solution: End, request: Request) -> Estimate:
     layout, end, params = solution.likelihood.layout, solution.optimum, solution.params
-    axes = np.asarray(end.axes)
+    dispersion = layout.linked.dispersion
+    axes = np.asarray(end.axes) / np.sqrt(dispersion)
     if request.reml:
         axes = separate_axes(axes, layout.spans[layout.position(LOCATION)])
     axes, status = layout.to_raw(axes), [FREE] * len(params)
@@ -205,7 +210,9 @@ def _estimate(solution: End, request: Request) -> Estimate:
         params[position], axes[position], status[position] = value, 0.0, FIXED
     method, df = describe_method(request.method), len(params) - len(request.fixed)
     convergence = Convergence(method, end.iterations, kind, message, end.decrement)
-    return Estimate(params, end.value, axes, tuple(status), df, convergence, request.reml)
+    return Estimate(
+        params, end.value * dispersion, axes, tuple(status), df, convergence, request.reml
+    )
 
 
 def expected_information(likelihood: Likelihood, point: Array) -> Array:

@@ -10,7 +10,7 @@ from typing import TypeVar
 import numpy as np
 
 from mlereg.derivatives import Array, Derivatives
-from mlereg.families.base import Family
+from mlereg.families.base import LOCATION, Family
 from mlereg.families.linked import LinkedFamily
 from mlereg.likelihood.block import Block, Rows
 from mlereg.linalg.basis import Basis
@@ -71,10 +71,27 @@ class Layout:
 
     def to_raw(self, working: Array) -> Array:
         """Map working coefficients, or columns of them, to the design's own."""
-        return np.concatenate(list(map(Basis.to_raw, self.bases, self.split(working))))
+        raw = np.concatenate(list(map(Basis.to_raw, self.bases, self.split(working))))
+        return self._shifted(raw, +1)
 
     def to_working(self, raw: Array) -> Array:
-        return np.concatenate(list(map(Basis.to_working, self.bases, self.split(raw))))
+        return np.concatenate(
+            list(map(Basis.to_working, self.bases, self.split(self._shifted(raw, -1))))
+        )
+
+    @cached_property
+    def cuts(self) -> list[int]:
+        """The positions of the cutpoints among the coefficients."""
+        return [self.spans[i].start for i in self.linked.family.cuts]
+
+    def _shifted(self, raw: Array, sign: int) -> Array:
+        """Move the cutpoints by what a basis that centres the location takes from it."""
+        i = self.position(LOCATION)
+        if (centre := self.bases[i].centre) is None:
+            return raw
+        moved = raw.copy()
+        moved[self.cuts] += sign * (centre @ raw[self.spans[i]])
+        return moved
 
     def in_basis(self, block: Block) -> Block:
         if all(basis.triangle is None for basis in self.bases):
@@ -137,3 +154,11 @@ class Likelihood:
         """Return the same model's likelihood on other rows."""
         size = len(block) if block.weights is None else float(block.weights.sum())
         return replace(self, rows=block, count=len(block), size=size)
+
+    def dispersed(self, dispersion: float) -> "Likelihood":
+        """Return this likelihood with another `LinkedFamily.dispersion`."""
+        if dispersion == (linked := self.layout.linked).dispersion:
+            return self
+        return replace(
+            self, layout=Layout(replace(linked, dispersion=dispersion), self.layout.bases)
+        )

@@ -26,11 +26,14 @@ class Basis:
         R, or None where the columns serve as they are.
     dense_only
         Whether R leaves the dummy columns alone, so that they can stay sparse.
+    centre
+        What is taken from the columns first, where another equation can make up for it.
     """
 
     width: int
     triangle: Array | None = None
     dense_only: bool = False
+    centre: Array | None = None
 
     @property
     def log_volume(self) -> float:
@@ -42,15 +45,20 @@ class Basis:
             return matrix
         if self.dense_only:
             columns = matrix.dense_columns
-            return Matrix(
-                _solve(self.triangle[np.ix_(columns, columns)], matrix.dense), matrix.sparse
-            )
-        return Matrix(_solve(self.triangle, matrix.to_array()))
+            dense = self._centred(matrix.dense, columns)
+            return Matrix(_solve(self.triangle[np.ix_(columns, columns)], dense), matrix.sparse)
+        return Matrix(_solve(self.triangle, self._centred(matrix.to_array(), slice(None))))
 
-    def without_first(self) -> "Basis":
-        """Return a basis for all columns but the first."""
+    def _centred(self, values: Array, columns: Array | slice) -> Array:
+        return values if self.centre is None else values - self.centre[columns, None]
+
+    def without_first(self, centred: bool = False) -> "Basis":
+        """Return a basis for the columns after the constant; if `centred`, less their means."""
         if self.triangle is None or self.width == 1:
             return Basis(self.width - 1)
+        if centred:
+            means = self.triangle[0, 1:] / self.triangle[0, 0]
+            return Basis(self.width - 1, self.triangle[1:, 1:], self.dense_only, means)
         return Basis(self.width - 1, upper_triangle(self.triangle[:, 1:]))
 
     def to_working(self, coefficients: Array) -> Array:
@@ -69,6 +77,8 @@ def upper_triangle(matrix: Array) -> Array:
 
 def _solve(triangle: Array, columns: Array) -> Array:
     """Return (X R^-1)' by substitution, which unlike a product with the inverse is stable."""
+    if not len(columns):
+        return columns
     # The first column, usually the constant, goes alone, so that a mean is subtracted exactly.
     solved = np.multiply(triangle[0, :, None], columns[0] / -triangle[0, 0])
     solved[0] = 0.0

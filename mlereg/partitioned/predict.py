@@ -1,7 +1,6 @@
 """Predictions on a Dask frame."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -27,7 +26,7 @@ def predict_lazily(fitted: Fitted, quantities: Sequence[Quantity], data: Any) ->
         for quantity in quantities:
             if isinstance(quantity.argument, str):
                 y = Alignment(frame, rows.positions).series(quantity.argument, "y")
-                quantity = replace(quantity, argument=y.to_numpy(float, na_value=np.nan))
+                quantity = quantity.per_row(design, y)
             with np.errstate(all="ignore"):
                 columns.append(rows.spread(fitted.values(quantity, rows.block)))
         return pd.DataFrame(np.transpose(columns), frame.index)

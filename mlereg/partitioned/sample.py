@@ -10,7 +10,8 @@ from typing import Any, NoReturn
 import pandas as pd
 from dask.dataframe.utils import make_meta
 
-from mlereg.design.plan import Plan, table_arguments
+from mlereg.design.arguments import table_arguments
+from mlereg.design.plan import Plan
 from mlereg.design.sample import Sample, Survey, finish, learn, refuse_wide_terms, survey
 from mlereg.errors import DataError
 from mlereg.formula.factors import Factor
@@ -89,13 +90,13 @@ def _pending(plan: Plan) -> list[str]:
 
 
 def _learn(plan: Plan, frame: pd.DataFrame) -> Transforms | None:
-    table = plan.read(frame).table
-    refuse_wide_terms(plan, table)
+    tables = plan.tables(plan.read(frame).table)
+    refuse_wide_terms(plan, tables)
     learnt: Transforms = {}
-    frequencies = table_arguments(table).get("freq_weights")
 
     def note(code: str, site: int, kind: type, args: Any, kwargs: Any) -> NoReturn:
         if issubclass(kind, Center) or _needs_only_range(plan.expressions[code], kind, kwargs):
+            frequencies = table_arguments(tables[code]).get("freq_weights")
             learnt[code] = site, learn_at_once(frequencies, site, kind, args, kwargs)
         # Either way this stops the evaluation, since what follows needs all partitions' result.
         raise DataError(
@@ -103,9 +104,9 @@ def _learn(plan: Plan, frame: pd.DataFrame) -> Transforms | None:
             "as numbers, as in bs(x, knots=[30, 45, 60]); data.x.quantile(...) can suggest them"
         )
 
-    for code in _pending(plan) if len(table) else ():
+    for code in (code for code in _pending(plan) if code in tables):
         try:
-            plan.expressions[code].evaluate(table, partial(note, code))
+            plan.expressions[code].evaluate(tables[code], partial(note, code))
         except DataError:
             if code not in learnt:
                 raise
@@ -126,7 +127,8 @@ def _merge(one: Transforms, other: Transforms) -> Transforms:
         upper = max(mine.upper_bound, theirs.upper_bound)
         return replace(mine, lower_bound=lower, upper_bound=upper)
 
-    return {code: (site, merged(mine, other[code][1])) for code, (site, mine) in one.items()}
+    both = {k: (site, merged(mine, other[k][1])) for k, (site, mine) in one.items() if k in other}
+    return one | other | both
 
 
 def require_rowwise_query(query: str) -> None:

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from mlereg.derivatives import Array, Derivatives, Values
+from mlereg.design.arguments import argument_key
 from mlereg.design.equations import build_matrices
 from mlereg.design.new_rows import Needs, NewRows, build, require_rowwise
-from mlereg.design.plan import argument_key
 from mlereg.errors import DataError
+from mlereg.families.base import TRIALS
 from mlereg.families.numerics.differences import secant
 from mlereg.formula.factors import Factor
 from mlereg.frames.columns import Column, Table
@@ -141,8 +142,10 @@ class Slope:
     def __call__(self, chunk: Chunk, span: slice) -> Any:
         if any(factor.levels is not None for factor in self.factors.values()):
             return np.nan  # a step, such as I(x > 0)
-        if chunk.design.arguments_from(self.keys):
-            return self._through_limits(chunk)
+        if moved := chunk.design.arguments_from(self.keys):
+            return (
+                np.nan if TRIALS in moved else self._through_limits(chunk)
+            )  # trials move in steps
         pairs = self.terms.items()
         total = sum(chunk.slope(each, code, self._derivative(chunk, code)) for code, each in pairs)
         if not chunk.design.omitted:

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from mlereg.derivatives import Array
+from mlereg.design.arguments import LIMITS, with_whole_trials
 from mlereg.design.new_rows import Needs, NewRows, build
-from mlereg.design.plan import WEIGHTS
 from mlereg.frames.columns import Column, Table
 from mlereg.inference.wald import estimate_table
 from mlereg.likelihood.block import Block
@@ -112,6 +112,7 @@ def _at_means(fitted: Fitted, rows: NewRows, variables: Sequence[Variable]) -> N
     """Set every number to its mean. Factors keep their rows, and enter at their shares."""
     means, weights = means_of(rows.table, variables, rows.block.weights), rows.block.weights
     table = rows.table.assign({name: mean.repeat(len(rows.table)) for name, mean in means.items()})
+    table = with_whole_trials(table)
     block = build(fitted.design, table, Needs(fitted.design.every_equation, limits=True))[0]
     return replace(rows, table=table, block=replace(block, weights=weights))
 
@@ -128,7 +129,7 @@ def first_difference(
     limits = [
         f"{key} limit" + (f" ({source})" if source else "")
         for key, source in fitted.design.arguments.items()
-        if quantity.needs.limits and key not in WEIGHTS and not isinstance(source, float)
+        if quantity.needs.limits and key in LIMITS and not isinstance(source, float)
     ]
     given = f", given each row's {' and '.join(limits)}" if limits else ""
     return Margins(fitted, quantity, {quantity.label + given: difference})._table(alpha)

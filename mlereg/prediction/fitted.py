@@ -123,7 +123,7 @@ class Fitted:
     ) -> Derivatives:
         """Differentiate the quantity in the linear predictors."""
         u = self.linked.natural(predictors, block.outcome.var_weights)
-        kinked = order > 1 and quantity.has_kinks(block.outcome)
+        kinked = order > 1 and quantity.has_kinks(self.design.family, block.outcome)
         rows = self.natural_derivatives(quantity, u, block, 1 if kinked else order)
         if kinked:
             # Rows that cross a limit curve the average effect. At 2.5 standard errors, the

@@ -1,19 +1,23 @@
 """What ``which=`` asks for."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from mlereg.derivatives import Array
+from mlereg.design.arguments import CENSOR
 from mlereg.design.design import Design
 from mlereg.design.new_rows import Needs
-from mlereg.errors import DataError, listing, nearest
-from mlereg.families.base import EQUATIONS, LOCATION, SCALE, take
+from mlereg.errors import DataError, NotApplicableError, listing, nearest
+from mlereg.families.base import LOCATION, SCALE, Family, take
 from mlereg.families.outcome import Outcome
 from mlereg.families.predictive.distribution import Distribution, Once
+from mlereg.formula.levels import recode
+from mlereg.frames.columns import code
 
 # Each quantity's method of the distribution, and the keyword that it takes.
 _METHODS = {
@@ -24,6 +28,7 @@ _METHODS = {
     "quantile": ("ppf", "q"),
     "cdf": ("cdf", "y"),
     "sf": ("sf", "y"),
+    "pmf": ("mass", "y"),
 }
 QUANTILES = ("median", "quantile")
 
@@ -31,6 +36,14 @@ QUANTILES = ("median", "quantile")
 LISTS = (list, tuple, range)
 
 Which: TypeAlias = str | Callable[[Distribution], Array]
+
+
+def require_distribution(design: Design, what: str) -> None:
+    if design.family.quasi:
+        raise NotApplicableError(
+            f"{what} needs a distribution, and quasi=True models only the mean. Choose a family "
+            "that has one, such as 'negbin', 'gamma', 'tweedie' or 'beta'."
+        )
 
 
 @dataclass(frozen=True)
@@ -43,6 +56,8 @@ class Quantity:
         A name, or the user's function.
     argument
         The value of ``q`` or ``y``: one for all rows, or one each.
+    category
+        The label that ``y`` was given as.
     warn
         Shared by all that one call evaluates, so that it warns once of values that do not exist.
     """
@@ -51,6 +66,7 @@ class Quantity:
     argument: ArrayLike
     needs: Needs
     latent: bool
+    category: str | None = None
     warn: Once = field(default_factory=Once, compare=False)
 
     @classmethod
@@ -67,6 +83,14 @@ class Quantity:
         if not callable(which) and which not in (*_METHODS, *parameters):
             hint = nearest(which, [*_METHODS, *parameters])
             raise DataError(f"which={which!r} is no quantity of the {family.name} family. {hint}")
+        if which not in ("mean", *parameters):
+            require_distribution(design, f"which={which!r}")
+        piles = family.support.weighs_lower or (design.arguments.keys() & CENSOR and not latent)
+        if which == "pmf" and not piles:
+            raise DataError(
+                f"which='pmf' is the probability of one value, which is 0 in the {family.name} "
+                "family. Use 'cdf' or 'sf', or for the density, which=lambda d: d.pdf(y)."
+            )
         wanted = None if callable(which) else _METHODS.get(which, (None, None))[1]
         for keyword, value in (("q", q), ("y", y)):
             if (value is None) == (keyword == wanted):
@@ -85,9 +109,11 @@ class Quantity:
         centre = which in ("mean", "median") and family.has_role("centre")
         needs = Needs(every, limited, var_weights=limited or not centre)
         if which in parameters:
-            needs = Needs([family.position(which)], var_weights=which == SCALE)
+            needs = Needs([family.position(which)], var_weights=which == SCALE, constants=False)
         elif which == "mean" and family.location_is_mean and not limited:
-            needs = Needs([family.position(LOCATION)], var_weights=False)
+            needs = Needs([family.position(LOCATION)], var_weights=False, constants=False)
+        if isinstance(y, Hashable) and y in design.labels and not latent:
+            return cls(which, design.labels[y], needs, latent, str(y))
         return cls(which, y if q is None else q, needs, latent)
 
     @property
@@ -97,14 +123,27 @@ class Quantity:
             return "quantity" if name == "<lambda>" else name
         if self.which == "quantile":
             return f"{np.asarray(self.argument):g} quantile"
-        return f"{self.which} at {self.argument!s}" if np.isscalar(self.argument) else self.which
+        return (
+            f"{self.which} at {self.category or self.argument!s}"
+            if np.isscalar(self.argument)
+            else self.which
+        )
+
+    def per_row(self, design: Design, y: pd.Series) -> "Quantity":
+        """Return this quantity at each row's own `y`, which may be one of the response's labels."""
+        if (levels := design.response.levels) and not self.latent and y.isin(levels).any():
+            known = y.notna().to_numpy()
+            numbers, places = np.full(len(y), np.nan), recode("y", code(y[known].array), levels)
+            numbers[known] = np.array([*design.labels.values()])[places]
+            return replace(self, argument=numbers)
+        return replace(self, argument=y.to_numpy(float, na_value=np.nan))
 
     def on(self, rows: Array | slice) -> "Quantity":
         return replace(self, argument=take(self.argument, rows))
 
     def __call__(self, distribution: Distribution) -> Array:
         distribution.warn = self.warn
-        if self.which in EQUATIONS:
+        if not (callable(self.which) or self.which in _METHODS):
             (position,) = self.needs.equations
             return distribution.parameters[position]
         if not callable(self.which):
@@ -117,7 +156,7 @@ class Quantity:
             )
         return value
 
-    def has_kinks(self, limits: Outcome) -> bool:
-        """Whether this may be a quantile, which stops moving where it meets a censoring limit."""
-        censored = limits.censor_left is not None and not self.latent
+    def has_kinks(self, family: Family, limits: Outcome) -> bool:
+        """Whether this may be a quantile, which stops moving at an atom or a censoring limit."""
+        censored = family.support.atom or (limits.censor_left is not None and not self.latent)
         return censored and (callable(self.which) or self.which in QUANTILES)

@@ -14,6 +14,9 @@ from mlereg.likelihood.block import Block
 from mlereg.prediction.fitted import Fitted
 from mlereg.prediction.uncertainty import observation_interval, predictor_covariance
 
+# The share of the counts whose frequencies are tabulated, and the most bins for them.
+_SHOWN, _MOST_BINS = 0.995, 40
+
 
 def observed(outcome: Outcome) -> Array:
     """Return the response; NaN where only an interval is known and no limit stands for it."""
@@ -23,7 +26,7 @@ def observed(outcome: Outcome) -> Array:
     if outcome.censor_left is not None:
         y = np.where(outcome.upper <= outcome.censor_left, outcome.censor_left, y)
         y = np.where(outcome.lower >= outcome.censor_right, outcome.censor_right, y)
-    return y
+    return y + 0 * outcome.y  # NaN on unselected rows
 
 
 def quantile_residuals(fitted: Fitted, block: Block, seed: Any) -> Array:
@@ -45,22 +48,42 @@ def quantile_residuals(fitted: Fitted, block: Block, seed: Any) -> Array:
             np.logaddexp(tail(ends[0]) + np.log1p(-share), tail(ends[1]) + np.log(share))
             for tail in (distribution.logcdf, distribution.logsf)
         )
-    return np.where(below < above, 1, -1) * special.ndtri_exp(np.minimum(below, above))
+    return (
+        np.where(below < above, 1, -1) * special.ndtri_exp(np.minimum(below, above)) + 0 * outcome.y
+    )
+
+
+def frequencies(fitted: Fitted, block: Block) -> tuple[Array, Array, Array]:
+    """Return the highest count in each of some bins, and their observed and expected numbers."""
+    y = block.outcome.y
+    first, last = y.min(), np.quantile(y, _SHOWN, method="higher")
+    step = np.ceil((last - first + 1) / _MOST_BINS)
+    edges = np.arange(first - 1, last + step, step)
+    below = np.zeros(len(edges))
+    for span in fitted.chunks(len(block)):
+        rows = block.take(span)
+        distribution = fitted.distribution(fitted.natural(rows), rows.outcome, len(rows), False)
+        below += distribution.cdf(edges[:, None]) @ rows.row_weights
+    return edges[1:], np.histogram(y, edges + 0.5, weights=block.weights)[0], np.diff(below).clip(0)
 
 
 def scores(fitted: Fitted, block: Block, alpha: float) -> dict[str, float]:
-    """Average the log score, the CRPS and the interval's coverage over rows."""
-    sums, size, warn = np.zeros(4), block.row_weights.sum(), Once()
+    """Average the log score over rows, and the other scores over those that were selected."""
+    sums, sizes, warn = np.zeros(4), np.zeros(4), Once()
     fitted.warn_out_of_range(block, fitted.design.every_equation)
     for span in fitted.chunks(len(block)):
         rows = block.take(span)
-        y = observed(rows.outcome)
         log = fitted.linked.log_likelihood(rows.outcome, fitted.predictors(rows), 0).value
+        sums[0], sizes[0] = sums[0] + log @ rows.row_weights, sizes[0] + rows.row_weights.sum()
+        if len(seen := np.flatnonzero(~np.isnan(rows.outcome.y))) < len(rows):
+            rows, log = rows.take(seen), log[seen]
+        y = observed(rows.outcome)
         crps = _crps(fitted.design.family, fitted.natural(rows), rows.outcome, y, warn)
         lower, upper = observation_interval(fitted, rows, predictor_covariance(fitted, rows), alpha)
         covered = np.where(np.isnan(y + log), np.nan, (lower <= y) & (y <= upper))
-        sums += np.array([log, crps, covered, upper - lower]) @ rows.row_weights
-    return dict(zip(("log_score", "crps", "coverage", "width"), sums / size, strict=True))
+        sums[1:] += np.array([crps, covered, upper - lower]) @ rows.row_weights
+        sizes[1:] += rows.row_weights.sum()
+    return dict(zip(("log_score", "crps", "coverage", "width"), sums / sizes, strict=True))
 
 
 def _crps(family: Family, u: Predictors, limits: Outcome, y: Array, warn: Once) -> Array:

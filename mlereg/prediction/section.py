@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 
 from mlereg.derivatives import Array
+from mlereg.design.arguments import LIMITS, WEIGHTS, argument_key, with_whole_trials
 from mlereg.design.design import Design
 from mlereg.design.new_rows import Needs, NewRows, build
-from mlereg.design.plan import WEIGHTS, argument_key
+from mlereg.families.base import TRIALS
 from mlereg.frames.columns import Table, is_numeric
 from mlereg.prediction.variables import Variable, find_variable, typical_row, variables_of
 
@@ -42,7 +43,10 @@ def section_along(
     design: Design, table: Table, weights: Array | None, name: str, needs: Needs
 ) -> Section:
     """Vary the variable `name` over its range in the fitted `table`."""
-    variables, typical = variables_of(design, table), typical_row(design, table, weights)
+    variables, typical = (
+        variables_of(design, table),
+        with_whole_trials(typical_row(design, table, weights)),
+    )
     variable = find_variable(variables, name)
     others = {each.keys[0]: each for each in variables.values() if each is not variable}
     # A limit or weight that comes from a regressor moves with it.
@@ -52,13 +56,16 @@ def section_along(
         for key, source in design.arguments.items()
         if not isinstance(source, float)
         and key not in follows
-        and (key == "var_weights" or (needs.limits and key not in WEIGHTS))
+        and (key == "var_weights" or key not in WEIGHTS)
+        and (needs.limits or key not in LIMITS)
     }
     offsets = [design.factors[key] for each in design.equations for key in each.offsets]
     exact = {column for factor in offsets for column in factor.columns} | set(follows.values())
     exact |= {key for key, each in others.items() if each.levels}
     labels = {key: each.name for key, each in others.items()} | own
-    conditions = [key for key in labels if key in exact or key in own]
+    # Successes are drawn as shares, so that rows with any number of trials can be shown.
+    trials = {argument_key(TRIALS), follows.get(TRIALS)}
+    conditions = [key for key in labels if (key in exact or key in own) and key not in trials]
 
     described = np.ones(len(table), bool)
     for key in conditions:
@@ -72,7 +79,7 @@ def section_along(
     rows = typical.take(np.zeros(len(grid), int))
     rows = replace(rows.assign(variable.set_to(grid, rows)), index=pd.RangeIndex(len(grid)))
     rows = rows.assign({argument_key(key): rows.columns[source] for key, source in follows.items()})
-    on_grid, estimable = build(design, rows, needs)
+    on_grid, estimable = build(design, with_whole_trials(rows), needs)
     positions = np.flatnonzero(estimable)
     new = NewRows(rows, on_grid.take(positions), rows.index, positions)
 

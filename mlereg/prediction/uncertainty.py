@@ -10,7 +10,7 @@ from scipy import special
 from mlereg.derivatives import Array, symmetric
 from mlereg.design.new_rows import NewRows
 from mlereg.families.base import LOCATION, Predictors
-from mlereg.families.links import IDENTITY, LOG, LOGIT, SOFTPLUS
+from mlereg.families.links import IDENTITY, LOG, OF_PROBABILITY, SOFTPLUS
 from mlereg.families.modifiers import modified
 from mlereg.families.outcome import Outcome
 from mlereg.families.predictive.limited import as_generator
@@ -23,6 +23,7 @@ from mlereg.prediction.quantities import Quantity
 _COLUMNS = ["mean", "mean_se", "mean_ci_lower", "mean_ci_upper", "obs_ci_lower", "obs_ci_upper"]
 # Past this natural predictor, a parameter with a limit only stands in for infinity.
 _AT_LIMIT = 9
+_BOUNDING = (LOG, SOFTPLUS, *OF_PROBABILITY)
 
 
 class Prediction:
@@ -88,7 +89,7 @@ def _summarise(fitted: Fitted, quantity: Quantity, block: Block, alpha: float) -
     covariance = predictor_covariance(fitted, block)
     value, slopes = fitted.natural_derivatives(quantity, u, block, 1).parts
     se, direction = _steepest(covariance, slopes)
-    if quantity.has_kinks(limits) and (se == 0).any():
+    if quantity.has_kinks(fitted.design.family, limits) and (se == 0).any():
         # A quantile that rests on a limit may still leave it, as the uncensored one moves.
         uncensored = replace(block, outcome=limits.uncensored)
         unclipped = fitted.natural_derivatives(quantity, u, uncensored, 1).gradient
@@ -100,7 +101,7 @@ def _summarise(fitted: Fitted, quantity: Quantity, block: Block, alpha: float) -
     alone = next(iter(quantity.needs.equations)) if len(quantity.needs.equations) == 1 else None
     # The chosen link may bound a location that the family leaves free.
     at = family.position(LOCATION)
-    bounded = family.parameters[at].link is IDENTITY and linked.links[at] in (LOG, LOGIT, SOFTPLUS)
+    bounded = family.parameters[at].link is IDENTITY and linked.links[at] in _BOUNDING
     if alone is None:
         extremes = [fitted.displaced(u, list(sign * reach)) for sign in (-1, 1)]
     elif alone == at and bounded:
@@ -150,6 +151,8 @@ def observation_interval(
     Satterthwaite's degrees of freedom; uncertainty about the location moves each end
     outwards. For the normal family with a constant scale, this is lm's exact interval.
     """
+    if fitted.design.family.quasi:
+        return [np.full(len(block), np.nan)] * 2
     u, count, z = fitted.natural(block), len(block), critical_value(alpha, None)
     limits = block.outcome.unlimited if latent else block.outcome
     uncensored = replace(limits.uncensored, var_weights=None)
@@ -177,7 +180,7 @@ def _probit_slopes(fitted: Fitted, u: Predictors, limits: Outcome, y: Array, lat
     """Return the slopes of the normal score of P(Y <= y) in the natural predictors."""
     family = fitted.family(latent)
     below = replace(limits, y=y).between(-np.inf, np.where(y >= family.support.upper, np.inf, y))
-    log, slopes = modified(family, below).log_likelihood(below, u, 1).parts
+    log, slopes = modified(family, below).log_interval(below, u, 1).parts
     score = special.ndtri(np.exp(log))
     in_score = slopes * np.exp(log + score**2 / 2) * np.sqrt(2 * np.pi)
     return np.nan_to_num(in_score, posinf=0, neginf=0)

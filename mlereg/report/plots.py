@@ -1,6 +1,5 @@
 """Draw figures from numbers that were computed elsewhere."""
 
-import textwrap
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -9,49 +8,25 @@ import pandas as pd
 from scipy import special
 
 from mlereg.derivatives import Array
+from mlereg.report.axes import (
+    ACCENT,
+    GREY,
+    INK,
+    figure,
+    legend,
+    level_axis,
+    one_axes,
+    plain,
+    tidy,
+    wrapped,
+)
 
-INK, ACCENT, GREY = "#1f4e79", "#c0504d", "#595959"
 # Beyond this many rows, a density is shaded in place of points.
 _MOST_POINTS = 5000
 
 
-def _plain(text: Any) -> str:
-    """Keep matplotlib from reading a name as mathematics."""
-    return str(text).replace("$", r"\$")
-
-
-def _tidy(ax: Any, xlabel: str = "", ylabel: str = "", title: str = "") -> Any:
-    ax.spines[["top", "right"]].set_visible(False)
-    ax.set(xlabel=_plain(xlabel), ylabel=_plain(ylabel))
-    ax.set_title(_plain(title), loc="left", fontsize="medium")
-    return ax.figure
-
-
-def _wrapped(ax: Any, lines: Sequence[str]) -> str:
-    """Break a title to the axes' width, at about 14 letters an inch, and never inside "a = b"."""
-    width = max(30, int(14 * ax.bbox.width / ax.figure.dpi))
-    joined = (textwrap.fill(line.replace(" = ", "\0=\0"), width) for line in lines)
-    return "\n".join(joined).replace("\0", " ")
-
-
-def _legend(ax: Any, place: str, **options: Any) -> None:
-    ax.legend(loc=place, frameon=False, fontsize="small", **options)
-
-
 def _interval(alpha: float) -> str:
     return f"{100 * (1 - alpha):g}% interval"
-
-
-def _figure(width: float, height: float) -> Any:
-    try:
-        from matplotlib import pyplot
-    except ImportError as error:
-        raise ImportError('Plots need matplotlib: install mlereg with the extra "plot".') from error
-    return pyplot.figure(figsize=(width, height), layout="constrained")
-
-
-def _one_axes(ax: Any) -> Any:
-    return ax or _figure(6.4, 4.2).subplots()
 
 
 def _cloud(ax: Any, x: Array, y: Array) -> None:
@@ -80,15 +55,6 @@ def _cloud(ax: Any, x: Array, y: Array) -> None:
     ax.pcolormesh(*edges, inner, cmap=shades, norm=colors.PowerNorm(0.5), zorder=0, rasterized=True)
 
 
-def _level_axis(ax: Any, levels: Sequence[Any]) -> Array:
-    places = np.arange(len(levels))
-    shown = places[:: 1 + len(levels) // 40]
-    crowded = sum(len(str(levels[i])) for i in shown) > 60
-    ax.set_xticks(shown, [_plain(levels[i]) for i in shown], rotation=90 * crowded)
-    ax.set_xlim(-0.6, len(levels) - 0.4)
-    return places
-
-
 def fan(
     x: pd.Series,
     y: pd.Series,
@@ -100,9 +66,9 @@ def fan(
     ax: Any,
 ) -> Any:
     """Draw data under fitted bands. A list as `grid` holds a factor's levels."""
-    ax, by_level = _one_axes(ax), isinstance(grid, list)
+    ax, by_level = one_axes(ax), isinstance(grid, list)
     across = pd.Index(grid).get_indexer(x).astype(float) if by_level else x.to_numpy(float)
-    places = _level_axis(ax, grid) if by_level else grid
+    places = level_axis(ax, grid) if by_level else grid
     distinct = np.unique(across[:_MOST_POINTS])
     if 1 < len(distinct) <= 60 and (by_level or len(x) <= _MOST_POINTS):
         # Rows that share a value are spread sideways, so that their number shows.
@@ -130,46 +96,46 @@ def fan(
     ax.use_sticky_edges = False
     ax.margins(y=0.08)
     below = 0.5, -0.14 - 0.2 * (by_level and len(grid) > 8)
-    _legend(ax, "upper center", bbox_to_anchor=below, ncols=5)
-    return _tidy(ax, x.name, y.name, _wrapped(ax, title))
+    legend(ax, "upper center", bbox_to_anchor=below, ncols=5)
+    return tidy(ax, x.name, y.name, wrapped(ax, title))
 
 
 def effect(
     name: str, grid: Any, table: pd.DataFrame, label: str, held: str, alpha: float, ax: Any
 ) -> Any:
     """Draw a prediction's estimate and interval along a grid."""
-    ax = _one_axes(ax)
+    ax = one_axes(ax)
     value, lower, upper = table[["mean", "mean_ci_lower", "mean_ci_upper"]].to_numpy().T
     if isinstance(grid, list):
         margins = [value - lower, upper - value]
-        ax.errorbar(_level_axis(ax, grid), value, margins, fmt="o", color=INK, capsize=3)
+        ax.errorbar(level_axis(ax, grid), value, margins, fmt="o", color=INK, capsize=3)
     else:
         ax.fill_between(grid, lower, upper, color=INK, alpha=0.2, linewidth=0)
         ax.plot(grid, value, color=INK, linewidth=2)
     interval = f"Estimate and {_interval(alpha)}"
-    return _tidy(ax, name, label, _wrapped(ax, [f"{interval}, at {held}" if held else interval]))
+    return tidy(ax, name, label, wrapped(ax, [f"{interval}, at {held}" if held else interval]))
 
 
 def coefficients(panels: Mapping[str, pd.DataFrame], alpha: float, fig: Any) -> Any:
     """Draw each table's ``estimate`` between its columns 0 and 1."""
     heights = [len(table) + 1 for table in panels.values()]
-    fig = fig or _figure(6.4, min(0.3 * sum(heights) + 0.7 * len(panels) + 0.4, 60))
+    fig = fig or figure(6.4, min(0.3 * sum(heights) + 0.7 * len(panels) + 0.4, 60))
     axes = fig.subplots(len(panels), squeeze=False, height_ratios=heights)[:, 0]
     for ax, (caption, table) in zip(axes, panels.items(), strict=True):
         places = np.arange(len(table))
         ax.axvline(0, color=GREY, linewidth=0.8, linestyle=":")
         ax.hlines(places, table[0], table[1], color=INK)
         ax.plot(table["estimate"], places, "o", color=INK, markersize=4)
-        ax.set_yticks(places, [_plain(name) for name in table.index])
+        ax.set_yticks(places, [plain(name) for name in table.index])
         ax.set_ylim(len(table) - 0.4, -0.6)
-        _tidy(ax, title=caption)
+        tidy(ax, title=caption)
     axes[-1].set_xlabel(f"estimate and {_interval(alpha)}")
     return fig
 
 
 def profile(table: pd.DataFrame, name: str, ends: Sequence[float], alpha: float, ax: Any) -> Any:
     """Draw the columns ``llf`` and ``wald``, each less its maximum, and the profile's interval."""
-    ax, values = _one_axes(ax), table["value"].to_numpy()
+    ax, values = one_axes(ax), table["value"].to_numpy()
     ax.plot(values, table["llf"], color=INK, linewidth=2, label="profile")
     if "wald" in table:
         ax.plot(values, table["wald"], "--", color=GREY, linewidth=1, label="Wald approximation")
@@ -178,16 +144,19 @@ def profile(table: pd.DataFrame, name: str, ends: Sequence[float], alpha: float,
     ticks = {"marker": "|", "markersize": 10, "markevery": np.isfinite(ends).tolist()}
     ax.plot(shown, [cut, cut], color=ACCENT, label=_interval(alpha), **ticks)
     ax.set_ylim(min(-6, 1.2 * cut), 0.3)
-    _legend(ax, "lower center")
-    return _tidy(ax, name, "log-likelihood, less its maximum")
+    legend(ax, "lower center")
+    return tidy(ax, name, "log-likelihood, less its maximum")
 
 
 def diagnostics(
-    residuals: Array, weights: Array, size: float, fitted: Array, label: str, fig: Any
+    residuals: Array, weights: Array, size: float, fitted: Array, label: str, fig: Any, spare: bool
 ) -> Any:
-    """Draw three checks of quantile residuals that stand for `size` observations."""
-    fig = fig or _figure(10.5, 3.4)
-    worm, spread, histogram = fig.subplots(1, 3)
+    """Draw three checks of quantile residuals that stand for `size` observations.
+
+    With `spare`, the figure's last axes are left for another check.
+    """
+    fig = fig or (figure(8.0, 6.4) if spare else figure(10.5, 3.4))
+    worm, spread, histogram, *_ = np.ravel(fig.subplots(2, 2) if spare else fig.subplots(1, 3))
     _worm(worm, residuals, weights, size)
     _spread(spread, np.abs(residuals), weights, fitted, label)
     bins = int(np.clip(np.sqrt(size) / 2, 5, 20))
@@ -197,7 +166,7 @@ def diagnostics(
     histogram.bar((np.arange(bins) + 0.5) / bins, density, 0.94 / bins, color=INK, alpha=0.6)
     histogram.axhspan(1 - margin, 1 + margin, color=GREY, alpha=0.25, linewidth=0)
     histogram.axhline(1, color=GREY, linewidth=0.8)
-    _tidy(histogram, "probability integral transform", "density", "PIT: should be level")
+    tidy(histogram, "probability integral transform", "density", "PIT: should be level")
     return fig
 
 
@@ -216,7 +185,7 @@ def _worm(ax: Any, residuals: Array, weights: Array, size: float) -> None:
     ax.axhline(0, color=GREY, linewidth=0.8)
     ax.plot(expected, residuals[order] - expected, ".", color=INK, markersize=3)
     title = "Worm: should stay in the band"
-    _tidy(ax, "normal quantile", "residual less its expected value", title)
+    tidy(ax, "normal quantile", "residual less its expected value", title)
 
 
 def _spread(ax: Any, sizes: Array, weights: Array, fitted: Array, label: str) -> None:
@@ -229,5 +198,5 @@ def _spread(ax: Any, sizes: Array, weights: Array, fitted: Array, label: str) ->
     means = np.bincount(cell, weights * sizes)[totals > 0] / totals[totals > 0]
     ax.axhline(np.sqrt(2 / np.pi), color=ACCENT, linewidth=1, linestyle="--", label="expected")
     ax.plot(centres, means, "o-", color=INK, markersize=3, label="mean", zorder=3)
-    _legend(ax, "upper right")
-    _tidy(ax, label, "size of the quantile residual", "Spread: should be level")
+    legend(ax, "upper right")
+    tidy(ax, label, "size of the quantile residual", "Spread: should be level")

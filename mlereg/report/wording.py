@@ -1,12 +1,16 @@
 """What a summary says about a regression, in words."""
 
+import re
 from collections.abc import Callable
+
+import numpy as np
 
 from mlereg.design.design import Design
 from mlereg.design.sample import Sample
 from mlereg.errors import counted
-from mlereg.families.base import LOCATION
+from mlereg.families.base import EQUATIONS, LOCATION, SELECT, Family
 from mlereg.families.linked import LinkedFamily
+from mlereg.families.zeros import WithZeros
 from mlereg.inference.estimate import BOUNDARY, Estimate
 from mlereg.likelihood.objective import slices_of
 
@@ -15,14 +19,24 @@ Description = tuple[str, list[tuple[str, str]], list[str]]
 
 def equation_captions(linked: LinkedFamily, design: Design) -> list[str]:
     """Say what each equation models, and through which link."""
-    parts = zip(linked.family.equations, linked.family.parameters, linked.links, strict=True)
+    family, captions = linked.family, []
     # Under limits the parameters are those of the latent outcome, not of the one observed.
     latent = "latent " * (design.limited or design.response.gives_bounds)
-    return [
-        f"{equation.capitalize()}: {latent}{parameter.meaning} of {design.response.code} "
-        f"({link.name} link)"
-        for equation, parameter, link in parts
-    ]
+    for equation, own, link in zip(family.equations, family.parameters, linked.links, strict=True):
+        subject = f"{latent}{own.meaning} of {design.response.code}{_part(family)}"
+        subject = subject if equation in EQUATIONS else own.meaning
+        caption = f"{equation.capitalize()}: {subject} ({link.name} link)"
+        captions.append("Cutpoints" if own.role == "cut" else caption)
+    return captions
+
+
+def _part(family: Family) -> str:
+    """Say which part of a model with zeros the family's own parameters describe."""
+    if not isinstance(family, WithZeros):
+        return ""
+    if family.inflated:
+        return ", without extra zeros"
+    return ", before the hurdle" if family.hurdle else " above zero"
 
 
 def label_regression(design: Design) -> str:
@@ -45,6 +59,14 @@ def describe_regression(
     if sample.dropped:
         observations += f" ({counted(sample.dropped)} dropped for missing values)"
     facts = [("Response", response), ("Observations", observations)]
+    if family.cuts:
+        numbered = (f"{x:g} is {label!r}" for label, x in design.labels.items())
+        facts.append(("Categories", ", ".join(numbered if levels else map(str, design.labels))))
+    if design.selection is not None:
+        indicator = design.selection.indicator.code
+        facts.append(("Selected", f"{nobs - sample.apart:,.0f}, by {indicator}"))
+    elif isinstance(family, WithZeros):
+        facts.append(("Zeros", f"{sample.apart:,.0f}"))
     if any(sample.censored) or any(key.startswith("censor") for key in design.arguments):
         kinds = zip(sample.censored, ("left", "right", "interval"), strict=True)
         counts = [f"{count:,.0f} {kind}-censored" for count, kind in kinds if count]
@@ -58,7 +80,7 @@ def describe_regression(
         for code in each.offsets
     ]
     kind = "Restricted log-likelihood" if estimate.reml else "Log-likelihood"
-    if design.weighting == "prob_weights":
+    if design.pseudo:
         facts.append(("Pseudo log-likelihood", f"{estimate.llf:.3f}"))
     else:
         aic, bic = criteria()
@@ -67,6 +89,7 @@ def describe_regression(
     search = f"in {counted(convergence.iterations, 'iteration')} of {convergence.method}"
     facts += [("Converged", search), ("Maximum", convergence.message)]
     notes = [f"Left out as collinear: {', '.join(design.omitted)}."] if design.omitted else []
+    notes += _on_selection(design, estimate)
     spans = slices_of([basis.width for basis in sample.bases])
     notes += [
         f"At boundary: the {family.parameters[i].meaning} runs to "
@@ -77,6 +100,21 @@ def describe_regression(
         if BOUNDARY in estimate.status[spans[i]]
     ]
     method = "restricted maximum likelihood (REML)" if estimate.reml else "maximum likelihood"
-    is_word = family.name.isalpha() and len(family.name) > 1
-    name = family.name.capitalize() if is_word else family.name
+    method = "quasi-likelihood" if family.quasi else method
+    is_word = re.fullmatch(r"[a-z][a-z_ -]+", family.name)
+    name = family.name.capitalize().replace("_", " ") if is_word else family.name
     return f"{name} regression by {method}", facts, notes
+
+
+def _on_selection(design: Design, estimate: Estimate) -> list[str]:
+    if design.selection is None:
+        return []
+    rho = np.tanh(estimate.params[-1])
+    notes = [f"The errors' correlation is tanh(rho_Intercept) = {rho:.4f}."]
+    own, others = (design.variables([design.family.position(name)]) for name in (SELECT, LOCATION))
+    if set(own) <= set(others):
+        notes.append(
+            "Every variable of select= is also in the outcome's formula, so the correction for "
+            "selection rests on the normal shape alone."
+        )
+    return notes

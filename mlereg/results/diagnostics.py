@@ -16,15 +16,18 @@ from mlereg.inference.covariance import Choice
 from mlereg.inference.nesting import embed
 from mlereg.inference.score import ChiSquared, studentized_statistic
 from mlereg.prediction import scoring
-from mlereg.prediction.quantities import Quantity
+from mlereg.prediction.quantities import Quantity, require_distribution
 from mlereg.results.hypotheses import wald_tests
-from mlereg.results.predictions import predict, rows_for
+from mlereg.results.predictions import rows_for
 from mlereg.results.regression_record import RegressionFit
 
 
 def resid(fit: RegressionFit) -> pd.Series:
     """The response less its mean; NaN where ``Surv`` or ``Interval`` gives only bounds."""
-    return scoring.observed(fit.spec.block.outcome) - predict(fit)
+    block = fit.spec.block
+    with np.errstate(all="ignore"):
+        mean = fit.fitted.values(Quantity.of(fit.spec.design), block)
+    return pd.Series(scoring.observed(block.outcome) - mean, fit.spec.table.index)
 
 
 def resid_pearson(fit: RegressionFit) -> pd.Series:
@@ -51,6 +54,7 @@ def quantile_residuals(fit: RegressionFit, seed: Any = 0) -> pd.Series:
     -------
     pandas.Series
     """
+    require_distribution(fit.spec.design, "A quantile residual")
     block, index = fit.spec.block, fit.spec.table.index
     with np.errstate(all="ignore"):
         return pd.Series(scoring.quantile_residuals(fit.fitted, block, seed), index)
@@ -73,6 +77,7 @@ def evaluate(fit: RegressionFit, exog: Any = None, alpha: float = 0.05) -> pd.Se
         new observations, and ``nobs``. Where ``Surv`` or ``Interval`` gives only
         bounds, there is no CRPS or coverage.
     """
+    require_distribution(fit.spec.design, "evaluate")
     needs = Needs(fit.spec.design.every_equation, limits=True, response=True, weights=True)
     block = rows_for(fit.spec, exog, needs, {}).block
     if not len(block):
@@ -109,7 +114,7 @@ def test_heteroskedasticity(fit: RegressionFit) -> pd.DataFrame:
         )
     (point, directions), df = placed, fit.estimate.df - null.estimate.df
     score = partial(problem.score_test_at, point, directions, fit.estimate.fixed)
-    sampled, bounded = design.weighting == "prob_weights", design.response.gives_bounds
+    sampled, bounded = design.pseudo is not None, design.response.gives_bounds
     independent = fit.covariance.kind not in ("cluster", "HAC") and not sampled
     plain_normal = design.family.least_squares and not (design.limited or bounded)
     if plain_normal and independent and not fit.estimate.fixed:
@@ -154,7 +159,7 @@ def _scale_slopes(fit: RegressionFit, constant: Array) -> Array:
 def compare_ols(fit: RegressionFit) -> pd.DataFrame:
     """Set the location's coefficients beside those of statsmodels' least squares.
 
-    Least squares gets the same rows, offset and weights, and no scale equation.
+    Least squares gets the same (selected) rows, offset and weights, and no scale equation.
 
     Returns
     -------
@@ -163,7 +168,8 @@ def compare_ols(fit: RegressionFit) -> pd.DataFrame:
     """
     from statsmodels.regression.linear_model import WLS
 
-    spec, block, family = fit.spec, fit.spec.block, fit.spec.design.family
+    spec, family = fit.spec, fit.spec.design.family
+    block = spec.block.take(np.flatnonzero(~np.isnan(spec.block.outcome.y)))
     location, span = family.position(LOCATION), spec.spans[LOCATION]
     link, basis = spec.linked.links[location], spec.sample.bases[location]
     offset = block.offsets[location]
@@ -182,7 +188,7 @@ def compare_ols(fit: RegressionFit) -> pd.DataFrame:
     # Fitting in the working basis keeps statsmodels' pseudo-inverse from dropping digits.
     design = basis.apply(block.matrices[location]).to_array().T
     least = WLS(y, design, weights * np.ones(len(y)), hasconst=False)
-    least.df_resid = fit.spec.nobs - basis.width
+    least.df_resid = spec.nobs - spec.sample.apart - basis.width
     cov_type = "HC0" if spec.weighting == "prob_weights" else "nonrobust"
     ols = least.fit(method="qr", cov_type=cov_type)
     back = basis.to_raw(np.eye(basis.width))

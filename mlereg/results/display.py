@@ -8,13 +8,14 @@ import pandas as pd
 
 from mlereg.coefficients import position_of
 from mlereg.design.new_rows import Needs
-from mlereg.errors import DataError, counted
-from mlereg.families.base import EQUATIONS, LOCATION, SCALE, prefix_of
+from mlereg.errors import DataError, NotApplicableError, counted
+from mlereg.families.base import EQUATIONS, LOCATION, SCALE, SELECT, TRIALS, ZERO, prefix_of
 from mlereg.inference.covariance import why_blind
-from mlereg.prediction.quantities import Quantity
+from mlereg.prediction.quantities import Quantity, require_distribution
+from mlereg.prediction.scoring import frequencies
 from mlereg.prediction.section import Section, section_along
 from mlereg.prediction.uncertainty import Prediction
-from mlereg.report import plots
+from mlereg.report import discrete_plots, plots
 from mlereg.report.summary import Summary, coefficient_table
 from mlereg.results.diagnostics import quantile_residuals
 from mlereg.results.intervals import conf_int, profile, profile_interval
@@ -22,7 +23,9 @@ from mlereg.results.predictions import predict
 from mlereg.results.record import Fit
 from mlereg.results.regression_record import RegressionFit
 
-_INTERCEPTS = [prefix_of(each) + name for each in EQUATIONS for name in ("Intercept", "const")]
+_INTERCEPTS = [
+    prefix_of(each) + name for each in (*EQUATIONS, ZERO, SELECT) for name in ("Intercept", "const")
+]
 
 
 def summary(
@@ -118,7 +121,7 @@ def plot_profile(fit: Fit, name: str, alpha: float = 0.05, ax: Any = None) -> An
 def _along(fit: RegressionFit, name: str, limits: bool) -> Section:
     spec = fit.spec
     needs = Needs(spec.design.every_equation, limits)
-    return section_along(spec.design, spec.table, spec.block.weights, name, needs)
+    return section_along(spec.design, spec.own_rows.table, spec.own_rows.block.weights, name, needs)
 
 
 def plot_fit(
@@ -130,6 +133,7 @@ def plot_fit(
     Offsets, variance weights and limits that differ by row are held at a value that a
     tenth of the rows share, or else at their means. The title gives all these values.
     Only rows with those levels, offsets, weights and limits are drawn as points.
+    Successes are drawn as shares of their trials, and ordered answers as stacked probabilities.
 
     Parameters
     ----------
@@ -146,17 +150,33 @@ def plot_fit(
         raise DataError(f"levels must lie between 0 and 1; got {levels!r}.")
     section = _along(fit, variable, limits=True)
     rows, shown, fitted = section.rows, section.described, fit.fitted
-    binary = fit.spec.design.family.support.binary
+    own, family, labels = fit.spec.own_rows, fit.spec.design.family, fit.spec.design.labels
     with np.errstate(all="ignore"):
         u = fitted.natural(rows.block)
         curves = fitted.distribution(u, rows.block.outcome, len(rows.block), False)
-    levels = () if binary else levels
-    bands = {level: rows.spread(np.array(curves.interval(level))) for level in levels}
-    centre = ("probability", curves.mean()) if binary else ("median", curves.median())
-    x = fit.spec.table.series(section.variable.keys[0]).rename(variable)
-    y = pd.Series(fit.spec.block.outcome.y, name=fit.spec.response)
-    exact = fit.spec.block.outcome.exact
-    title = [f"Fitted at {section.held}"] if section.held else []
+    held = f"Fitted at {section.held}" if section.held else ""
+    if family.cuts:
+        shares = rows.spread(curves.pmf(np.array([*labels.values()])[:, None]))
+        parts = variable, section.grid, shares, list(labels), fit.spec.response
+        return discrete_plots.stacked(*parts, held, ax)
+    only_mean, trials = (
+        family.support.binary or family.quasi,
+        rows.block.outcome.constants.get(TRIALS, 1),
+    )
+    bands = {
+        level: rows.spread(np.array(curves.interval(level)) / trials)
+        for level in (() if only_mean else levels)
+    }
+    if only_mean or TRIALS in family.columns:
+        centre = "mean" if family.quasi else "probability", curves.mean() / trials
+    else:
+        centre = "median", curves.median()
+    outcome = fit.spec.block.outcome.take(slice(None) if own.positions is None else own.positions)
+    x = own.table.series(section.variable.keys[0]).rename(variable)
+    name = fit.spec.response + " per trial" * (TRIALS in family.columns)
+    y, exact = pd.Series(outcome.y / outcome.constants.get(TRIALS, 1), name=name), outcome.exact
+    x, y, exact, shown = (each[~np.isnan(outcome.y)] for each in (x, y, exact, shown))
+    title = [held] if held else []
     if not shown.all():
         same = f"with the same {', '.join(section.conditions)}"
         some = f"Points: {shown.sum():,} of {counted(len(shown))}, those {same}"
@@ -193,7 +213,7 @@ def plot_effect(
     matplotlib.figure.Figure
     """
     quantity = Quantity.of(fit.spec.design, which, q, y, latent)
-    if np.ndim(y) or isinstance(y, str):
+    if np.ndim(y) or isinstance(quantity.argument, str):
         raise DataError("The plot's rows are not the data's, so y= must be one number.")
     section = _along(fit, variable, limits=not latent)
     table = Prediction(fit.fitted, quantity, section.rows).summary_frame(alpha)
@@ -204,6 +224,8 @@ def plot_effect(
 def plot_diagnostics(fit: RegressionFit, seed: Any = 0, fig: Any = None) -> Any:
     """Plot the quantile residuals: a worm plot, their size against the fit, and the PIT.
 
+    Counts also get `plot_rootogram`.
+
     Parameters
     ----------
     seed : int or numpy.random.Generator, default 0
@@ -213,13 +235,41 @@ def plot_diagnostics(fit: RegressionFit, seed: Any = 0, fig: Any = None) -> Any:
     -------
     matplotlib.figure.Figure
     """
-    design, weights = fit.spec.design, fit.spec.block.row_weights
+    design, block, residuals = fit.spec.design, fit.spec.block, quantile_residuals(fit, seed)
+    seen = ~np.isnan(block.outcome.y)
     scale_varies = SCALE in design.family.equations and design.equation(SCALE).codes
     # With a constant location, only the scale sets the rows apart.
     shown = SCALE if scale_varies and not design.equation(LOCATION).codes else LOCATION
-    against = predict(fit, which=shown).to_numpy()
+    against, weights = predict(fit, which=shown).to_numpy()[seen], block.row_weights[seen]
     label = f"fitted {design.family.parameter(shown).meaning}"
-    residuals = quantile_residuals(fit, seed).to_numpy()
     effective = weights.sum() ** 2 / (weights**2).sum()
-    size = fit.spec.nobs if fit.spec.weighting == "freq_weights" else effective
-    return plots.diagnostics(residuals, weights, size, against, label, fig)
+    size = weights.sum() if fit.spec.weighting == "freq_weights" else effective
+    counts = design.family.support.discrete and not design.labels
+    fig = plots.diagnostics(residuals.to_numpy()[seen], weights, size, against, label, fig, counts)
+    return plot_rootogram(fit, fig.axes[-1]) if counts else fig
+
+
+def plot_rootogram(fit: RegressionFit, ax: Any = None) -> Any:
+    """Hang each count's observed frequency from its expected one, on a root scale.
+
+    A bar that crosses zero shows a count that is commoner than the fit expects, as with
+    excess zeros. A wide range of counts is binned, and the highest 0.5% are left out.
+
+    Parameters
+    ----------
+    ax : matplotlib.axes.Axes, optional
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+    """
+    design = fit.spec.design
+    require_distribution(design, "A rootogram")
+    if not design.family.support.discrete or design.labels:
+        raise NotApplicableError(
+            f"A rootogram is for counts, not the {design.family.name} family. Use "
+            "plot_diagnostics() or plot_fit()."
+        )
+    with np.errstate(all="ignore"):
+        counts = frequencies(fit.fitted, fit.spec.block)
+    return discrete_plots.rootogram(*counts, fit.spec.response, ax)

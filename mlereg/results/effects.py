@@ -9,6 +9,7 @@ import pandas as pd
 
 from mlereg.design.new_rows import NewRows
 from mlereg.errors import DataError, counted
+from mlereg.frames.columns import Table
 from mlereg.inference.wald import critical_value
 from mlereg.prediction import effects
 from mlereg.prediction.quantities import Quantity
@@ -74,7 +75,7 @@ def get_margeff(
     at_mean = named and at == "mean"
     if at_mean and np.ndim(quantity.argument):
         raise DataError("at='mean' is one row, so y= must be one number.")
-    seen, wanted = fit.spec.sample.table or rows.table, list(variables.values())
+    seen, wanted = _seen(fit, rows), list(variables.values())
     return effects.marginal_effects(fit.fitted, quantity, rows, wanted, seen, at_mean)
 
 
@@ -86,7 +87,12 @@ def _scene(
     needs = replace(quantity.needs, equations=design.every_equation, limits=not latent)
     rows = rows_for(fit.spec, new, replace(needs, weights=True), {})
     quantity = per_row(quantity, fit.spec, new, rows)
-    return quantity, rows, variables_of(design, fit.spec.sample.table or rows.table)
+    return quantity, rows, variables_of(design, _seen(fit, rows))
+
+
+def _seen(fit: RegressionFit, rows: NewRows) -> Table:
+    """Return the fitted rows' variables, or where those are not at hand, these rows'."""
+    return rows.table if fit.spec.sample.table is None else fit.spec.own_rows.table
 
 
 def contrast(
@@ -154,7 +160,8 @@ def decompose_variance(
         the fitted variances) and "total", under each group. The columns are
         ``variance``, ``share``, ``se``, ``ci_lower`` and ``ci_upper``.
     """
-    table, block = fit.spec.table, fit.spec.block
+    own_rows = fit.spec.own_rows
+    table, block = own_rows.table, own_rows.block
     mean = Quantity.of(fit.spec.design, latent=latent)
 
     def split(rows: Any) -> pd.DataFrame:
@@ -171,7 +178,7 @@ def decompose_variance(
     if by is None:
         return split(slice(None))
     own = isinstance(by, str) and by in table.columns
-    column = table.series(by).array if own else fit.spec.sample.alignment.series(by, "by")
+    column = table.series(by).array if own else on_rows(by, "by", fit.spec, None, own_rows)
     labels = pd.Series(column)
     if missing := labels.isna().sum():
         raise DataError(f"by is missing in {counted(missing)} of the fit.")

@@ -145,8 +145,8 @@ def _nested(fit: Fit, results: Any) -> Nested:
     if (found := fit.nesting(other)) is None:
         raise NotApplicableError(
             "The fits are not nested: neither is the other with some coefficients held at "
-            "interior values. (The Poisson and the normal lie on the boundary of negbin and t, "
-            "where the test fails.) Compare their AIC or BIC with mlereg.compare."
+            "interior values. (A limit, such as negbin's Poisson or no inflation of zeros, is a "
+            "boundary, where the test fails.) Compare their AIC or BIC with mlereg.compare."
         )
     return found
 

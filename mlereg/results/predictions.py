@@ -9,6 +9,7 @@ import pandas as pd
 
 from mlereg.design.arrays import EXOG, new_frame
 from mlereg.design.new_rows import Needs, NewRows, read_new
+from mlereg.design.selection import OF_OUTCOME
 from mlereg.errors import DataError, NotApplicableError, nearest
 from mlereg.families.base import LOCATION
 from mlereg.families.predictive.distribution import Distribution
@@ -16,7 +17,7 @@ from mlereg.frames.alignment import Alignment
 from mlereg.frames.reading import as_frame, is_dask
 from mlereg.keywords import spelt_out
 from mlereg.prediction.fitted import Fitted
-from mlereg.prediction.quantities import LISTS, Quantity
+from mlereg.prediction.quantities import LISTS, Quantity, require_distribution
 from mlereg.prediction.uncertainty import Prediction, draw_outcomes
 from mlereg.results.regression_record import RegressionFit, RegressionSpecification
 
@@ -51,16 +52,17 @@ def predict(
     exog : DataFrame, optional
         New rows; by default, the fitted ones. A Dask frame gives a lazy Series.
     which : str or callable, default "mean"
-        "mean", "sd", "var", "median", "quantile", "cdf", "sf", an equation such as "scale",
-        or a function of the predictive `Distribution`.
+        "mean", "sd", "var", "median", "quantile", "cdf", "sf", "pmf", an equation such as
+        "scale" or "zero", or a function of the predictive `Distribution`.
     q : float or list of float, optional
         For "quantile". A list gives a frame with one column each.
     y : float, list, str or array_like, optional
-        For "cdf" and "sf". A list gives a frame with one column each; an array,
+        For "cdf", "sf" and "pmf": a number, or one of the response's labels. A list gives a
+        frame with one column each, as "pmf" alone does for a response in categories. An array,
         a Series or a column's name gives each row its own value.
     latent : bool, default False
-        Whether to describe the outcome before censoring and truncation.
-    exog_scale, exog_shape, exog_tail : array_like, optional
+        Whether to describe the outcome before censoring, truncation or selection.
+    exog_scale, exog_shape, exog_tail, exog_zero : array_like, optional
         For a model made from arrays.
 
     Returns
@@ -86,7 +88,7 @@ def get_distribution(
 
     Parameters
     ----------
-    exog, latent, exog_scale, exog_shape, exog_tail
+    exog, latent, exog_scale, exog_shape, exog_tail, exog_zero
         As in `predict`.
 
     Returns
@@ -95,6 +97,7 @@ def get_distribution(
         With scipy's ``pdf``, ``cdf``, ``sf``, ``ppf``, ``isf``, ``rvs``, ``mean``,
         ``var``, ``std``, ``median``, ``interval`` and ``expect``.
     """
+    require_distribution(fit.spec.design, "get_distribution")
     fitted, rows = fit.fitted, whole_rows(fit.spec, exog, latent, arrays)
 
     def whole(values: Any) -> Any:
@@ -123,7 +126,7 @@ def get_prediction(
 
     Parameters
     ----------
-    exog, which, q, y, latent, exog_scale, exog_shape, exog_tail
+    exog, which, q, y, latent, exog_scale, exog_shape, exog_tail, exog_zero
         As in `predict`.
 
     Returns
@@ -163,7 +166,7 @@ def simulate(
 
     Parameters
     ----------
-    exog, latent, exog_scale, exog_shape, exog_tail
+    exog, latent, exog_scale, exog_shape, exog_tail, exog_zero
         As in `predict`.
     nsim : int, default 1000
     seed : int or numpy.random.Generator, optional
@@ -175,6 +178,7 @@ def simulate(
     pandas.DataFrame
         One row per input row, and one column per simulation.
     """
+    require_distribution(fit.spec.design, "Simulation")
     if not (isinstance(nsim, int | np.integer) and nsim > 0):
         raise DataError(f"nsim must be a whole number from 1 up, not {nsim!r}.")
     rows = whole_rows(fit.spec, exog, latent, arrays)
@@ -197,6 +201,10 @@ def rows_for(spec: RegressionSpecification, new: Any, needs: Needs, arrays: _Arr
             "arguments by name, such as which=, nsim=, seed= or alpha=."
         )
     if not given:
+        # The likelihood's own rows lack only the outcome's regressors, where it is not seen.
+        outcome = any(design.family.equations[i] in OF_OUTCOME for i in needs.equations)
+        if outcome and not needs.response:
+            return spec.own_rows
         return NewRows(spec.table, spec.block, spec.table.index)
     if not design.from_arrays:
         if given.keys() - {LOCATION}:
@@ -217,7 +225,8 @@ def whole_rows(spec: RegressionSpecification, new: Any, latent: bool, arrays: _A
 def on_rows(values: Any, name: str, spec: RegressionSpecification, new: Any, rows: NewRows) -> Any:
     """Align a column's name, a Series or an array with the usable rows."""
     if new is None:
-        return spec.sample.alignment.series(values, name)
+        whole = spec.sample.alignment.series(values, name)
+        return whole if rows.positions is None else whole.iloc[rows.positions]
     frame = as_frame(new) if isinstance(values, str) else pd.DataFrame(index=rows.index)
     return Alignment(frame, rows.positions).series(values, name)
 
@@ -228,7 +237,7 @@ def per_row(quantity: Quantity, spec: RegressionSpecification, new: Any, rows: N
     if y is None or (np.ndim(y) == 0 and not isinstance(y, str)):
         return quantity
     values = on_rows(y, "y", spec, new, rows)
-    return replace(quantity, argument=values.to_numpy(float, na_value=np.nan))
+    return quantity.per_row(spec.design, values)
 
 
 def predict_with(
@@ -242,6 +251,8 @@ def predict_with(
     arrays: _Arrays,
 ) -> Any:
     """Return one labelled value per row; see ``RegressionResults.predict``."""
+    if which == "pmf" and y is None and spec.design.labels:
+        y = list(spec.design.labels)
     keyword, given = ("y", y) if isinstance(y, LISTS) else ("q", q)
     several = keyword == "y" or np.ndim(q) == 1
     values = list(given) if several else [given]

@@ -39,6 +39,11 @@ class Specification:
     k_constant: int = 0
     row_labels: pd.Index | None = None
 
+    @property
+    def pseudo(self) -> str | None:
+        """The keyword under which the sum that is maximised is no likelihood, if there is one."""
+        return self.weighting if self.weighting == "prob_weights" else None
+
     def clusters(self, groups: object) -> Clustering:
         """Resolve the user's ``groups`` on the fitted rows."""
         raise NotImplementedError
@@ -153,7 +158,7 @@ class Fit:
 
     def robust(self, kind: str, keywords: Mapping[str, object], use_t: bool | None) -> Self:
         """Change the covariance. A `use_t` that departs from the default outlasts it."""
-        choice = Choice.of(kind, keywords, self.spec.weighting, self.spec.clusters)
+        choice = Choice.of(kind, keywords, self.spec.pseudo, self.spec.clusters)
         if use_t is None and self.use_t != (self.covariance.cluster_df is not None):
             use_t = self.use_t
         return self.with_covariance(choice).using_t(use_t)
@@ -163,21 +168,21 @@ class Fit:
 
     def criteria(self) -> tuple[float, float]:
         """Return the AIC and the BIC; under REML that is on n - p observations, as in nlme."""
-        self.refuse_sampling_weights("An information criterion (AIC or BIC)")
+        self.refuse_pseudo("An information criterion (AIC or BIC)")
         deviance, df = -2 * self.estimate.llf, self.estimate.df
         size = self.df_inference if self.estimate.reml else self.spec.nobs
         return float(deviance + 2 * df), float(deviance + np.log(size) * df)
 
-    def refuse_sampling_weights(self, what: str) -> None:
-        if self.spec.weighting == "prob_weights":
+    def refuse_pseudo(self, what: str) -> None:
+        if self.spec.pseudo:
             raise NotApplicableError(
-                f"{what} is not valid with prob_weights, under which the weighted sum is no "
+                f"{what} is not valid with {self.spec.pseudo}, under which the sum maximised is no "
                 "likelihood. Use wald_test or conf_int(), which rest on the sandwich."
             )
 
     def require_likelihood(self, what: str) -> None:
         """Refuse, or warn of, inference that trusts the likelihood's shape."""
-        self.refuse_sampling_weights(what)
+        self.refuse_pseudo(what)
         if (kind := self.covariance.kind) in SANDWICHES:
             warn(f"{what} assumes that the model is right, and ignores cov_type={kind!r}.")
 

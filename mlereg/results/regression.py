@@ -31,6 +31,7 @@ class RegressionResults(Results):
     plot_fit = method(display.plot_fit)
     plot_effect = method(display.plot_effect)
     plot_diagnostics = method(display.plot_diagnostics)
+    plot_rootogram = method(display.plot_rootogram)
 
     resid = property(method(diagnostics.resid))
     resid_pearson = property(method(diagnostics.resid_pearson))

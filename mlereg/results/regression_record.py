@@ -12,6 +12,7 @@ from mlereg import storage
 from mlereg.coefficients import by_position
 from mlereg.derivatives import Array
 from mlereg.design.design import Design
+from mlereg.design.new_rows import NewRows, described_rows
 from mlereg.design.sample import Sample
 from mlereg.errors import NotApplicableError
 from mlereg.estimation.climb import Request
@@ -63,6 +64,7 @@ class RegressionSpecification(Specification):
     terms = property(lambda self: self.design.terms)
     response = property(lambda self: self.design.response.code)
     weighting = property(lambda self: self.design.weighting)
+    pseudo = property(lambda self: self.design.pseudo)
     row_labels = property(lambda self: None if self.sample.table is None else self.table.index)
 
     @property
@@ -73,8 +75,9 @@ class RegressionSpecification(Specification):
     def k_constant(self) -> int:  # type: ignore[override]
         if self.saved_constant is not None:
             return self.saved_constant
-        if any(not piece.factors for piece in self.design.equation(LOCATION).pieces):
-            return 1
+        own = self.design.equation(LOCATION)
+        if any(not piece.factors for piece in own.pieces):
+            return int(not own.anchored)
         return int(spans_constant(self.likelihood, self.design.family.position(LOCATION)))
 
     @cached_property
@@ -115,6 +118,13 @@ class RegressionSpecification(Specification):
         assert self.block is not None
         assert self.sample.table is not None
         return self.sample.table
+
+    @cached_property
+    def own_rows(self) -> NewRows:
+        """The fitted rows, as predictions read them."""
+        if self.design.selection is not None:
+            return described_rows(self.design, self.table)
+        return NewRows(self.table, self.block, self.table.index)
 
     def clusters(self, groups: object) -> Clustering:
         rows, ways = self.likelihood.rows, ways_of(groups)
@@ -168,7 +178,10 @@ class RegressionFit(Fit):
 
     def sections(self) -> list[tuple[str, slice]]:
         captions = wording.equation_captions(self.spec.linked, self.spec.design)
-        return list(zip(captions, self.spec.layout.spans, strict=True))
+        found: dict[str, slice] = {}
+        for caption, span in zip(captions, self.spec.layout.spans, strict=True):
+            found[caption] = slice(found.get(caption, span).start, span.stop)  # cutpoints share one
+        return list(found.items())
 
     @property
     def label(self) -> str:
@@ -229,7 +242,7 @@ class RegressionFit(Fit):
 
     @cached_property
     def null_test(self) -> ChiSquared:
-        self.refuse_sampling_weights("A likelihood-ratio test")
+        self.refuse_pseudo("A likelihood-ratio test")
         own, null = self.estimate, self.null.estimate
         if null.df == own.df and abs(own.llf - null.llf) < _SAME_MAXIMUM:
             return ChiSquared(0.0, np.nan, 0)

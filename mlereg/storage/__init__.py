@@ -13,7 +13,8 @@ from mlereg.storage.values import PROTOCOL, decode, encode, finding_functions
 
 __all__ = ["State", "restore_sample", "results_parts", "results_state", "sample_state"]
 
-FORMAT = 2
+# Format 3 only adds keys, whose defaults describe the fits of format 2.
+FORMAT = 3
 
 
 def portable(state: State) -> State:

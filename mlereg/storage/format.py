@@ -1,10 +1,11 @@
 """The records of a fit as the dicts of the current format, and back.
 
 A key never changes, whatever its attribute is called: the tests hold frozen files to that. A
-new one needs no new format if its field's default describes the fits that were saved without it.
+new one needs a new format number, and no migration if its field's default describes older fits.
 """
 
 from contextlib import suppress
+from dataclasses import replace
 from importlib import import_module
 from math import isclose
 from types import ModuleType
@@ -16,14 +17,16 @@ from scipy import stats
 from mlereg.design.design import Design
 from mlereg.design.equations import Equation, Piece
 from mlereg.design.sample import Sample
+from mlereg.design.selection import Selection
 from mlereg.errors import DataError, listing, warn
 from mlereg.estimation.climb import Request
-from mlereg.families import EQUATIONS, FAMILIES, get_family
-from mlereg.families.base import Family
+from mlereg.families import FAMILIES, get_family
+from mlereg.families.base import SELECT, Family
 from mlereg.families.catalogue.from_logpdf import LogDensityFamily
 from mlereg.families.catalogue.from_scipy import ScipyFamily
 from mlereg.families.linked import LinkedFamily
 from mlereg.families.links import get_link
+from mlereg.families.variants import vary
 from mlereg.formula.factors import Factor
 from mlereg.formula.functions import HELPERS
 from mlereg.formula.transforms import Transform, revive, stateful
@@ -39,7 +42,7 @@ _Record = TypeVar("_Record")
 
 # The keys of each record. "key=attribute" keeps a key when its attribute takes another name.
 _KEYS: dict[type, str] = {
-    Basis: "width triangle dense_only",
+    Basis: "width triangle dense_only centre",
     Coded: "codes levels declared intended ordered",
     Convergence: "method iterations kind message decrement evaluations",
     Covariance: "axes core kind description blind df=cluster_df",
@@ -49,7 +52,7 @@ _KEYS: dict[type, str] = {
     Factor: "code columns bare constants functions transforms levels width rowwise dtypes "
     "expression",
     Piece: "term factors codings widths",
-    Sample: "count size dropped censored table",
+    Sample: "count size dropped censored table apart",
     Table: "columns index single",
 }
 # How to find each kind of `_reference`.
@@ -85,7 +88,8 @@ def results_parts(state: State) -> tuple[Estimate, Covariance, bool]:
 def sample_state(sample: Sample, linked: LinkedFamily) -> State:
     design, family = sample.design, _family_state(sample.design.family)
     if sample.rows is None:
-        refuse_rows("the family", family.get("logpdf", family), sample.count)
+        plain = family.get("plain", family)
+        refuse_rows("the family", plain.get("logpdf", plain), sample.count)
     equations = {}
     parts = zip(design.family.equations, design.equations, linked.links, sample.bases, strict=True)
     for name, each, link, basis in parts:
@@ -96,6 +100,7 @@ def sample_state(sample: Sample, linked: LinkedFamily) -> State:
         family=family,
         design=fields_of(design),
         response=_factor_state(design.response, sample),
+        selection=design.selection and _factor_state(design.selection.indicator, sample),
         factors={code: _factor_state(each, sample) for code, each in design.factors.items()},
         equations=equations,
         table=None if sample.table is None else _table_state(sample.table),
@@ -103,9 +108,9 @@ def sample_state(sample: Sample, linked: LinkedFamily) -> State:
 
 
 def restore_sample(state: State) -> tuple[Sample, LinkedFamily]:
-    if unknown := state["equations"].keys() - EQUATIONS:
-        raise DataError(f"The fit has an equation for {listing(unknown)}. Upgrade mlereg.")
     family = _family(state["family"])
+    if unknown := state["equations"].keys() - family.equations:
+        raise DataError(f"The fit has an equation for {listing(unknown)}. Upgrade mlereg.")
     equations = [state["equations"][name] for name in family.equations]
     design = record_of(
         Design,
@@ -118,6 +123,9 @@ def restore_sample(state: State) -> tuple[Sample, LinkedFamily]:
             for each in equations
         ),
     )
+    if indicator := state.get("selection"):
+        codes = tuple(design.equation(SELECT).codes)
+        design = replace(design, selection=Selection(_factor(indicator), codes))
     table = state["table"] and _table(state["table"])
     bases = tuple(record_of(Basis, each["basis"]) for each in equations)
     try:
@@ -150,6 +158,8 @@ def _check_rows(likelihood: Likelihood, state: State) -> None:
 
 
 def _family_state(family: Family) -> State:
+    if family.origin is not None:
+        return {"plain": _family_state(family.origin[0]), "variant": family.origin[1]}
     if FAMILIES.get(family.name) == family:
         return {"name": family.name}
     if isinstance(family, ScipyFamily):
@@ -161,6 +171,8 @@ def _family_state(family: Family) -> State:
 
 
 def _family(state: State) -> Family:
+    if "variant" in state:
+        return vary(_family(state["plain"]), **state["variant"])
     if "logpdf" in state:
         return LogDensityFamily(**state["logpdf"])
     if "scipy" in state:

@@ -1,6 +1,6 @@
-"""Wrote format-2.zip, under pandas 3: saved fits, and in answers.json what was said of them.
+"""Write the current format's file: saved fits, and in answers.json what was said of them.
 
-Never write it again. A later format gets a new file.
+Never write a released format's file again. A later format gets a new one.
 """
 
 import io
@@ -16,6 +16,7 @@ from reference.make_format_1 import answers
 from scipy import stats
 
 import mlereg
+from mlereg.storage import FORMAT
 
 # format-1.pickle holds this model of the first 300 rows of turnout, with HC1 errors.
 FORMULA = "income ~ bs(age, df=4) + C(race, Sum) * center(educate)"
@@ -46,6 +47,12 @@ def fits():
         "reml": model("income ~ age + offset(k)").fit(reml=True),
         "scipy": model("income ~ age", family=stats.gumbel_r).fit(fixed={"age": 0}),
         "arrays": mlereg.Regression(arrays.income, arrays[["const", "age"]]).fit(),
+        # From format 3 on.
+        "trials": model("k ~ age", family="binomial", link="cloglog", trials="age").fit(),
+        "quasi": model("income ~ age", family="poisson", quasi=True).fit(),
+        "hurdle": model("k ~ age", family="poisson", hurdle="~ educate").fit(),
+        "ordered": model("band ~ I(educate + 1e5)", family="ordered_logit").fit(),
+        "selected": model("educate ~ income", select="vote ~ age + income").fit(),
     }
 
 
@@ -55,7 +62,7 @@ def figures(fit):
 
 if __name__ == "__main__":
     found = fits()
-    path = Path(__file__).with_name("format-2.zip")
+    path = Path(__file__).with_name(f"format-{FORMAT}.zip")
     with zipfile.ZipFile(path, "x", zipfile.ZIP_DEFLATED) as archive:
         for name, fit in found.items():
             fit.save(file := io.BytesIO(), remove_data=name == "removed")

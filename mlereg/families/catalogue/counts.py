@@ -28,7 +28,7 @@ class Poisson(Counts):
 
     def log_density(self, y: Array, u: Predictors) -> Orders:
         mean = np.exp(u[0])
-        yield y * u[0] - mean - log_factorial(y)
+        yield y * u[0] - mean - (special.gammaln(y + 1) if self.quasi else log_factorial(y))
         yield (y - mean,)
         yield (-mean,)
 
@@ -40,6 +40,15 @@ class Poisson(Counts):
 
     def distribution(self, mean: Array) -> Any:
         return stats.poisson(mean)
+
+
+class QuasiPoisson(Poisson):
+    quasi = True
+    support = Support("numbers from 0 up", 0.0, discrete=True, whole=False)
+
+    def rough_location(self, y: Array) -> Array:
+        # The response has units, so that half a count means nothing.
+        return np.log(y + (y.mean() or 1.0) / 3)
 
 
 class NegativeBinomial(Counts):

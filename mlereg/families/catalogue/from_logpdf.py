@@ -9,7 +9,7 @@ import numpy as np
 from mlereg.derivatives import Array, Orders, Predictors
 from mlereg.errors import DataError, NotApplicableError
 from mlereg.families.base import EQUATIONS, LOCATION, REAL, SCALE, Family, Parameter, Support
-from mlereg.families.links import IDENTITY, LOG, LOGIT, get_link
+from mlereg.families.links import IDENTITY, LOG, OF_PROBABILITY, get_link
 from mlereg.families.numerics.differences import differences
 from mlereg.families.numerics.integrated import Integrated, distinct_rows
 
@@ -18,7 +18,7 @@ from mlereg.families.numerics.integrated import Integrated, distinct_rows
 _RENAMED = {"sf": "ccdf", "logsf": "logccdf", "ppf": "icdf", "isf": "iccdf", "var": "variance"}
 _KEPT = ("logpdf", "logpmf", "cdf", "logcdf", "mean", "support")
 # Links whose predictors have no units, so that a change of 1 matters.
-_UNITLESS = (LOG, LOGIT)
+_UNITLESS = (LOG, *OF_PROBABILITY)
 # Within a factor of 20 of 1, or of even odds, no usual formula loses its digits.
 _MODERATE = np.array([-3.0, 3.0])
 _SPELLING = (
@@ -46,6 +46,8 @@ class LogDensityFamily(Family):
         From the parameters to a frozen scipy distribution. Without it, tails,
         moments and quantiles come from integrating `function`.
     name : str, optional
+    columns : sequence of str, optional
+        Columns of the data that `function` and `distribution` also take, as keywords.
 
     Examples
     --------
@@ -70,7 +72,9 @@ class LogDensityFamily(Family):
         start: Sequence[float] | None = None,
         distribution: Callable[..., Any] | None = None,
         name: str | None = None,
+        columns: Sequence[str] = (),
     ) -> None:
+        self.columns = (columns,) if isinstance(columns, str) else tuple(columns)
         links = [links] if isinstance(links, str) else links
         if not 1 <= len(links) <= len(EQUATIONS):
             raise DataError(
@@ -100,15 +104,29 @@ class LogDensityFamily(Family):
             "start": start,
             "distribution": distribution,
             "name": self.name,
+            "columns": self.columns,
         }
 
     @property
     def identity(self) -> Any:
         return self.function, [(each.meaning, each.link) for each in self.parameters]
 
-    def _log_density(self, y: Array, *parameters: Any) -> Array:
-        value = np.asarray(self.function(y, *parameters), float)
-        if value.shape != np.broadcast(y, *parameters).shape:
+    def _given(self, u: Predictors) -> list[Any]:
+        """Return the parameters followed by the constants, which is how both travel."""
+        return [*self.natural_parameters(u), *self._constants]
+
+    @property
+    def _constants(self) -> list[Array]:
+        return [self.constants[name] for name in self.columns]
+
+    def _call(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        split = len(arguments) - len(self.columns)
+        named = dict(zip(self.columns, arguments[split:], strict=True))
+        return function(*arguments[:split], **named)
+
+    def _log_density(self, y: Array, *given: Any) -> Array:
+        value = np.asarray(self._call(self.function, y, *given), float)
+        if value.shape != np.broadcast(y, *given).shape:
             raise DataError(
                 f"The log density {self.name!r} must return one value per row, "
                 f"but returned shape {value.shape}. Do not sum it."
@@ -117,7 +135,7 @@ class LogDensityFamily(Family):
 
     def log_density(self, y: Array, u: Predictors) -> Orders:
         def at(*v: Any) -> Array:
-            return self._log_density(y, *self.natural_parameters(v))
+            return self._log_density(y, *self._given(v))
 
         # A parameter in unknown units starts from a long step, which then shrinks.
         size = np.abs(y).max(initial=0.0) or 1.0
@@ -135,7 +153,7 @@ class LogDensityFamily(Family):
         ]
         if not self._shifts:
             return units
-        found = found or self._unchecked(self.natural_parameters(u))
+        found = found or self._unchecked(self._given(u))
         width = found.ppf(0.75) - found.ppf(0.25) if self.frozen else found.width
         return self.replacing(units, LOCATION, width)
 
@@ -157,18 +175,20 @@ class LogDensityFamily(Family):
         if self.frozen is not None:
             return super().log_tail(y, u, upper)
         # Factors and a common limit leave few distinct rows.
-        (ends, *distinct), places = distinct_rows([y, *u])
+        (ends, *rest), places = distinct_rows([y, *u, *self._constants])
+        distinct, constants = rest[: len(u)], rest[len(u) :]
         # To a search, a point at which the mass is not 1 is merely outside the domain.
-        found = self._unchecked(self.natural_parameters(distinct))
+        found = self._unchecked([*self.natural_parameters(distinct), *constants])
 
         def at(*v: Any) -> Array:
             # Finding the nodes costs most, and one set serves all the differences.
-            return found.log_tail(ends, upper, self.natural_parameters(v))
+            return found.log_tail(ends, upper, [*self.natural_parameters(v), *constants])
 
         orders = differences(at, distinct, self.units(distinct, found))
         return (np.asarray(entries)[..., places] for entries in orders)
 
     def distribution(self, *parameters: Any) -> Any:
+        parameters = (*parameters, *self._constants)
         found = self._unchecked(parameters)
         if self.frozen is not None or not len(found.wrong_masses):
             return found
@@ -188,7 +208,7 @@ class LogDensityFamily(Family):
 
     def _unchecked(self, parameters: Sequence[Any]) -> Any:
         if self.frozen is not None:
-            return _as_frozen(self.frozen(*parameters))
+            return _as_frozen(self._call(self.frozen, *parameters))
         if self.support.discrete:
             raise NotApplicableError(
                 f"Tails, moments and quantiles of the discrete family {self.name!r} need "

@@ -42,6 +42,13 @@ class Kernel:
         curvature, *in_shape = next_entries(lower)
         yield (curvature, -in_shape[0], in_shape[1]) if in_shape else (curvature,)
 
+    def log_trials(self, z: Any, successes: Any, failures: Any) -> Orders:
+        """Yield the log probability of one sequence of trials that each succeed below z."""
+        below, above = self.log_cdf(z), self.log_sf(z)
+        yield successes * next_value(below) + failures * next_value(above)
+        for _ in range(2):
+            yield (successes * next_entries(below)[0] + failures * next_entries(above)[0],)
+
 
 class Normal(Kernel):
     scipy = stats.norm
@@ -93,6 +100,32 @@ class Logistic(Kernel):
         above = np.exp(value - z)
         yield (above,)
         yield (-above * np.exp(value),)
+
+    def log_trials(self, z: Any, successes: Any, failures: Any) -> Orders:
+        # One exponential serves both tails: the odds of the less likely outcome.
+        odds, trials = np.exp(-np.abs(z)), successes + failures
+        unlikely = np.where(z < 0, successes, failures)
+        yield -unlikely * np.abs(z) - trials * np.log1p(odds)
+        rest = 1 / (1 + odds)
+        expected = trials * odds * rest
+        yield ((expected - unlikely) * np.where(z < 0, -1.0, 1.0),)
+        yield (-expected * rest,)
+
+
+class Cauchy(Kernel):
+    scipy = stats.cauchy
+
+    def log_density(self, z: Any, *shape: Any) -> Orders:
+        inverse = 1 / (1 + z * z)
+        yield np.log(inverse / np.pi)
+        yield (-2 * z * inverse,)
+        yield (2 * (z * z - 1) * inverse**2,)
+
+    def log_cdf(self, z: Any, *shape: Any) -> Orders:
+        angle, inverse = np.arctan2(1, -z), 1 / (1 + z * z)
+        yield np.log(angle / np.pi)
+        yield (hazard := inverse / angle,)
+        yield (-hazard * (2 * z * inverse + hazard),)
 
 
 class ExtremeValue(Kernel):

@@ -16,7 +16,7 @@ _MEAN = Parameter("mean", IDENTITY, role="centre")
 _LOG_DF_STARTS = tuple(np.log([6, 2, 30]))
 
 
-def _unstandardize(orders: Orders, z: Any, rate: Any, log_jacobian: Any = None) -> Orders:
+def unstandardize(orders: Orders, z: Any, rate: Any, log_jacobian: Any = None) -> Orders:
     """Apply the chain rule through z = (y - location) * rate, with rate = exp(-log scale).
 
     A density passes its `log_jacobian`, which falls one for one with the log scale.
@@ -41,13 +41,13 @@ class LocationScale(Family):
         log_rate = -u[1]
         rate = np.exp(log_rate)
         z = (y - u[0]) * rate
-        return _unstandardize(self.kernel.log_density(z, *u[2:]), z, rate, log_rate)
+        return unstandardize(self.kernel.log_density(z, *u[2:]), z, rate, log_rate)
 
     def log_tail(self, y: Array, u: Predictors, upper: bool) -> Orders:
         rate = np.exp(-u[1])
         z = (y - u[0]) * rate
         tail = self.kernel.log_sf if upper else self.kernel.log_cdf
-        return _unstandardize(tail(z, *u[2:]), z, rate)
+        return unstandardize(tail(z, *u[2:]), z, rate)
 
     def distribution(self, *parameters: Any, **named: Any) -> Any:
         location, scale, *shape = parameters
@@ -204,50 +204,3 @@ class Weibull(LogLocationScale):
 
     def size_biased(self, location: Array, scale: Array) -> Any:
         return Shifted(stats.gengamma, [1 + scale, 1 / scale], 0.0, np.exp(location))
-
-
-class Binary(Family):
-    """y = 1 where location + scale * z is positive, for a symmetric kernel."""
-
-    latent: LocationScale
-    support = Support("0 and 1", 0.0, 1.0, discrete=True)
-    parameters = (
-        Parameter("latent mean", IDENTITY),
-        Parameter("latent scale", LOG, intercept=False),
-    )
-    location_is_mean = False
-
-    def log_density(self, y: Array, u: Predictors) -> Orders:
-        # Either outcome is a lower tail at 0, with the axis reversed for y = 1.
-        rate = (1 - 2 * y) * np.exp(-u[1])
-        z = -u[0] * rate
-        return _unstandardize(self.latent.kernel.log_cdf(z), z, rate)
-
-    def distribution(self, location: Array, scale: Array) -> Any:
-        return stats.bernoulli(self.latent.kernel.scipy.cdf(location / scale))
-
-    def information(self, u: Predictors) -> Sequence[Values]:
-        rate, kernel = np.exp(-u[1]), self.latent.kernel
-        z = np.atleast_1d(u[0] * rate)
-        tails = next_value(kernel.log_cdf(z)) + next_value(kernel.log_cdf(-z))
-        weight = np.exp(2 * next_value(kernel.log_density(z)) - tails)
-        return weight * rate * rate, -weight * rate * z, weight * z * z
-
-    def units(self, u: Predictors) -> Predictors:
-        return [np.exp(u[1]), 1.0]
-
-    def rough_location(self, y: Array) -> Array:
-        return (y - 0.5) * 2.5 * self.latent.kernel.sd
-
-    def rough_scale(self, dispersion: Any) -> Any:
-        return 0.0
-
-
-class Probit(Binary):
-    name = "probit"
-    latent = Normal()
-
-
-class Logit(Binary):
-    name = "logit"
-    latent = Logistic()

@@ -38,6 +38,8 @@ class Integrated:
         The masses that were found with confidence, and are not 1.
     """
 
+    by_quadrature = True
+
     def __init__(
         self,
         log_density: Callable[..., Array],

@@ -154,6 +154,16 @@ def log(x: Values) -> Orders:
 
 
 @operation
+def cosh(x: Values) -> Orders:
+    yield from (np.cosh(x), (np.sinh(x),), (np.cosh(x),))
+
+
+@operation
+def sinh(x: Values) -> Orders:
+    yield from (np.sinh(x), (np.cosh(x),), (np.sinh(x),))
+
+
+@operation
 def softplus(x: Values) -> Orders:
     value = links.softplus(x)
     yield value

@@ -65,6 +65,12 @@ def log_factorial(counts: Any) -> Any:
     return special.gammaln(counts + 1)
 
 
+def log_choose(successes: Any, failures: Any, whole: bool) -> Any:
+    """Return the log of the binomial coefficient, which for `whole` numbers is looked up."""
+    log = log_factorial if whole else lambda x: special.gammaln(x + 1)
+    return log(successes + failures) - log(successes) - log(failures)
+
+
 def log1p_and_excess(x: Any, one_plus_x: Any) -> tuple[Any, Any]:
     """Return log(1 + x) and log(1 + x) - x, given 1 + x computed without cancellation."""
     near = np.abs(x) < 0.01

@@ -134,7 +134,7 @@ class Distribution(Limited):
 
     def _moment(self, name: str, integrand: Callable[[], Function], power: int) -> Array:
         """Take a moment from scipy's method `name` if that serves, and else integrate."""
-        integrated = isinstance(self._base, Integrated)
+        integrated = getattr(self._base, "by_quadrature", False)
         closed = not (self._limits.limited or integrated)
         if closed and not self._family.numerical:
             return getattr(self._base, name)()
@@ -175,6 +175,8 @@ class Distribution(Limited):
 
     def _expect(self, function: Function) -> Array:
         """Return the mean of any function; NaN where it cannot be had to `ACCURACY`."""
+        if self._family.support.categories:
+            return self._smooth_mean(function)
         value, size, error = (self._sum if self.discrete else self._integrate)(function)
         return np.where(error <= ACCURACY * size, value, np.nan)
 
@@ -246,6 +248,9 @@ class Distribution(Limited):
 
     def nodes(self, split: Array | None = None) -> Iterator[Nodes]:
         """Yield a quadrature rule for each row; an integrand may have a kink at `split`."""
+        if categories := self._family.support.categories:
+            yield self._discrete_nodes(np.array(categories)[:, None] + np.zeros(self._rows), 0.0)
+            return
         if self.discrete:
             yield from self._count_nodes(*self._likely_counts())
             return
@@ -279,7 +284,9 @@ class Distribution(Limited):
         batch, below = max(1, 250_000 // max(self._rows, 1)), np.zeros(self._rows)
         for start in range(0, span, batch):
             y = first + np.arange(start, min(start + batch, span))[:, None]
-            weight = self.pmf(y)
-            cumulative = below + weight.cumsum(axis=0)
-            below = cumulative[-1]
-            yield Nodes(y, weight, cumulative - weight / 2)
+            yield (nodes := self._discrete_nodes(y, below))
+            below = below + nodes.weight.sum(axis=0)
+
+    def _discrete_nodes(self, y: Array, below: Array | float) -> Nodes:
+        weight = self.pmf(y)
+        return Nodes(y, weight, below + weight.cumsum(axis=0) - weight / 2)

@@ -161,6 +161,12 @@ class Limited:
     logpmf, pmf = logpdf, pdf
 
     @quietly
+    def mass(self, y: Any) -> Array:
+        """Return P(Y = y), which for a continuous outcome is 0 except where it piles up."""
+        piles = self.discrete | (y == self._clip[0]) | (y == self._clip[1])
+        return np.where(piles, self.pdf(y), 0 * self.cdf(y))
+
+    @quietly
     def ppf(self, q: Any) -> Array:
         """Return the quantile with probability `q` at or below it."""
         return self._quantile(np.asarray(q), 1 - np.asarray(q))
