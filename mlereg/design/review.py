@@ -10,7 +10,7 @@ from mlereg.derivatives import Array
 from mlereg.design.arguments import CENSOR, TRUNCATE
 from mlereg.design.design import Design
 from mlereg.errors import DataError, counted, warn
-from mlereg.families.base import ZERO
+from mlereg.families.base import TRIALS, ZERO
 from mlereg.likelihood.block import Block, Rows
 
 # How many of the values next to a truncation limit show what ties are usual.
@@ -25,6 +25,10 @@ def review_response(design: Design, rows: Rows) -> tuple[float, ...]:
         raise DataError(
             f"{name} holds only 0 and 1, but family='logistic' is a continuous regression with "
             "logistic errors. For logistic regression, write family='logit'."
+        )
+    if TRIALS in design.arguments:
+        _require_trials(
+            design, rows.total(lambda block: np.max(block.outcome.constants[TRIALS]), max)
         )
     for key in TRUNCATE:
         if key in design.arguments and not design.family.support.discrete:
@@ -41,7 +45,15 @@ def review_response(design: Design, rows: Rows) -> tuple[float, ...]:
     return tuple(kinds.tolist())
 
 
-def count_apart(design: Design, rows: Rows, size: float) -> float:
+def _require_trials(design: Design, most: float) -> None:
+    # One trial tells only a probability, and so no parameter that has a level of its own.
+    others = [each.meaning for each in design.family.parameters[1:] if each.intercept]
+    if most < 1 + bool(others):
+        lacks = f"the {others[0]}. Use family='binomial' alone" if most else "anything"
+        raise DataError(f"trials= is at most {most:g}, which says nothing of {lacks}.")
+
+
+def count_apart(design: Design, rows: Rows, size: float, left_censored: float) -> float:
     """Count the observations that are unselected, or zeros that an equation models."""
     family, name = design.family, design.response.code
     if not (design.selection or ZERO in family.equations):
@@ -60,7 +72,7 @@ def count_apart(design: Design, rows: Rows, size: float) -> float:
             "to model. Keep the unselected rows, which need only the variables of select=."
         )
     # Without zeros, an inflation is merely at its limit.
-    if not (apart or family.parameter(ZERO).limit):
+    if not (apart or left_censored or family.parameter(ZERO).limit):
         remedy = ", and use truncate=(0, None) if none could occur" * family.support.discrete
         raise DataError(f"{name} has no zeros to model. Drop zero= or hurdle={remedy}.")
     if not design.selection and np.isclose(apart, size, rtol=1e-12):

@@ -215,7 +215,8 @@ def finish(design: Design, found: Survey, wide: Rows) -> Sample:
             f"The model has {counted(width, 'coefficient')} but only {counted(size)}{lost}. "
             "Use fewer terms, or merge levels."
         )
-    censored, apart = review_response(design, wide), count_apart(design, wide, size)
+    censored = review_response(design, wide)
+    apart = count_apart(design, wide, size, censored[0])
     ranks = analyse(wide, found.count, [equation.dense_positions for equation in design.equations])
     equations, bases = [], []
     for name, equation, rank in zip(design.family.equations, design.equations, ranks, strict=True):

@@ -36,7 +36,9 @@ class Selection:
             value = np.array(value.levels, float)[value.codes]
         if is_numeric(value) and value.ndim == 1 and ((value == 0) | (value == 1)).all():
             return value == 1
-        found = value.levels if isinstance(value, Coded) else np.unique(value).tolist()
+        found = (
+            sorted(value.levels, key=str) if isinstance(value, Coded) else np.unique(value).tolist()
+        )
         raise DataError(
             "Left of its ~, select= needs 1 or True where the outcome is seen, and 0 or False "
             f"elsewhere, but {name} holds {listing(found, 3)}. Write a condition, as in "

@@ -86,7 +86,7 @@ def classify(climber: Climber, optimum: Optimum, held: dict[int, Array] | None =
     if optimum.stop is Stop.NOT_FINITE:
         return End(Kind.NO_START, likelihood, optimum)
     if not request.exhausted_by(optimum) and (outside := _outside(climber, optimum)):
-        return outside
+        return _separation_in_part(likelihood, optimum) or outside
     optimum = _confirmed(climber, optimum)
     end, point = partial(End, likelihood=likelihood, optimum=optimum), optimum.point
     if not optimum.is_maximum and (boundary := _boundary(climber, optimum, held)):
@@ -148,9 +148,11 @@ def _separation_in_part(likelihood: Likelihood, optimum: Optimum) -> End | None:
         if (
             freed := freed_by(likelihood, i, partial(lost_rows.indifferent, layout, point, i))
         ).size:
-            rows = partial(lost_rows.moved_by, layout, freed.sum(axis=1), i)
             final = not family.limits and _keeps_gaining(likelihood, optimum, freed)
-            return End(Kind.SEPARATION, likelihood, optimum, rows, {i: freed}, final)
+            # Where the rows never had information, the last step says nothing of them.
+            escape = replace(optimum, step=freed.sum(axis=1))
+            rows = partial(lost_rows.moved_by, layout, escape.step, i)
+            return End(Kind.SEPARATION, likelihood, escape, rows, {i: freed}, final)
     return None
 
 

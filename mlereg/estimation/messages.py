@@ -25,7 +25,7 @@ from mlereg.newton.methods import out_of_iterations
 _FAR_FROM_ZERO, _AWAY_FROM_ZERO = 300, 20
 # A coefficient is named if it moves the predictor by this share of the most that any does.
 _NOTABLE = 0.02
-# Levels are named if they hold this share of the rows concerned.
+# Levels are named if they hold this share of the rows concerned, and those this share of them.
 _MOST = 0.9
 
 
@@ -116,8 +116,8 @@ class _Words:
                 equation = self.family.equations[i]
                 return (
                     f"No maximum was found: {listing(names)} in the {equation} formula is far from "
-                    f"zero, and a {self.family.name} model's {equation} has no intercept to absorb "
-                    f"that. Write center({names[0]}) in the {equation} formula."
+                    f"zero, and the {self.family.name} model's {equation} has no intercept to "
+                    f"absorb that. Write center({names[0]}) in the {equation} formula."
                 )
         return None
 
@@ -219,7 +219,7 @@ class _Words:
         )
 
     def ridge(self) -> str:
-        if self.sample.design.limited:
+        if self.sample.design.limited or self.family.cuts:
             return self.runaway()
         remedy = "Drop a term" if self._has_terms(*self.family.equations) else "Fix one"
         hint = " A scale term needs a location that varies within it." * self.family.support.binary
@@ -232,7 +232,9 @@ class _Words:
         hint = " A level whose rows are all censored has no scale of its own."
         hint *= any(self.sample.censored)
         if self.family.cuts:
-            hint = " A term that splits the categories (separation) has none: merge some."
+            hint = (
+                " A term that splits the categories (separation) does that: drop it, or merge some."
+            )
         if any(key.startswith("truncate") for key in self.sample.design.arguments):
             hint = (
                 " A truncated model has none when the data pile up at the limit: the negbin then "
@@ -289,12 +291,12 @@ class _Words:
 
 
 def _levels_within(value: Value, lost: Array) -> list[object]:
-    """Return a factor's levels, if the `lost` rows are just the rows of some of them."""
+    """Return a factor's levels, if the `lost` rows are about the rows of some of them."""
     if is_numeric(value) and (np.ndim(value) > 1 or len(np.unique(np.asarray(value)[:2000])) > 2):
         return []
     labels = code(value)
     inside = np.bincount(labels.codes[lost], minlength=len(labels.levels))
-    whole = (inside > 0) & (inside == np.bincount(labels.codes, minlength=len(inside)))
+    whole = (inside > 0) & (inside >= _MOST * np.bincount(labels.codes, minlength=len(inside)))
     return [labels.levels[i] for i in np.flatnonzero(whole)] * bool(
         inside[whole].sum() >= _MOST * lost.sum()
     )

@@ -42,7 +42,7 @@ def search(likelihood: Likelihood, request: Request) -> End:
     """Return the highest checked maximum, or failing any, the most telling dead end."""
     if likelihood.layout.linked.family.quasi:
         mean = likelihood.total(lambda block: block.row_weights @ block.outcome.y) / likelihood.size
-        likelihood = likelihood.dispersed(mean or 1.0)
+        likelihood = likelihood.dispersed(float(mean) or 1.0)
     with np.errstate(all="ignore"):
         return _Search(likelihood, request, _TOLERANCE * likelihood.size).run()
 
@@ -243,9 +243,13 @@ class _Search:
         if not self._has_latent_scale:
             return rivals.departs_from_parabola(peak, self.request.objective(peak.likelihood))
         # A weak location fits about as well under other slopes of the scale.
-        heights = [height for _, height in islice(rivals.latent_scales(self.starts), _RIVALS // 2)]
         gain = peak.value - self.likelihood(self.starts.neutral, 0).value
-        return peak.value - max(heights) < _CLOSE_HEIGHT + gain / 10
+        close = peak.value - _CLOSE_HEIGHT - gain / 10
+        # A height is foreseen from a parabola, which may overshoot.
+        return any(
+            height > close and self.likelihood(point, 0).value > close
+            for point, height in islice(rivals.latent_scales(self.starts), _RIVALS // 2)
+        )
 
 
 def _vagueness(end: End) -> tuple[bool, bool, bool, float]:

@@ -9,7 +9,7 @@ import numpy as np
 from mlereg.derivatives import Array, Derivatives, Predictors, Values, collect
 from mlereg.design.design import Design
 from mlereg.errors import NotApplicableError, counted, warn
-from mlereg.families.base import Family
+from mlereg.families.base import LOCATION, Family
 from mlereg.families.linked import LinkedFamily
 from mlereg.families.links import LOG
 from mlereg.families.numerics.differences import STEP, differences
@@ -116,7 +116,8 @@ class Fitted:
             units = [np.clip(4 * step / STEP, unit, 250 * unit) for step, unit in pairs]
         quarters = [unit / 4 for unit in units]
         orders = differences(lambda *v: self.at(quantity, v, block), u, quarters, adapt=False)
-        return collect(orders, order, len(block))
+        rows = collect(orders, order, len(block))
+        return _relative_to_cuts(rows, family) if family.cuts and not quantity.latent else rows
 
     def derivatives(
         self, quantity: Quantity, predictors: Predictors, block: Block, order: int
@@ -170,3 +171,13 @@ class Fitted:
             matrix.dot(moves[span].T) * self.linked.slopes(i, predictor)[0]
             for i, (span, matrix, predictor) in enumerate(parts)
         ]
+
+
+def _relative_to_cuts(rows: Derivatives, family: Family) -> Derivatives:
+    """Make a shift of the location exactly undo one of all cutpoints, which may be far from 0."""
+    at, cuts = family.position(LOCATION), family.cuts
+    rows.gradient[at] = -rows.gradient[cuts].sum(axis=0)
+    if rows.hessian is not None:
+        rows.hessian[at] = -rows.hessian[cuts].sum(axis=0)
+        rows.hessian[:, at] = -rows.hessian[:, cuts].sum(axis=1)
+    return rows

@@ -86,7 +86,8 @@ class Prediction:
 
 def _summarise(fitted: Fitted, quantity: Quantity, block: Block, alpha: float) -> list[Array]:
     u, limits = fitted.natural(block), block.outcome
-    covariance = predictor_covariance(fitted, block)
+    alone = next(iter(quantity.needs.equations)) if len(quantity.needs.equations) == 1 else None
+    covariance = predictor_covariance(fitted, block, latent=quantity.latent or alone is not None)
     value, slopes = fitted.natural_derivatives(quantity, u, block, 1).parts
     se, direction = _steepest(covariance, slopes)
     if quantity.has_kinks(fitted.design.family, limits) and (se == 0).any():
@@ -98,7 +99,6 @@ def _summarise(fitted: Fitted, quantity: Quantity, block: Block, alpha: float) -
     # values, so they cannot leave its range.
     reach = critical_value(alpha, fitted.covariance.df) * direction
     family, linked = fitted.design.family, fitted.linked
-    alone = next(iter(quantity.needs.equations)) if len(quantity.needs.equations) == 1 else None
     # The chosen link may bound a location that the family leaves free.
     at = family.position(LOCATION)
     bounded = family.parameters[at].link is IDENTITY and linked.links[at] in _BOUNDING
@@ -116,6 +116,8 @@ def _summarise(fitted: Fitted, quantity: Quantity, block: Block, alpha: float) -
     lacks = np.zeros(len(block), bool)
     if alone in family.limits:
         lacks |= family.limits[alone].sign * u[alone] > _AT_LIMIT
+    if family.cuts:
+        covariance = predictor_covariance(fitted, block, latent=quantity.latent)
     observation = observation_interval(fitted, block, covariance, alpha, quantity.latent)
     if (cov := fitted.covariance).blind is not None:
         part, whole = (predictor_covariance(fitted, block, x) for x in (cov.blind_moves, cov.axes))
@@ -132,12 +134,19 @@ def _steepest(covariance: Array, slopes: Array) -> tuple[Array, Array]:
     return se, np.where(se == 0, 0.0, pull / se)
 
 
-def predictor_covariance(fitted: Fitted, block: Block, root: Array | None = None) -> Array:
+def predictor_covariance(
+    fitted: Fitted, block: Block, root: Array | None = None, latent: bool = False
+) -> Array:
     """Return each row's (equations, equations) covariance of the natural predictors.
 
-    `root` stands in for the root of the coefficients' covariance.
+    `root` stands in for the root of the coefficients' covariance. Unless `latent`, a location
+    and its cutpoints are measured from the cutpoints' mean, since only their gaps matter.
     """
     moves = fitted.natural_moves(block, fitted.covariance.root if root is None else root)
+    if (family := fitted.design.family).cuts and not latent:
+        origin = sum(moves[i] for i in family.cuts) / len(family.cuts)
+        for i in (family.position(LOCATION), *family.cuts):
+            moves[i] = moves[i] - origin
     triangle = [np.einsum("kn,kn->n", a, b) for i, a in enumerate(moves) for b in moves[: i + 1]]
     return symmetric(triangle, len(moves), len(block))
 

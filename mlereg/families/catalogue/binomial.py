@@ -8,7 +8,7 @@ from scipy import special, stats
 
 from mlereg.derivatives import Array, Orders, Predictors, Values, next_value
 from mlereg.families import links
-from mlereg.families.base import TRIALS, Family, Limit, Parameter, Support
+from mlereg.families.base import TRIALS, Edge, Family, Limit, Parameter, Support
 from mlereg.families.catalogue import kernels
 from mlereg.families.catalogue.location_scale import LocationScale, Logistic, Normal, unstandardize
 from mlereg.families.numerics import jets
@@ -33,6 +33,12 @@ _SUPPORTS = {
 }
 # Imagined successes, and as many failures. With one trial the start is then 10% or 90%.
 _IMAGINED = 0.125
+_ALL_OR_NONE = Edge(
+    np.log(1e-6),
+    -1,
+    "There, a row's trials all succeed or all fail, and so count as one. Model whether they "
+    "succeed, with family='logit' and no trials=.",
+)
 
 
 class Successes(Family):
@@ -106,7 +112,9 @@ class Binomial(Successes):
 
 class BetaBinomial(Binomial):
     name = "betabinomial"
-    _others = (Parameter("precision", links.LOG, limit=Limit("binomial", +1)),)
+    _others = (
+        Parameter("precision", links.LOG, limit=Limit("binomial", +1), edges=(_ALL_OR_NONE,)),
+    )
     log_tail_value, information = Family.log_tail_value, Family.information
 
     @jets.differentiated

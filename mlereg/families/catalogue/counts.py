@@ -9,7 +9,7 @@ from scipy import special, stats
 from mlereg.derivatives import Array, Values
 from mlereg.families.base import Family, Limit, Orders, Parameter, Predictors, Support
 from mlereg.families.links import LOG, LOG_ABOVE_ONE, softplus
-from mlereg.families.numerics.special import log1p_and_excess, log_factorial, stirling_gap
+from mlereg.families.numerics.special import log1p_and_excess, log_factorial, stirling_steps
 from mlereg.families.numerics.tails import log1mexp, log_beta_tail, log_gamma_tail
 
 
@@ -64,7 +64,7 @@ class NegativeBinomial(Counts):
         total, inverse = y + size, 1 / (size + mean)
         residual = (y - mean) * inverse
         log, excess = log1p_and_excess(residual, total * inverse)
-        gaps = stirling_gap(total, size)
+        gaps = stirling_steps(y, size)
         gap, poisson_part = next(gaps), y * u[0] - y - log_factorial(y)
         yield total * log - np.log1p(y / size) / 2 + poisson_part + gap
         gap_slope = next(gaps)

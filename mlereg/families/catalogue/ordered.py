@@ -16,6 +16,7 @@ from mlereg.families.numerics.tails import log1mexp, log_or_far
 
 # Each cutpoint is an equation, so a block's Hessian grows as their square: to 130 MB here.
 MOST_CATEGORIES = 30
+_ENDLESS = 1e150  # its square is still a number
 
 
 class Ordered(Family):
@@ -65,16 +66,17 @@ class Ordered(Family):
         a, b = ((_pick(table, end) - location) * rate for end in (low, high))
         value = _log_mass(self, a, b)
         yield value
-        # An infinite end has no density. Its z becomes 0, so that no product is NaN.
-        has_a, has_b = low > 0, high <= len(cuts)
-        a, b = np.where(has_a, a, 0.0), np.where(has_b, b, 0.0)
+        # An infinite end has no density, and is made finite so that no product is NaN.
+        a, b = np.maximum(a, -_ENDLESS), np.minimum(b, _ENDLESS)
         at_a, at_b = kernel.log_density(a), kernel.log_density(b)
-        by_a = -np.exp(np.where(has_a, next_value(at_a) - value, -np.inf))
-        by_b = np.exp(np.where(has_b, next_value(at_b) - value, -np.inf))
-        masks = [(low == j, high == j) for j in range(1, len(cuts) + 1)]
+        by_a, by_b = -np.exp(next_value(at_a) - value), np.exp(next_value(at_b) - value)
+        count = len(low)
+        places = [np.arange(count) + end.astype(np.intp) * count for end in (low, high)]
 
-        def by_cut(as_low: Array, as_high: Array) -> list[Array]:
-            return [is_low * as_low + is_high * as_high for is_low, is_high in masks]
+        def by_cut(as_low: Values, as_high: Values) -> Array:
+            entries = np.zeros(len(table) * count)
+            entries[places[0]], entries[places[1]] = as_low, as_high
+            return entries.reshape(len(table), count)[1:-1]
 
         fall = -rate
         yield (by_a + by_b) * fall, -(a * by_a + b * by_b), *by_cut(by_a * rate, by_b * rate)
@@ -86,9 +88,9 @@ class Ordered(Family):
         triangle: list[Values] = [-(shift_a + shift_b), (stretch_a + stretch_b) * rate]
         triangle.append(a * stretch_a + b * stretch_b)
         rows = by_cut(shift_a, shift_b), by_cut(stretch_a * fall, stretch_b * fall)
-        own, both = by_cut(aa * square, bb * square), ab * square
+        own, both = by_cut(aa * square, bb * square), by_cut(0.0, ab * square)
         for j, (with_location, with_scale) in enumerate(zip(*rows, strict=True)):
-            with_cuts: list[Values] = [*[0.0] * (j - 1), masks[j][1] * both] if j else []
+            with_cuts: list[Values] = [*[0.0] * (j - 1), both[j]] if j else []
             triangle += [with_location, with_scale, *with_cuts, own[j]]
         yield triangle
 

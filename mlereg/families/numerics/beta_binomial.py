@@ -10,7 +10,7 @@ from scipy import special
 from mlereg.derivatives import Array, Orders, Values, next_value
 from mlereg.families.numerics import jets
 from mlereg.families.numerics.frozen import Frozen
-from mlereg.families.numerics.special import log1p_and_excess, log_choose, stirling_gap
+from mlereg.families.numerics.special import log1p_and_excess, log_choose, stirling_steps
 
 _BATCH = 250_000  # probabilities held at once
 
@@ -18,7 +18,7 @@ _BATCH = 250_000  # probabilities held at once
 def _log_rising(count: Values, log_base: Values) -> Orders:
     """Yield log(a (a + 1) ... (a + count - 1) / a^count), with derivatives in log a."""
     base = np.exp(log_base)
-    total, gaps = base + count, stirling_gap(base + count, base)
+    total, gaps = base + count, stirling_steps(count, base)
     log, excess = log1p_and_excess(count / base, total / base)
     yield (total - 0.5) * log - count + next(gaps)
     share = count / total

@@ -9,7 +9,6 @@ from functools import cached_property, wraps
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
-from scipy import special
 
 from mlereg.derivatives import Array, Orders, Predictors, Values, next_entries, next_value
 from mlereg.families import links
@@ -181,8 +180,9 @@ def log1mexp(x: Values) -> Orders:
 
 @operation
 def logaddexp(a: Values, b: Values) -> Orders:
-    yield np.maximum(a, b) + np.log1p(np.exp(-np.abs(a - b)))
-    first, second = special.expit(a - b), special.expit(b - a)
+    value = np.maximum(a, b) + np.log1p(np.exp(-np.abs(a - b)))
+    yield value
+    first, second = np.exp(a - value), np.exp(b - value)
     yield first, second
     both = first * second
     yield both, -both, both

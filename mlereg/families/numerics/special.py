@@ -50,6 +50,14 @@ def stirling_gap(x: Any, base: Any) -> Iterator[Any]:
     return map(operator.sub, stirling_error(x), stirling_error(base))
 
 
+def stirling_steps(counts: Any, base: Any) -> Iterator[Any]:
+    """Yield `stirling_gap` from `base` up by whole `counts`; from a shared base, by looking up."""
+    if np.ndim(base) or not 0 < (top := np.max(counts, initial=0)) < np.size(counts) / 4:
+        return stirling_gap(base + counts, base)
+    places = counts.astype(np.intp)
+    return (table.take(places) for table in stirling_gap(base + np.arange(top + 1), base))
+
+
 def _trigamma(x: Any) -> Any:
     """Recur upwards to the series; ten times as fast as scipy's polygamma."""
     total = sum(1 / (x + shift) ** 2 for shift in range(_SERIES_FROM))
