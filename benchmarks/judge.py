@@ -1,131 +1,27 @@
-"""A likelihood written anew from scipy.stats, which shares no code with the package."""
+"""A likelihood written anew, and a search of it, which share no code with the package."""
 
+import time
 from dataclasses import dataclass
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg, special, stats
+from scipy import linalg
+from twins import log_difference
 
-# Each link, its inverse, and the slope of that.
-LINKS = {
-    "identity": (lambda v: v, lambda e: e, np.ones_like),
-    "log": (np.log, np.exp, np.exp),
-    "logit": (special.logit, special.expit, stats.logistic.pdf),
-    "inverse": (lambda v: 1 / v, lambda e: 1 / e, lambda e: -(e**-2)),
-    "sqrt": (np.sqrt, lambda e: np.where(e > 0, e * e, np.nan), lambda e: 2 * e),
-    "softplus": (lambda v: v + np.log(-np.expm1(-v)), lambda e: np.logaddexp(0, e), special.expit),
-    "log(mean - 1)": (lambda v: np.log(v - 1), lambda e: 1 + np.exp(e), np.exp),
-}
-# Each kind of parameter: its default link, and its range.
-KINDS = {
-    "real": ("identity", -np.inf, np.inf),
-    "positive": ("log", 0, np.inf),
-    "share": ("logit", 0, 1),
-    "above one": ("log(mean - 1)", 1, np.inf),
-}
+# The step of the differences, as a share of a row's unit.
+STEP = 8e-3
+# A step is too long if twice that step changes the curvature by this share.
+ROUGH = 2e-3
 
 
-class NegativeBinomial:
-    """scipy's, by mean and alpha. It loses its digits near the Poisson, so a series takes over."""
+class Search(NamedTuple):
+    """The highest regular interior maximum that was found, and the highest value of any kind."""
 
-    def _choose(self, method, y, mean, alpha):
-        near = alpha * (1 + mean + y) < 1e-4
-        alpha_far = np.where(near, 1.0, alpha)
-        value = getattr(stats.nbinom, method)(y, 1 / alpha_far, 1 / (1 + alpha_far * mean))
-        if not near.any():
-            return value
-        poisson = getattr(stats.poisson, method)(y, mean)
-        slope = ((y - mean) ** 2 - y) / 2
-        if method != "logpmf":
-            slope = mean * (mean - y) / 2 * np.exp(stats.poisson.logpmf(y, mean) - poisson)
-            slope = np.nan_to_num(slope) * (1 if method == "logcdf" else -1)
-        return np.where(near, poisson + alpha * slope, value)
-
-    def logpmf(self, *arguments):
-        return self._choose("logpmf", *arguments)
-
-    def logcdf(self, *arguments):
-        return self._choose("logcdf", *arguments)
-
-    def logsf(self, *arguments):
-        return self._choose("logsf", *arguments)
-
-    def rvs(self, mean, alpha, random_state):
-        return random_state.poisson(random_state.gamma(1 / alpha, alpha * mean))
-
-
-class Gamma:
-    """scipy's, with tails from Kummer's functions where its own underflow."""
-
-    logpdf, rvs = stats.gamma.logpdf, stats.gamma.rvs
-
-    def _tail(self, method, series, y, shape, _, scale):
-        value, x = method(y, shape, 0, scale), y / scale
-        if (lost := np.isinf(value) & (x > 0) & np.isfinite(x)).any():
-            a, x = shape[lost], x[lost]
-            value[lost] = a * np.log(x) - x - special.gammaln(a) + np.log(series(a, x))
-        return value
-
-    def logcdf(self, *rest):
-        return self._tail(stats.gamma.logcdf, lambda a, x: special.hyp1f1(1, 1 + a, x) / a, *rest)
-
-    def logsf(self, *rest):
-        return self._tail(stats.gamma.logsf, lambda a, x: special.hyperu(1, 1 + a, x), *rest)
-
-
-class Latent:
-    """An outcome that is 1 where a symmetric variable is positive."""
-
-    def __init__(self, latent):
-        self.latent = latent
-
-    def logpmf(self, y, location, scale):
-        return self.latent.logcdf((2 * y - 1) * location / scale)
-
-    def rvs(self, location, scale, random_state):
-        return self.latent.rvs(location, scale, random_state=random_state) > 0
-
-
-class FarTails:
-    """A scipy distribution of log y, whose tails keep digits that those of y lose."""
-
-    def __init__(self, of_log):
-        self.of_log = of_log
-
-    def logpdf(self, y, *parameters):
-        return self.of_log.logpdf(np.log(y), *parameters) - np.log(y)
-
-    def logcdf(self, y, *parameters):
-        return self.of_log.logcdf(np.log(np.maximum(y, 0)), *parameters)
-
-    def logsf(self, y, *parameters):
-        return self.of_log.logsf(np.log(np.maximum(y, 0)), *parameters)
-
-    def rvs(self, *parameters, random_state):
-        return np.exp(self.of_log.rvs(*parameters, random_state=random_state))
-
-
-def _same(*parameters):
-    return parameters
-
-
-# Each family: its parameters' kinds, its twin, and the twin's arguments.
-TWINS = {
-    "normal": (("real", "positive"), stats.norm, _same),
-    "logistic": (("real", "positive"), stats.logistic, _same),
-    "t": (("real", "positive", "positive"), stats.t, lambda m, s, df: (df, m, s)),
-    "lognormal": (("real", "positive"), FarTails(stats.norm), _same),
-    "loglogistic": (("real", "positive"), FarTails(stats.logistic), _same),
-    "weibull": (("real", "positive"), FarTails(stats.gumbel_l), _same),
-    "gamma": (("positive", "positive"), Gamma(), lambda m, cv: (cv**-2, 0, m * cv**2)),
-    "beta": (("share", "positive"), stats.beta, lambda m, p: (m * p, (1 - m) * p)),
-    "negbin": (("positive", "positive"), NegativeBinomial(), _same),
-    "probit": (("real", "positive"), Latent(stats.norm), _same),
-    "logit": (("real", "positive"), Latent(stats.logistic), _same),
-    "exponential": (("positive",), stats.expon, lambda m: (0, m)),
-    "poisson": (("positive",), stats.poisson, _same),
-    "geometric": (("above one",), stats.geom, lambda m: (1 / m,)),
-}
+    point: np.ndarray | None
+    peak: float
+    highest: float
+    finished: bool
 
 
 @dataclass
@@ -133,18 +29,23 @@ class Judge:
     """One problem's log-likelihood.
 
     A row lies in (lower, upper], or at both where they are equal, and was sampled
-    because it lies in the `window`.
+    because it lies in the `window`. The `constants`, such as trials, follow the parameters.
     """
 
-    family: str
-    links: list
+    twin: object
+    parameters: list
     designs: list
     offsets: list
     lower: np.ndarray
     upper: np.ndarray
-    window: tuple | None
     weights: np.ndarray
-    var_weights: np.ndarray
+    var_weights: np.ndarray | float = 1.0
+    window: tuple | None = None
+    constants: tuple = ()
+
+    @property
+    def links(self):
+        return [each.links[each.link] for each in self.parameters]
 
     def split(self, point):
         return np.split(point, np.cumsum([x.shape[1] for x in self.designs])[:-1])
@@ -157,23 +58,23 @@ class Judge:
         parts = zip(self.designs, predictors, self.offsets, strict=True)
         return np.concatenate([np.linalg.lstsq(x, e - o, rcond=None)[0] for x, e, o in parts])
 
-    def parameters(self, predictors):
+    def values(self, predictors):
+        """Return each row's parameters, with NaN for any that is out of bounds."""
         found = []
-        for link, kind, eta in zip(self.links, TWINS[self.family][0], predictors, strict=True):
-            value = LINKS[link][1](eta)
-            found.append(
-                np.where((value > KINDS[kind][1]) & (value < KINDS[kind][2]), value, np.nan)
-            )
+        for link, parameter, eta in zip(self.links, self.parameters, predictors, strict=True):
+            value, (low, high) = link.inverse(eta), parameter.bounds
+            value = np.where((value > low) & (value < high), value, np.nan)
+            found.append(value / np.sqrt(self.var_weights if parameter.equation == "scale" else 1))
         return found
 
     def rows(self, predictors):
         """Return each row's log-likelihood; the predictors may have leading axes."""
-        (_, twin, arguments), values = TWINS[self.family], self.parameters(predictors)
-        if len(values) > 1:
-            values[1] = values[1] / np.sqrt(self.var_weights)
+        twin, values = self.twin, self.values(predictors)
 
-        def between(lower, upper, rows):
-            own = arguments(*(value[..., rows] for value in values))
+        def on(rows):
+            return [each[..., rows] for each in (*values, *self.constants)]
+
+        def between(lower, upper, own):
             if np.isinf(lower).all():
                 return twin.logcdf(upper, *own)
             if np.isinf(upper).all():
@@ -181,79 +82,86 @@ class Judge:
             cdf, sf = (
                 [tail(end, *own) for end in (lower, upper)] for tail in (twin.logcdf, twin.logsf)
             )
-            big, small = np.where(cdf[0] < -0.7, cdf[::-1], sf)
-            return big + np.log(-np.expm1(small - big))
+            return log_difference(*np.where(cdf[0] < sf[1], cdf[::-1], sf))
 
-        exact, total = self.lower == self.upper, np.empty(values[0].shape)
-        density = twin.logpmf if hasattr(twin, "logpmf") else twin.logpdf
-        total[..., exact] = density(self.lower[exact], *arguments(*(v[..., exact] for v in values)))
+        exact, total = ~(self.lower < self.upper), np.empty(values[0].shape)
+        total[..., exact] = twin.logpdf(self.lower[exact], *on(exact))
         left, right = np.isinf(self.lower), np.isinf(self.upper)
         for rows in (left, right & ~left, ~(exact | left | right)):
             if rows.any():
-                total[..., rows] = between(self.lower[rows], self.upper[rows], rows)
-        return total if self.window is None else total - between(*self.window, slice(None))
+                total[..., rows] = between(self.lower[rows], self.upper[rows], on(rows))
+        if self.window is not None:
+            total -= between(*self.window, on(slice(None)))
+        return np.where(np.isnan(values).any(axis=0), np.nan, total)
 
     def value(self, point):
         total = self.rows(self.predictors(point)) @ self.weights
         return total if np.isfinite(total) else -np.inf
 
+    def regular(self, point):
+        pairs = zip(self.parameters, self.values(self.predictors(point)), strict=True)
+        return all(each.regular[0] < v.min() and v.max() < each.regular[1] for each, v in pairs)
+
     def units(self, predictors):
         """Return a change in each row's predictors that matters to its distribution."""
-        values, units = self.parameters(predictors), []
-        parts = zip(self.links, TWINS[self.family][0], values, predictors, strict=True)
-        for link, kind, value, eta in parts:
-            low, high = KINDS[kind][1:]
-            room = values[1] if kind == "real" else np.minimum(value - low, high - value)
-            if self.family in ("gamma", "beta") and not units:
-                room = room * np.minimum(1, values[1] ** (1 if self.family == "gamma" else -0.5))
-            slope = np.abs(LINKS[link][2](eta))
-            # Nor may a step be so long that the link itself curvatures.
-            straight = {"identity": np.inf, "inverse": np.abs(eta), "sqrt": eta}.get(link, 1.0)
-            straight = np.maximum(eta / 4, 1.0) if link == "softplus" else straight
-            units.append(np.minimum(room / slope, straight))
+        values, units = self.values(predictors), []
+        for link, parameter, eta in zip(self.links, self.parameters, predictors, strict=True):
+            value, (low, high) = link.inverse(eta), parameter.bounds
+            room = np.minimum(value - low, high - value) if np.isfinite(low) else np.ones_like(eta)
+            room = values[1] if parameter.by_scale else room
+            units.append(np.minimum(room / link.slope(eta), link.reach(eta)))
         return np.array(units)
 
-    def derivatives(self, point, share=8e-3):
-        """Return the gradient and the information along unit-free axes, and those axes."""
-        predictors = self.predictors(point)
+    def _differences(self, predictors, directions):
+        """Return each row's slopes and curvatures along `directions`, and the units of those."""
         units, count = self.units(predictors), len(predictors)
-        if not (np.isfinite(units) & (units > 0)).all():
-            return None
+        moves = [0 * directions[:1], *(size * directions for size in (1, -1, 2, -2))]
+        moves = STEP * np.vstack(moves).T[:, :, None]
+        # Near an end of its support, or between close cutpoints, a row needs shorter steps.
+        for shortenings_left in range(4, -1, -1):
+            values = self.rows(predictors[:, None] + moves * units[:, None])
+            ahead, behind, far_ahead, far_behind = np.split(values[1:] - values[0], 4)
+            slopes = (8 * (ahead - behind) - (far_ahead - far_behind)) / (12 * STEP)
+            near, far = (ahead + behind) / STEP**2, (far_ahead + far_behind) / (2 * STEP) ** 2
+            smooth = np.abs(far - near) < ROUGH * (1 + np.abs(near) + np.abs(slopes))
+            if smooth.all() or not shortenings_left:
+                break
+            only_jointly = smooth[:count].all(axis=0) & ~smooth.all(axis=0)
+            units = np.where(~smooth[:count] | only_jointly, units / 10, units)
+        return slopes[:count], (4 * near - far) / 3, units
+
+    def derivatives(self, point):
+        """Return the gradient and the information along unit-free axes, and those axes."""
+        count = len(self.parameters)
         eye, pairs = np.eye(count), list(combinations(range(count), 2))
         directions = np.array([*eye, *(eye[i] + eye[j] for i, j in pairs)])
-        moves = np.vstack(
-            [0 * eye[:1], directions, -directions, 2 * directions, -2 * directions]
-        ).T[:, :, None]
-        values = self.rows(predictors[:, None] + share * moves * units[:, None]) * self.weights
-        ahead, behind, far_ahead, far_behind = np.split(values[1:] - values[0], 4)
-        slopes = (8 * (ahead - behind) - (far_ahead - far_behind))[:count] / (12 * share)
-        curvatures = (16 * (ahead + behind) - (far_ahead + far_behind)) / (12 * share**2)
+        slopes, curvatures, units = self._differences(self.predictors(point), directions)
+        if not (np.isfinite(units) & (units > 0)).all():
+            return None
+        slopes, curvatures = slopes * self.weights, curvatures * self.weights
         # The QR basis keeps rows with tiny spreads from costing digits.
-        bases = [
-            np.linalg.qr(x / unit[:, None]) for x, unit in zip(self.designs, units, strict=True)
-        ]
+        parts = zip(self.designs, units, strict=True)
+        bases, roots = zip(*(np.linalg.qr(x / unit[:, None]) for x, unit in parts), strict=True)
         blocks = [[None] * count for _ in range(count)]
-        for i, (q, _) in enumerate(bases):
+        for i, q in enumerate(bases):
             blocks[i][i] = (q.T * curvatures[i]) @ q
         for joint, (i, j) in zip(curvatures[count:], pairs, strict=True):
-            blocks[i][j] = (bases[i][0].T * (joint - curvatures[i] - curvatures[j]) / 2) @ bases[j][
-                0
-            ]
+            blocks[i][j] = (bases[i].T * (joint - curvatures[i] - curvatures[j]) / 2) @ bases[j]
             blocks[j][i] = blocks[i][j].T
-        gradient = np.concatenate([row @ q for row, (q, _) in zip(slopes, bases, strict=True)])
+        gradient = np.concatenate([row @ q for row, q in zip(slopes, bases, strict=True)])
         information = -np.block(blocks)
         if not (np.isfinite(information).all() and np.isfinite(gradient).all()):
             return None
         try:
-            return gradient, information, linalg.block_diag(*(np.linalg.inv(r) for _, r in bases))
+            return gradient, information, linalg.block_diag(*map(np.linalg.inv, roots))
         except np.linalg.LinAlgError:
             return None
 
-    def climb(self, point, steps=60):
-        """Return the end of a damped Newton ascent."""
+    def climb(self, point, steps=60, deadline=np.inf):
+        """Return the end of a damped Newton ascent, or its place at the `deadline`."""
         value, damping = self.value(point), 1e-3
         for _ in range(steps if np.isfinite(value) else 0):
-            if (found := self.derivatives(point)) is None:
+            if time.process_time() > deadline or (found := self.derivatives(point)) is None:
                 break
             curvatures, vectors = np.linalg.eigh(found[1])
             slopes = found[0] @ vectors
@@ -288,8 +196,13 @@ class Judge:
         )
         return axes if peaked else None
 
-    def highest_peak(self, starts):
-        """Return the highest interior maximum that is reached from `starts`, and its value."""
-        ends = sorted(map(self.climb, starts), key=self.value, reverse=True)
-        best = next((end for end in ends if self.peak_axes(end) is not None), None)
-        return best, -np.inf if best is None else self.value(best)
+    def search(self, starts, seconds=np.inf):
+        """Climb from each of the `starts`, but take no step after so many `seconds` of CPU."""
+        deadline = time.process_time() + seconds
+        ends = [self.climb(start, deadline=deadline) for start in starts]
+        finished = time.process_time() <= deadline
+        ends.sort(key=self.value, reverse=True)
+        peaks = (end for end in ends if self.regular(end) and self.peak_axes(end) is not None)
+        best = next(peaks, None)
+        peak = -np.inf if best is None else self.value(best)
+        return Search(best, peak, self.value(ends[0]), finished)

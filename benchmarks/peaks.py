@@ -10,13 +10,15 @@ import numpy as np
 import pandas as pd
 from harness import table
 from judge import Judge
+from models import MODELS
 
 import mlereg
 
 
-def plain_judge(family, links, designs, y):
-    ones = np.ones(len(y))
-    return Judge(family, links, designs, [0.0] * len(links), y, y, None, ones, ones)
+def plain_judge(name, designs, y):
+    model, ones = MODELS[name], np.ones(len(y))
+    offsets, trials = [0.0] * len(designs), [ones] * model.most_trials
+    return Judge(model.twin, model.parameters, designs, offsets, y, y, ones, constants=trials)
 
 
 def bad_leverage(generator, rows):
@@ -32,7 +34,7 @@ def bad_leverage(generator, rows):
     y[bad] = generator.normal(generator.choice([-100, -30, -10, 0, 20]), spread, count)
     data, ones = pd.DataFrame(x).add_prefix("x"), np.ones((rows, 1))
     model = mlereg.regression(f"y ~ {' + '.join(data)}", data.assign(y=y), family="t")
-    judge = plain_judge("t", ["identity", "log", "log"], [np.hstack([ones, x]), ones, ones], y)
+    judge = plain_judge("t", [np.hstack([ones, x]), ones, ones], y)
     return model, judge, [np.r_[1, slopes, 0, 0.3]]
 
 
@@ -43,7 +45,7 @@ def weak_mean(generator, rows):
     level, slope = generator.uniform(0, 0.3, 2) * [generator.integers(2), 1]
     y = 1.0 * (level + slope * x + np.exp(0.3 * z) * generator.logistic(size=rows) > 0)
     model = mlereg.regression("y ~ x", {"x": x, "y": y, "z": z}, scale="z", family="logit")
-    judge = plain_judge("logit", ["identity", "log"], [np.c_[np.ones(rows), x], z[:, None]], y)
+    judge = plain_judge("logit", [np.c_[np.ones(rows), x], z[:, None]], y)
     slopes = (-3, -1.5, -0.5, 0.5, 1.5, 3)
     return model, judge, [np.array([a, a, slope]) for a in (-0.02, 0.02) for slope in slopes]
 
@@ -57,7 +59,7 @@ def misses(draw, rows, seeds):
             llf = model.fit().llf
         except mlereg.FitError:
             llf = -np.inf
-        count += judge.highest_peak(starts)[1] > llf + 1e-4
+        count += judge.search(starts).peak > llf + 1e-4
     return count
 
 

@@ -1,25 +1,31 @@
 """Seeded random problems of every kind, each judged by a likelihood written anew.
 
-Usage: stress.py [COUNT [FIRST_SEED]]. It exits with 1 on a wrong answer or a foreign exception.
+Usage: stress.py [COUNT [FIRST_SEED [MODEL ...]]]. The models, by default all in models.py, take
+the seeds in turn. `stress.py 1 SEED MODEL` repeats the problem that is listed as MODEL:SEED.
+It exits with 1 on a wrong answer or a foreign exception.
 """
 
 import sys
 import time
 import warnings
-from collections import Counter, defaultdict
+from collections import defaultdict
 from multiprocessing import Pool
 
 import numpy as np
+from models import MODELS
 from problems import problem
-from scipy import linalg
 
 import mlereg
 
-STARTS = 8
+STARTS, SECONDS = 8, 10
+# Log-likelihoods that are closer than this count as equal.
+TIE = 1e-4
 CONFIRMED = "a confirmed maximum, and the judge finds none higher"
-REFUSED = "refused, and the judge finds no interior maximum"
+REFUSED = "refused, and the judge finds no regular interior maximum"
 LOWER = "lower peak: a confirmed maximum, but the judge finds a higher one"
-MISSED = "false refusal: the judge finds an interior maximum"
+MISSED = "false refusal: the highest point that the judge finds is a regular interior maximum"
+LOCAL = "refused: the judge finds a regular interior maximum, but climbs higher elsewhere"
+STOPPED = f"the judge's own search was stopped after {SECONDS} s"
 WRONG, FOREIGN = "WRONG ANSWER", "FOREIGN EXCEPTION"
 
 
@@ -36,20 +42,17 @@ def attempt(case):
     return outcome, time.process_time() - start
 
 
-def fault_of(fit, judge):
+def fault_of(fit, case):
     """Say what is wrong with a fit, if the judge does not confirm it."""
-    model = fit.model
-    designs = [model.exog, model.exog_scale, model.exog_shape][: len(judge.designs)]
-    # The package's coefficients are in wild units; both designs span the same predictors.
-    blocks = [
-        np.linalg.lstsq(x, z, rcond=None)[0] for x, z in zip(judge.designs, designs, strict=True)
-    ]
-    change = linalg.block_diag(*blocks)
+    # A coefficient that the package left out as collinear is zero.
+    judge, change = case.judge, case.change[fit.params.index].to_numpy()
     point = change @ fit.params.to_numpy()
     if not abs(judge.value(point) - fit.llf) < 1e-5 + 1e-8 * abs(fit.llf):
         return "another log-likelihood"
+    if not judge.regular(point):
+        return "an irregular maximum"
     if fit.convergence.kind == "bound":
-        return "not a maximum" if judge.value(judge.climb(point, 5)) > fit.llf + 1e-4 else None
+        return "not a maximum" if judge.value(judge.climb(point, 5)) > fit.llf + TIE else None
     if (axes := judge.peak_axes(point)) is None:
         return "not a maximum"
     if change.shape[0] == change.shape[1]:
@@ -59,35 +62,47 @@ def fault_of(fit, judge):
     return None
 
 
-def verdict(seed):
-    """Return what became of one problem, and the package's seconds."""
+def verdict_on(fit, case, search):
+    if isinstance(fit, mlereg.FitError | mlereg.DataError):
+        if search.point is not None:
+            return LOCAL if search.highest > search.peak + TIE else MISSED
+        return REFUSED if search.finished else f"refused; {STOPPED}"
+    if isinstance(fit, Exception):
+        return f"{FOREIGN}: {type(fit).__name__}"
+    if fault := fault_of(fit, case):
+        return f"{WRONG}: {fault}"
+    if search.peak > fit.llf + TIE:
+        return LOWER
+    return CONFIRMED if search.finished else f"a maximum; {STOPPED}"
+
+
+def verdict(task):
+    """Return what became of one model's problem, and the package's seconds."""
+    name, seed = task
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        case = problem(seed)
+        case = problem(name, seed)
         fit, seconds = attempt(case)
-        if isinstance(fit, Exception) and not isinstance(fit, mlereg.FitError | mlereg.DataError):
-            return f"{FOREIGN}: {type(fit).__name__}", seconds
-        best = case.judge.highest_peak(case.starts(np.random.default_rng(seed), STARTS))[1]
-        if isinstance(fit, Exception):
-            return MISSED if np.isfinite(best) else REFUSED, seconds
-        if fault := fault_of(fit, case.judge):
-            return f"{WRONG}: {fault}", seconds
-        return LOWER if best > fit.llf + 1e-4 else CONFIRMED, seconds
+        search = case.judge.search(case.starts(np.random.default_rng(seed), STARTS), SECONDS)
+        return verdict_on(fit, case, search), seconds
 
 
-def main(count=1000, first=0):
-    seeds, found = range(first, first + count), defaultdict(dict)
+def main(count=1000, first=0, *names):
+    if unknown := [name for name in names if name not in MODELS]:
+        return f"Unknown model {unknown[0]!r}. The choices are {', '.join(MODELS)}."
+    names, found = names or list(MODELS), defaultdict(dict)
+    tasks = [(names[seed % len(names)], seed) for seed in range(first, first + count)]
     with Pool() as pool:
-        for seed, (name, seconds) in zip(seeds, pool.imap(verdict, seeds, 5), strict=True):
-            found[name][seed] = seconds
-    for name, _ in Counter({name: len(each) for name, each in found.items()}).most_common():
-        times = list(found[name].values())
-        print(f"{len(times):>6}  {name}")
+        for task, (outcome, seconds) in zip(tasks, pool.imap(verdict, tasks), strict=True):
+            found[outcome]["{}:{}".format(*task)] = seconds
+    for outcome in sorted(found, key=lambda each: -len(found[each])):
+        times = list(found[outcome].values())
+        print(f"{len(times):>6}  {outcome}")
         print(f"        median {np.median(times):.3f} s, longest {max(times):.1f} s")
-        if name not in (CONFIRMED, REFUSED):
-            print("        seeds", *list(found[name])[:40])
-    return any(name.startswith((WRONG, FOREIGN)) for name in found)
+        if outcome not in (CONFIRMED, REFUSED):
+            print("        seeds", *list(found[outcome])[:40])
+    return any(outcome.startswith((WRONG, FOREIGN)) for outcome in found)
 
 
 if __name__ == "__main__":
-    sys.exit(main(*map(int, sys.argv[1:])))
+    sys.exit(main(*map(int, sys.argv[1:3]), *sys.argv[3:]))
