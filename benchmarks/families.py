@@ -81,7 +81,8 @@ def compare(case, rows, folder):
     data.to_csv(folder / "data.csv", index=False)
     peers = {
         f"R {name}": float(time)
-        for name, time, _ in run_r("families.R", folder / "data.csv", case, formula, scale)
+        for name, time, _ in run_r("families.R", folder / "data.csv", case, formula, scale, 15)
+        if time != "NaN"
     }
     if case in PYPI:
         try:

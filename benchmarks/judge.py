@@ -1,7 +1,7 @@
 """A likelihood written anew, and a search of it, which share no code with the package."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import NamedTuple
 
@@ -71,7 +71,7 @@ class Judge:
         """Return each row's log-likelihood; the predictors may have leading axes."""
         twin, values = self.twin, self.values(predictors)
 
-        def on(rows):
+        def arguments(rows):
             return [each[..., rows] for each in (*values, *self.constants)]
 
         def between(lower, upper, own):
@@ -85,14 +85,25 @@ class Judge:
             return log_difference(*np.where(cdf[0] < sf[1], cdf[::-1], sf))
 
         exact, total = ~(self.lower < self.upper), np.empty(values[0].shape)
-        total[..., exact] = twin.logpdf(self.lower[exact], *on(exact))
+        total[..., exact] = twin.logpdf(self.lower[exact], *arguments(exact))
         left, right = np.isinf(self.lower), np.isinf(self.upper)
         for rows in (left, right & ~left, ~(exact | left | right)):
             if rows.any():
-                total[..., rows] = between(self.lower[rows], self.upper[rows], on(rows))
+                total[..., rows] = between(self.lower[rows], self.upper[rows], arguments(rows))
         if self.window is not None:
-            total -= between(*self.window, on(slice(None)))
+            total -= between(*self.window, arguments(slice(None)))
         return np.where(np.isnan(values).any(axis=0), np.nan, total)
+
+    def on(self, rows):
+        """Return a judge whose `rows` method serves only some of the rows."""
+        return replace(
+            self,
+            lower=self.lower[rows],
+            upper=self.upper[rows],
+            var_weights=np.broadcast_to(self.var_weights, self.lower.shape)[rows],
+            window=self.window and tuple(end[rows] for end in self.window),
+            constants=tuple(each[rows] for each in self.constants),
+        )
 
     def value(self, point):
         total = self.rows(self.predictors(point)) @ self.weights
@@ -117,17 +128,21 @@ class Judge:
         units, count = self.units(predictors), len(predictors)
         moves = [0 * directions[:1], *(size * directions for size in (1, -1, 2, -2))]
         moves = STEP * np.vstack(moves).T[:, :, None]
+        slopes, near, far = np.empty((3, len(directions), len(self.lower)))
+        rows = np.arange(len(self.lower))
         # Near an end of its support, or between close cutpoints, a row needs shorter steps.
         for shortenings_left in range(4, -1, -1):
-            values = self.rows(predictors[:, None] + moves * units[:, None])
+            values = self.on(rows).rows(predictors[:, None, rows] + moves * units[:, None, rows])
             ahead, behind, far_ahead, far_behind = np.split(values[1:] - values[0], 4)
-            slopes = (8 * (ahead - behind) - (far_ahead - far_behind)) / (12 * STEP)
-            near, far = (ahead + behind) / STEP**2, (far_ahead + far_behind) / (2 * STEP) ** 2
+            slopes[:, rows] = (8 * (ahead - behind) - (far_ahead - far_behind)) / (12 * STEP)
+            near[:, rows] = (ahead + behind) / STEP**2
+            far[:, rows] = (far_ahead + far_behind) / (2 * STEP) ** 2
             smooth = np.abs(far - near) < ROUGH * (1 + np.abs(near) + np.abs(slopes))
-            if smooth.all() or not shortenings_left:
+            rough = ~smooth.all(axis=0)
+            if not (rough.any() and shortenings_left):
                 break
-            only_jointly = smooth[:count].all(axis=0) & ~smooth.all(axis=0)
-            units = np.where(~smooth[:count] | only_jointly, units / 10, units)
+            only_jointly = rough & smooth[:count].all(axis=0)
+            units, rows = np.where(~smooth[:count] | only_jointly, units / 10, units), rough
         return slopes[:count], (4 * near - far) / 3, units
 
     def derivatives(self, point):
@@ -165,7 +180,7 @@ class Judge:
                 break
             curvatures, vectors = np.linalg.eigh(found[1])
             slopes = found[0] @ vectors
-            if (slopes**2 / np.abs(curvatures)).sum() < 1e-10:
+            if (slopes**2 / np.abs(curvatures)).sum() < 1e-8:
                 break
             for _ in range(25):
                 trial = point + found[2] @ vectors @ (slopes / (np.abs(curvatures) + damping))

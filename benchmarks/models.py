@@ -194,13 +194,7 @@ _PLAIN = [
         Parameter("shape", (-1.5, 1.5)),
         most_rows=300,
     ),
-    _model(
-        "beta",
-        "share",
-        Scipy(stats.beta, lambda m, p: (m * p, (1 - m) * p)),
-        SHARE,
-        _positive("scale", 3, 100),
-    ),
+    _model("beta", "share", twins.Beta(), SHARE, _positive("scale", 3, 100)),
     _model("poisson", "count", Scipy(stats.poisson), MEAN),
     _model("negbin", "count", twins.NegativeBinomial(), MEAN, _positive("scale", 0.02, 2)),
     _model(

@@ -98,6 +98,18 @@ class Gamma(Sided):
         return random_state.gamma(cv**-2, mean * cv**2)
 
 
+class Beta(Sided):
+    def logpdf(self, y, mean, precision):
+        return stats.beta.logpdf(y, mean * precision, (1 - mean) * precision)
+
+    def tail(self, side, y, mean, precision):
+        a, b, y = mean * precision, (1 - mean) * precision, np.clip(y, 0, 1)
+        return np.log(special.betainc(b, a, 1 - y) if side > 0 else special.betainc(a, b, y))
+
+    def rvs(self, mean, precision, random_state):
+        return random_state.beta(mean * precision, (1 - mean) * precision)
+
+
 class LogGamma(Sided):
     """Prentice's: with w = (y - location) / scale, exp(q w) / q^2 is gamma with shape 1 / q^2."""
 
