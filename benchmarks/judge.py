@@ -9,8 +9,6 @@ import numpy as np
 from scipy import linalg
 from twins import log_difference
 
-# The step of the differences, as a share of a row's unit.
-STEP = 8e-3
 # A step is too long if twice that step changes the curvature by this share.
 ROUGH = 2e-3
 
@@ -42,6 +40,8 @@ class Judge:
     var_weights: np.ndarray | float = 1.0
     window: tuple | None = None
     constants: tuple = ()
+    # The step of the differences, as a share of a row's unit.
+    step: float = 8e-3
 
     @property
     def links(self):
@@ -125,18 +125,18 @@ class Judge:
 
     def _differences(self, predictors, directions):
         """Return each row's slopes and curvatures along `directions`, and the units of those."""
-        units, count = self.units(predictors), len(predictors)
+        units, count, step = self.units(predictors), len(predictors), self.step
         moves = [0 * directions[:1], *(size * directions for size in (1, -1, 2, -2))]
-        moves = STEP * np.vstack(moves).T[:, :, None]
+        moves = step * np.vstack(moves).T[:, :, None]
         slopes, near, far = np.empty((3, len(directions), len(self.lower)))
         rows = np.arange(len(self.lower))
         # Near an end of its support, or between close cutpoints, a row needs shorter steps.
         for shortenings_left in range(4, -1, -1):
             values = self.on(rows).rows(predictors[:, None, rows] + moves * units[:, None, rows])
             ahead, behind, far_ahead, far_behind = np.split(values[1:] - values[0], 4)
-            slopes[:, rows] = (8 * (ahead - behind) - (far_ahead - far_behind)) / (12 * STEP)
-            near[:, rows] = (ahead + behind) / STEP**2
-            far[:, rows] = (far_ahead + far_behind) / (2 * STEP) ** 2
+            slopes[:, rows] = (8 * (ahead - behind) - (far_ahead - far_behind)) / (12 * step)
+            near[:, rows] = (ahead + behind) / step**2
+            far[:, rows] = (far_ahead + far_behind) / (2 * step) ** 2
             smooth = np.abs(far - near) < ROUGH * (1 + np.abs(near) + np.abs(slopes))
             rough = ~smooth.all(axis=0)
             if not (rough.any() and shortenings_left):

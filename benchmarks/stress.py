@@ -9,6 +9,7 @@ import sys
 import time
 import warnings
 from collections import defaultdict
+from dataclasses import replace
 from multiprocessing import Pool
 
 import numpy as np
@@ -53,13 +54,18 @@ def fault_of(fit, case):
         return "an irregular maximum"
     if fit.convergence.kind == "bound":
         return "not a maximum" if judge.value(judge.climb(point, 5)) > fit.llf + TIE else None
-    if (axes := judge.peak_axes(point)) is None:
-        return "not a maximum"
-    if change.shape[0] == change.shape[1]:
+    fault, claimed = "not a maximum", np.sqrt(np.diag(fit.normalized_cov_params))
+    # Along a ridge, the least curvature is lost in the error of a long step.
+    for step in judge.step / np.array([1, 4, 16]):
+        if (axes := replace(judge, step=step).peak_axes(point)) is None:
+            continue
+        if change.shape[0] != change.shape[1]:
+            return None
         errors = np.linalg.norm(np.linalg.solve(change, axes), axis=1)
-        if not np.allclose(errors, np.sqrt(np.diag(fit.normalized_cov_params)), 0.01, 0):
-            return "other standard errors"
-    return None
+        if np.allclose(errors, claimed, 0.01, 0):
+            return None
+        fault = "other standard errors"
+    return fault
 
 
 def verdict_on(fit, case, search):
