@@ -24,6 +24,7 @@ TIE = 1e-4
 CONFIRMED = "a confirmed maximum, and the judge finds none higher"
 REFUSED = "refused, and the judge finds no regular interior maximum"
 LOWER = "lower peak: a confirmed maximum, but the judge finds a higher one"
+PASSED = "a confirmed maximum; the judge climbs higher, but to no regular interior maximum"
 MISSED = "false refusal: the highest point that the judge finds is a regular interior maximum"
 LOCAL = "refused: the judge finds a regular interior maximum, but climbs higher elsewhere"
 STOPPED = f"the judge's own search was stopped after {SECONDS} s"
@@ -79,6 +80,8 @@ def verdict_on(fit, case, search):
         return f"{WRONG}: {fault}"
     if search.peak > fit.llf + TIE:
         return LOWER
+    if search.highest > fit.llf + TIE:
+        return PASSED
     return CONFIRMED if search.finished else f"a maximum; {STOPPED}"
 
 
