@@ -8,7 +8,17 @@ from scipy import stats
 
 from mlereg.errors import DataError, listing
 from mlereg.families.base import EQUATIONS, LOCATION, Family
-from mlereg.families.catalogue import counts, location_scale, skewed
+from mlereg.families.catalogue import (
+    box_cox,
+    counts,
+    extremes,
+    gengamma,
+    inverse_gaussian,
+    location_scale,
+    shash,
+    skewed,
+    tweedie,
+)
 from mlereg.families.catalogue.from_scipy import ScipyFamily
 from mlereg.families.linked import LinkedFamily
 from mlereg.families.links import Link, get_link
@@ -30,6 +40,14 @@ FAMILIES: dict[str, Family] = {
         location_scale.Exponential(),
         counts.Poisson(),
         counts.Geometric(),
+        inverse_gaussian.InverseGaussian(),
+        tweedie.Tweedie(),
+        gengamma.GeneralisedGamma(),
+        extremes.GeneralisedExtremeValue(),
+        extremes.GeneralisedPareto(),
+        shash.SinhArcsinh(),
+        box_cox.BoxCoxNormal(),
+        box_cox.BoxCoxT(),
     )
 }
 

@@ -176,3 +176,66 @@ def logaddexp(a: Values, b: Values) -> Orders:
     yield first, second
     both = first * second
     yield both, -both, both
+
+
+@operation
+def expm1(x: Values) -> Orders:
+    yield np.expm1(x)
+    yield from [(np.exp(x),)] * 2
+
+
+class _Chosen(Jet):
+    """One of two jets on each row. The other may be infinite there, or NaN."""
+
+    def __init__(self, condition: Array, first: Jet, second: Jet) -> None:
+        self.value = np.where(condition, first.value, second.value)
+        self._condition, self._first, self._second = condition, first, second
+
+    def _merged(self, first: dict[_Key, Values], second: dict[_Key, Values]) -> dict[_Key, Values]:
+        return {
+            key: np.where(self._condition, first.get(key, 0.0), second.get(key, 0.0))
+            for key in first | second
+        }
+
+    @cached_property
+    def gradient(self) -> dict[int, Values]:
+        return self._merged(self._first.gradient, self._second.gradient)
+
+    @cached_property
+    def hessian(self) -> dict[tuple[int, int], Values]:
+        return self._merged(self._first.hessian, self._second.hessian)
+
+
+def constant(value: Values) -> Jet:
+    jet = Jet(iter([value]))
+    jet.gradient, jet.hessian = {}, {}
+    return jet
+
+
+def choose(condition: Array, first: Callable[[], Jet], second: Callable[[], Jet]) -> Jet:
+    """Return `first` where a condition holds and else `second`, making only what some row needs."""
+    if np.all(condition):
+        return first()
+    return _Chosen(condition, first(), second()) if np.any(condition) else second()
+
+
+def on_rows(rows: Array, function: Callable[..., Jet], *inputs: Jet) -> Jet:
+    """Apply a costly function to the flagged `rows` alone. It is zero on the others."""
+    if not rows.any():
+        return constant(0.0)
+    if rows.all():
+        return function(*inputs)
+
+    def spread(part: Values) -> Array:
+        whole = np.zeros(rows.shape)
+        whole[rows] = part
+        return whole
+
+    def orders(*values: Values) -> Orders:
+        own = [np.asarray(each)[rows] if np.ndim(each) else each for each in values]
+        found = function(*variables(own)).orders(len(own))
+        yield spread(next_value(found))
+        for _ in range(2):
+            yield list(map(spread, next_entries(found)))
+
+    return through(orders, *inputs)

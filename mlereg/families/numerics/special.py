@@ -17,7 +17,8 @@ _SERIES_FROM = 10
 _LOG_FACTORIALS = special.gammaln(np.arange(1, 2049))
 
 
-def _polynomial(coefficients: Any, x: Any) -> Any:
+def polynomial(coefficients: Any, x: Any) -> Any:
+    """Sum a power series, from its constant up; in place, and so faster than NumPy's."""
     total = coefficients[-1] * x
     for coefficient in coefficients[-2:0:-1]:
         total += coefficient
@@ -37,7 +38,7 @@ def stirling_error(x: Any) -> Iterator[Any]:
     def choose(direct: Callable[[], Any], factor: Any, coefficients: Any) -> Any:
         if np.all(small):
             return direct()
-        series = factor * _polynomial(coefficients, square)
+        series = factor * polynomial(coefficients, square)
         return np.where(small, direct(), series) if np.any(small) else series
 
     yield choose(lambda: special.gammaln(x) - (x - 0.5) * log + x - LOG_ROOT_2PI, inverse, _SERIES)
@@ -55,7 +56,7 @@ def _trigamma(x: Any) -> Any:
     total = sum(1 / (x + shift) ** 2 for shift in range(_SERIES_FROM))
     inverse = 1 / (x + _SERIES_FROM)
     square = inverse * inverse
-    return total + inverse + square / 2 + square * inverse * _polynomial(_BERNOULLI, square)
+    return total + inverse + square / 2 + square * inverse * polynomial(_BERNOULLI, square)
 
 
 def log_factorial(counts: Any) -> Any:
@@ -68,6 +69,6 @@ def log_factorial(counts: Any) -> Any:
 def log1p_and_excess(x: Any, one_plus_x: Any) -> tuple[Any, Any]:
     """Return log(1 + x) and log(1 + x) - x, given 1 + x computed without cancellation."""
     near = np.abs(x) < 0.01
-    series = x * x * _polynomial([(-1) ** (k + 1) / k for k in range(2, 9)], x)
+    series = x * x * polynomial([(-1) ** (k + 1) / k for k in range(2, 9)], x)
     log = np.where(near, x + series, np.log(one_plus_x))
     return log, np.where(near, series, log - x)
