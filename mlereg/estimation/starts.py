@@ -112,6 +112,11 @@ class Starts:
     def __iter__(self) -> Iterator[Array]:
         for location in self.locations:
             yield from self.completed(location, sloped=location is self.regressed)
+        # A shape that is held, or has an offset, may leave rows outside all those starts' support.
+        if (equation := self.linked.family.widened_by) is not None:
+            i, point = self.layout.position(equation), next(self.completed(self.locations[0]))
+            level = self.linked.natural_one(i, self.mean_predictor(point, i))
+            yield from (self.with_constant(point, i, float(level) + wider) for wider in _WIDER)
 
     def best_first(self, points: Iterable[Array]) -> list[Array]:
         """Return the points that are in the domain, the highest first."""

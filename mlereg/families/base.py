@@ -141,6 +141,8 @@ class Family:
         Whether a far row may stop pulling on the location, which then can have several maxima.
     sounds_binary
         Whether its name is easily taken for a model of 0 and 1, which is then refused.
+    widened_by
+        For a support that moves with the parameters, the equation whose increase takes in more.
     special_cases
         The classes of families that this one is at some natural predictors, by equation.
     constants
@@ -177,6 +179,7 @@ class Family:
     numerical: bool = False
     resists_outliers: bool = False
     sounds_binary: bool = False
+    widened_by: str | None = None
     special_cases: ClassVar[Mapping[type, dict[str, float]]] = {}
     constants: Mapping[str, Array] = MappingProxyType({})
 
