@@ -11,7 +11,7 @@ import numpy as np
 from scipy import special
 
 from mlereg.derivatives import Array, Predictors, Values, next_value
-from mlereg.families.base import POSITIVE, SHAPE, Limit, Parameter
+from mlereg.families.base import POSITIVE, SHAPE, Edge, Limit, Parameter
 from mlereg.families.catalogue import kernels
 from mlereg.families.catalogue.location_scale import LogNormal, StudentT
 from mlereg.families.catalogue.standalone import Standalone
@@ -29,10 +29,19 @@ _NARROW, _NODES = 3e-3, 0.5 + np.array([-1, 1]) / np.sqrt(12)
 _BY_THE_CUT = 1e-5
 # The trapezoid rule for moments, in the asinh of log y: its step, and the most steps each way.
 _STEP, _MOST_STEPS = 0.1, 250
+# Nodes are taken together until they make about this many values, to spread the overhead.
+_BATCH = 8000
 # That rule's error is about the square of the error at twice the step, which must be below this.
 _COARSE_ERROR = 1e-3
 # If a moment's integrand falls as a lower power of z than this, it overflows before it has ended.
 _BARELY = 0.06
+# The cut is then at the kernel's centre, to four digits.
+_HALVED = Edge(
+    np.log(1e4),
+    +1,
+    "Half of the kernel is then cut off, and the median cannot be told from the scale. Try "
+    "family='gengamma', a simpler scale formula, or a power held by fixed=.",
+)
 
 
 class BoxCox(Standalone):
@@ -109,17 +118,22 @@ class BoxCox(Standalone):
         endless = np.where(nu < 0, nu >= -power, margin <= 0)
         skipped = endless | ((nu > 0) & (margin < _BARELY))
         width = np.where(skipped, np.nan, scale / (1 + scale * np.abs(nu)))
-        others, sums = jets.variables(u[1:]), np.zeros((2, 3, *np.shape(width + sum(u[1:]))))
+        others, shape = jets.variables(u[1:]), np.shape(width + sum(u[1:]))
+        # Sums of the density, the integrand and its size; over the even and the odd nodes.
+        sums, pairs = np.zeros((2, 3, *shape)), int(np.clip(_BATCH // (1 + np.prod(shape)), 1, 16))
         for side in (-1, 1):
-            for node in range(side > 0, _MOST_STEPS):
-                log = side * width * np.sinh(node * _STEP)
+            for first in range(0, _MOST_STEPS, 2 * pairs):
+                nodes = _STEP * (first + np.arange(2 * pairs)).reshape(-1, 2, *[1] * len(shape))
+                log = side * width * np.sinh(nodes)
                 density = self._log_density_of_log(jets.constant(log), *others).value
-                # expm1(log), as a sign and a log that does not overflow.
+                # Both sides hold the node at zero, where each takes half.
+                weight = np.cosh(nodes) / (1 + (nodes == 0))
+                # This is the log of |expm1(log)|, which itself could overflow.
                 size = np.maximum(log, 0) + np.log(-np.expm1(-np.abs(log)))
-                mass, term = np.nan_to_num(np.exp([density, density + power * size]))
-                terms = np.array([mass, side**power * term, term]) * np.cosh(node * _STEP)
-                sums[node % 2] += terms
-                if not (terms > np.exp(_NOTHING) * sums.sum(axis=0))[::2].any():
+                mass, term = np.fmax(np.exp([density, density + power * size]), 0.0) * weight
+                sums += np.stack([mass, side**power * term, term], axis=2).sum(axis=0)
+                last = np.array([mass[-1, 1], term[-1, 1]])
+                if not (last > np.exp(_NOTHING) * sums.sum(axis=0)[::2]).any():
                     break
         (mass, total, size), coarse_error = sums.sum(axis=0), np.abs(sums[0] - sums[1])
         sound = (coarse_error[0] < _COARSE_ERROR * mass) & (coarse_error[1] < _COARSE_ERROR * size)
@@ -134,9 +148,7 @@ class BoxCox(Standalone):
         return np.where(np.isinf(second), np.inf, finite)
 
     def units(self, u: Predictors) -> Predictors:
-        # nu moves z by sigma z^2 / 2.
-        narrow = np.minimum(np.exp(u[1]), 1.0)
-        return [narrow, *[1.0] * (len(u) - 1)]
+        return [np.minimum(np.exp(u[1]), 1.0), *[1.0] * (len(u) - 1)]
 
     def rough_scale(self, dispersion: Any) -> Any:
         return np.log(dispersion / self.kernel.sd**2) / 2
@@ -152,7 +164,7 @@ class BoxCoxNormal(BoxCox):
     kernel = kernels.Normal()
     parameters = (
         Parameter("median", LOG),
-        Parameter("relative scale", LOG),
+        Parameter("relative scale", LOG, edges=(_HALVED,)),
         Parameter("Box-Cox power nu", IDENTITY, starts=(0.0, 1.0)),
     )
     special_cases: ClassVar = {LogNormal: {SHAPE: 0.0}}
@@ -162,7 +174,9 @@ class BoxCoxT(BoxCox):
     name = "bct"
     kernel = kernels.StudentT()
     parameters = (
-        *BoxCoxNormal.parameters,
+        *BoxCoxNormal.parameters[:2],
+        # Heavy tails with one of them cut off can mimic a skew, at a power far from the first.
+        BoxCoxNormal().parameter(SHAPE)._replace(rivals=(-4.0, 4.0)),
         StudentT().parameter(SHAPE)._replace(limit=Limit("bccg", +1)),
     )
     resists_outliers = True

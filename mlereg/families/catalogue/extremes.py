@@ -11,7 +11,7 @@ import numpy as np
 from scipy import special
 
 from mlereg.derivatives import Array, Predictors, Values
-from mlereg.families.base import SHAPE, Edge, Parameter
+from mlereg.families.base import LOCATION, SCALE, SHAPE, Edge, Parameter
 from mlereg.families.catalogue import kernels
 from mlereg.families.catalogue.location_scale import Exponential
 from mlereg.families.catalogue.standalone import Standalone
@@ -39,7 +39,9 @@ _LONG_TAIL = Edge(
     "simpler formulas, or a shape held by fixed=.",
 )
 # At xi = 0 the support holds every row. The second start is for links that cannot give 0.
-_XI = Parameter("shape xi", IDENTITY, SHAPE, starts=(0.0, 0.1), edges=(_SHORT_TAIL, _LONG_TAIL))
+_XI = Parameter(
+    "tail index xi", IDENTITY, SHAPE, starts=(0.0, 0.1), edges=(_SHORT_TAIL, _LONG_TAIL)
+)
 
 # The power series of `_log_gamma_excess`, which is exact to rounding this near to zero.
 _POWERS, _NEAR = np.arange(2, 19), 0.1
@@ -71,6 +73,7 @@ class GeneralisedExtremeValue(Standalone):
     name = "gev"
     parameters = (Parameter("location", IDENTITY), Parameter("scale", LOG, role="spread"), _XI)
     location_is_mean = False
+    widened_by = SCALE
 
     @jets.differentiated
     def log_density(self, y: Array, u: Sequence[Jet]) -> Jet:
@@ -120,6 +123,7 @@ class GeneralisedPareto(Standalone):
     support = Exponential.support
     parameters = (Parameter("sigma", LOG), _XI)
     location_is_mean = False
+    widened_by = LOCATION
     special_cases: ClassVar = {Exponential: {SHAPE: 0.0}}
 
     @jets.differentiated

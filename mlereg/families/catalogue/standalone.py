@@ -1,6 +1,6 @@
 """Families that give their own moments and quantiles, where scipy has none or is too slow."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -38,9 +38,13 @@ class Standalone(Family):
     def log_tail_value(self, y: Array, u: Predictors, upper: bool) -> Array:
         return next_value(self.log_tail(y, u, upper))
 
-    def distribution(self, *parameters: Any, **named: Any) -> Any:
+    def natural_predictors(self, parameters: Sequence[Any]) -> Predictors:
+        """Invert `natural_parameters`."""
         pairs = zip(self.parameters, parameters, strict=True)
-        return _Distribution(self, [each.link.forward(value) for each, value in pairs])
+        return [each.link.forward(value) for each, value in pairs]
+
+    def distribution(self, *parameters: Any, **named: Any) -> Any:
+        return _Distribution(self, self.natural_predictors(parameters))
 
 
 class _Distribution(Frozen):

@@ -4,14 +4,15 @@ The count's mean is mu^(2 - p) / (phi (2 - p)). An amount has the shape alpha = 
 whose log is minus the shape's predictor, and the scale phi (p - 1) mu^(p - 1).
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy import special
 
-from mlereg.derivatives import Array, Orders, Predictors, Values
-from mlereg.families.base import Edge, Family, Parameter, Support, take
+from mlereg.derivatives import Array, Predictors, Values
+from mlereg.families.base import Edge, Parameter, Support, take
 from mlereg.families.catalogue.standalone import Standalone
 from mlereg.families.links import LOG, LOGIT, Link, softplus
 from mlereg.families.numerics import compound, jets
@@ -86,11 +87,24 @@ def _log_density_of_log(log: Jet, log_mean: Jet, log_phi: Jet, logit: Jet) -> Je
     return _log_series(log_mode, -logit) - deviance - (logit * 0.5 + 2 * LOG_ROOT_2PI)
 
 
-def _log_positive_tail(log: Array, u: Predictors, upper: bool, extra: int = 0) -> Array:
-    log_rate = _log_rate(*u)
-    # The mean is the rate times alpha times the amounts' scale.
-    log_x = log - u[0] + log_rate - u[2]
-    return compound.log_positive_tail(log_x, log_rate, np.exp(-u[2]), upper, extra)
+def _log_positive_tail(log: Array, u: Sequence[Jet], upper: bool, biased: bool = False) -> Jet:
+    """Return a tail at log y without the atom; if `biased`, its share of the mean instead."""
+    log_rate = _log_rate_jet(*u)
+    log_size = log - u[0] + log_rate
+    outer = jets.through(partial(compound.log_outer_tail, biased=biased), log_size, log_rate, -u[2])
+    outer, whole = (
+        (outer - log_rate, jets.constant(0.0))
+        if biased
+        else (outer, jets.log1mexp(-jets.exp(log_rate)))
+    )
+    # So far out that the series cannot be summed, the tail is nothing.
+    beyond = np.isnan(outer.value) & (log_size.value > log_rate.value + 1)
+    outer.value = np.where(beyond, -np.inf, np.minimum(outer.value, whole.value))
+    return jets.choose(
+        np.greater(log_size.value, log_rate.value) == upper,
+        lambda: outer,
+        lambda: whole + jets.log1mexp(outer - whole),
+    )
 
 
 class Tweedie(Standalone):
@@ -108,19 +122,41 @@ class Tweedie(Standalone):
         above = jets.on_rows(y > 0, _log_density_of_log, jets.constant(log), *u)
         return jets.choose(y > 0, lambda: above - log, lambda: -jets.exp(_log_rate_jet(*u)))
 
-    def log_tail_value(self, y: Array, u: Predictors, upper: bool) -> Array:
-        at_zero = np.broadcast_to(-np.exp(_log_rate(*u)), y.shape)
-        result, rows = log1mexp(at_zero) if upper else at_zero.copy(), y > 0
-        if rows.any():
-            tail = _log_positive_tail(np.log(y[rows]), [take(v, rows) for v in u], upper)
-            result[rows] = tail if upper else np.logaddexp(tail, at_zero[rows])
-        return result
+    @jets.differentiated
+    def log_tail(self, y: Array, u: Sequence[Jet], upper: bool) -> Jet:
+        def above_zero(*u: Jet) -> Jet:
+            tail = _log_positive_tail(np.log(y[y > 0]), u, upper)
+            return tail if upper else jets.logaddexp(tail, -jets.exp(_log_rate_jet(*u)))
 
-    def log_tail(self, y: Array, u: Predictors, upper: bool) -> Orders:
-        if y.any():
-            return Family.log_tail(self, y, u, upper)
-        at_zero = -jets.exp(_log_rate_jet(*jets.variables(u)))
-        return (jets.log1mexp(at_zero) if upper else at_zero).orders(len(u))
+        def at_zero() -> Jet:
+            log = -jets.exp(_log_rate_jet(*u))
+            return jets.log1mexp(log) if upper else log
+
+        return jets.choose(y > 0, lambda: jets.on_rows(y > 0, above_zero, *u), at_zero)
+
+    def _mean_above(self, y: Values, u: Predictors) -> Array:
+        """Return E[Y; Y > y]."""
+        y = y + 0.0 * sum(u) + np.zeros(1)
+        share, rows = np.select([y <= 0, y > 0], [1.0, 0.0], np.nan), (y > 0) & (y < np.inf)
+        if rows.any():
+            own = jets.variables([take(v, rows) for v in u])
+            share[rows] = np.exp(_log_positive_tail(np.log(y[rows]), own, True, biased=True).value)
+        return np.exp(u[0]) * share
+
+    def partial_mean(self, parameters: Sequence[Any], lower: Any, upper: Any) -> Array:
+        u = self.natural_predictors(parameters)
+        return self._mean_above(lower, u) - self._mean_above(upper, u)
+
+    def crps(self, y: Array, u: Predictors, integrate: Callable[..., Array]) -> Array:
+        # E|Y - y| - E|Y - Y'| / 2 needs two series, where each of many quantiles would need five.
+        with np.errstate(all="ignore"):
+            mean, rate = np.exp(u[0]), np.exp(_log_rate(*u))
+            above = self.distribution(*self.natural_parameters(u)).sf(y)
+            distance = y - mean + 2 * (self._mean_above(y, u) - y * above)
+            score = distance - mean / rate * compound.half_mean_difference(rate, np.exp(-u[2]))
+        if (rest := np.isnan(score) & ~np.isnan(distance)).any():
+            score[rest] = integrate(y[rest], [take(v, rest) for v in u])
+        return score
 
     def mean(self, u: Predictors) -> Values:
         return np.exp(u[0])
@@ -135,7 +171,7 @@ class Tweedie(Standalone):
 
         def log_tail(log: Array, *arguments: Any) -> Array:
             *u, upper = arguments
-            return _log_positive_tail(log, u, upper) - log_above_zero(*u)
+            return _log_positive_tail(log, jets.variables(u), upper).value - log_above_zero(*u)
 
         def log_density(log: Array, *u: Values) -> Array:
             return _log_density_of_log(*jets.variables([log, *u])).value - log_above_zero(*u)

@@ -6,26 +6,30 @@ exp(-(1 + alpha) D), with D = j log(j / m) - j + m. Only those near the peak are
 wide, a sum over every h-th term, times h, is the same to rounding.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice, pairwise
 
 import numpy as np
 
-from mlereg.derivatives import Array, Orders, Values
+from mlereg.derivatives import Array, Orders, Values, next_entries, next_value
+from mlereg.families.numerics.differences import differences
 from mlereg.families.numerics.special import LOG_ROOT_2PI, stirling_error
-from mlereg.families.numerics.tails import log1mexp, log_gamma_tail
+from mlereg.families.numerics.tails import log_gamma_tails
 
 # Terms this far below the greatest, in logs, are lost in rounding.
 _DEPTH = 37.0
 # A bell sampled this many times per standard deviation sums to its integral, within `_DEPTH`.
 DENSE = 1.5
 # The most terms for one row, which binds only for a power within 1e-4 of 1; and for one batch.
-_MOST_TERMS, _BATCH = 4000, 200_000
+_MOST_TERMS, _BATCH = 4000, 50_000
+# The most batches that are held in memory at once.
+_KEPT = 16
+# Nodes for `half_mean_difference`, whose integrand is 1e-12 of its peak at the last; and the most
+# that every other one of them may err by.
+_NODES, _COARSE_ERROR = np.linspace(-4, 4, 201), 1e-6
 # Beyond this, whole numbers are no longer all floats.
 _GREATEST_MODE = 1e15
-# Below this log of x, the lower incomplete gamma function goes as a power of x.
-_TINY = -40.0
 
 
 def _deviance(j: Values, mode: Values) -> Array:
@@ -55,6 +59,18 @@ class _Terms:
         shares = np.exp(logs - np.repeat(np.nan_to_num(top), self.counts))
         total = self.sum(shares)
         return top + np.log(total * self.stride), shares / np.repeat(total, self.counts)
+
+    def moments(
+        self, shares: Array, slopes: Sequence[Values], curvatures: Callable[[], Sequence[Values]]
+    ) -> Iterator[Array]:
+        """Yield a log sum's two derivatives: its terms' mean ones, plus the slopes' covariance."""
+        yield (means := np.array([self.sum(shares * slope) for slope in slopes]))
+        centred = [
+            slope - np.repeat(mean, self.counts) for slope, mean in zip(slopes, means, strict=True)
+        ]
+        products = (a * b for i, a in enumerate(centred) for b in centred[: i + 1])
+        pairs = zip(products, curvatures(), strict=True)
+        yield np.array([self.sum(shares * (product + own)) for product, own in pairs])
 
     def stirling_errors(self, factor: Values) -> Iterator[Array]:
         """Yield `stirling_error` at j times a factor; from a table, if all rows can share one."""
@@ -88,82 +104,98 @@ def _batches(mode: Array, alpha: Values, falls: tuple[Values, Values]) -> Iterat
         yield _Terms(rows, j, own, stride[rows])
 
 
-def _series(terms: _Terms, mode: Array, alpha: Values) -> Iterator[Array]:
-    """Yield `log_series` for one batch. Its derivatives are the cumulants of its terms' slopes."""
-    m, a = terms.each(mode), terms.each(alpha)
-    deviance, errors = _deviance(terms.j, m), terms.stirling_errors(a)
-    value, shares = terms.log_sum(
-        -(1 + a) * deviance - next(terms.stirling_errors(1.0)) - next(errors)
-    )
-    yield value
-    shape, own = terms.j * a, np.asarray(alpha)[terms.rows] if np.ndim(alpha) else alpha
-    gap, in_alpha = terms.j - m, -a * deviance - shape * next(errors)
-    mean_gap, by_alpha = terms.sum(shares * gap), terms.sum(shares * in_alpha)
-    yield np.array([(1 + own) * mean_gap, by_alpha])
-    gap, in_alpha = (
-        gap - np.repeat(mean_gap, terms.counts),
-        in_alpha - np.repeat(by_alpha, terms.counts),
-    )
-    weighted = shares * gap
-    yield np.array(
-        [
-            (1 + own) * ((1 + own) * terms.sum(weighted * gap) - mode[terms.rows]),
-            own * mean_gap + (1 + own) * terms.sum(weighted * in_alpha),
-            by_alpha + terms.sum(shares * (in_alpha * in_alpha - shape * shape * next(errors))),
-        ]
-    )
+def _joined(batches: Callable[[], Iterator[Iterator[Array]]], mode: Array) -> Orders:
+    """Join each order of derivative over the batches."""
+
+    def join(parts: Iterator[Array]) -> Array:
+        return np.where(mode < _GREATEST_MODE, np.concatenate(list(parts), axis=-1), np.nan)
+
+    # A few batches keep their terms for the derivatives. More would take too much memory, and
+    # are made again for each order.
+    kept = list(islice(batches(), _KEPT + 1))
+    if len(kept) > _KEPT:
+        kept.clear()
+    for order in range(3):
+        again = (next(islice(each, order, None)) for each in batches())
+        whole = join(map(next, kept) if kept else again)
+        yield list(whole) if order else whole
 
 
 def log_series(log_mode: Array, log_alpha: Values) -> Orders:
     """Yield the log of the sum of exp(-(1 + alpha) D), less Stirling's errors at j and j alpha."""
     mode, alpha = np.exp(log_mode), np.exp(log_alpha)
 
-    def batches() -> Iterator[Iterator[Array]]:
-        return (_series(terms, mode, alpha) for terms in _batches(mode, alpha, (1 + alpha,) * 2))
+    def batch(terms: _Terms) -> Iterator[Array]:
+        m, a = terms.each(mode), terms.each(alpha)
+        deviance, errors = _deviance(terms.j, m), terms.stirling_errors(a)
+        logs = -(1 + a) * deviance - next(terms.stirling_errors(1.0)) - next(errors)
+        value, shares = terms.log_sum(logs)
+        yield value
+        shape, gap = terms.j * a, terms.j - m
+        by_alpha = -a * deviance - shape * next(errors)
+        yield from terms.moments(
+            shares,
+            ((1 + a) * gap, by_alpha),
+            lambda: (-(1 + a) * m, a * gap, by_alpha - shape * shape * next(errors)),
+        )
 
-    def joined(parts: Iterator[Array]) -> Array:
-        return np.where(mode < _GREATEST_MODE, np.concatenate(list(parts), axis=-1), np.nan)
-
-    # A block of the likelihood keeps its terms for the derivatives. More rows would take too
-    # much memory, and theirs are made again if they are wanted.
-    kept = list(batches()) if len(mode) < _BATCH // 10 else None
-    yield joined(map(next, kept or batches()))
-    for order in (1, 2):
-        again = (next(islice(each, order, None)) for each in batches())
-        yield list(joined(map(next, kept) if kept else again))
+    return _joined(lambda: map(batch, _batches(mode, alpha, (1 + alpha, 1 + alpha))), mode)
 
 
-def log_positive_tail(
-    log_x: Array, log_rate: Values, alpha: Values, upper: bool, extra: int = 0
-) -> Array:
-    """Return log P(X > x) if `upper`, and else log P(0 < X <= x), for gammas with a scale of 1.
+def log_outer_tail(
+    log_size: Array, log_rate: Values, log_alpha: Values, biased: bool = False
+) -> Orders:
+    """Yield the log of the tail away from the mean, without the atom at zero.
 
-    With an `extra` of 1, each term is weighted by X, which gives the partial mean.
+    The outcome's size is in mean amounts, so that the upper tail is taken where it is above
+    the rate. If `biased`, outcomes are weighted by their size, and only the value is right.
     """
-    log_x, log_rate = np.broadcast_arrays(log_x, log_rate)
-    rate, mode = (
-        np.exp(log_rate),
-        np.exp((log_rate + alpha * (log_x - np.log(alpha))) / (1 + alpha)),
-    )
-    # The tail away from the mean has its terms near the mode: on one side as near as the
-    # density's, and on the other as near as the Poisson's.
-    high, outer = mode > rate, np.empty(len(mode))
+    size, rate, alpha = np.exp(log_size), np.exp(log_rate), np.exp(log_alpha)
+    mode, high = np.exp((log_rate + alpha * log_size) / (1 + alpha)), log_size > log_rate
+    # On one side of the mode these terms fall as fast as the density's, and on the other as
+    # fast as the Poisson's.
     falls = np.where(high, 1 + alpha, 1.0), np.where(high, 1.0, 1 + alpha)
-    for terms in _batches(mode, alpha, falls):
-        j, shape = terms.j, terms.j * terms.each(alpha)
-        logs = -_deviance(j, terms.each(rate)) - np.log(j) / 2 - next(terms.stirling_errors(1.0))
-        logs += _gamma_tails(shape + extra, terms.each(log_x), terms.each(high))
-        outer[terms.rows] = terms.log_sum(logs + np.log(shape) if extra else logs)[0] - LOG_ROOT_2PI
-    whole = log_rate + np.log(alpha) if extra else log1mexp(-rate)
-    outer = np.where(
-        mode < _GREATEST_MODE, np.minimum(outer, whole), np.where(high, -np.inf, np.nan)
-    )
-    return np.where(high == upper, outer, whole + log1mexp(outer - whole))
+
+    def batch(terms: _Terms) -> Iterator[Array]:
+        j, upper, log, mean = terms.j, terms.each(high), terms.each(log_size), terms.each(rate)
+
+        def gamma_tail(log_alpha: Values) -> Array:
+            return log_gamma_tails(j * np.exp(log_alpha) + biased, log + log_alpha, upper)
+
+        in_alpha = differences(gamma_tail, [terms.each(log_alpha)], [1.0], adapt=False)
+        tail, half_log = next_value(in_alpha), np.log(j) / 2
+        poisson = -_deviance(j, mean) - half_log - next(terms.stirling_errors(1.0)) - LOG_ROOT_2PI
+        value, shares = terms.log_sum(poisson + tail + 2 * biased * half_log)
+        yield value
+        # The gamma's density of log x, in Stirling's form, gives all the derivatives in the size.
+        a, x = terms.each(alpha), terms.each(size)
+        deviance = a * np.where(x > 1, _deviance(j, x), j * (2 * half_log - log) - j + x)
+        errors, (by_alpha,) = terms.stirling_errors(a), next_entries(in_alpha)
+        density = half_log + np.log(a) / 2 - deviance - next(errors) - LOG_ROOT_2PI
+        hazard = np.exp(density - tail) * (1 - 2 * upper)
+
+        def curvatures() -> Sequence[Values]:
+            mixed = hazard * (0.5 - deviance - j * a * next(errors) - by_alpha)
+            return hazard * (a * (j - x) - hazard), 0.0, -mean, mixed, 0.0, *next_entries(in_alpha)
+
+        yield from terms.moments(shares, (hazard, j - mean, by_alpha), curvatures)
+
+    return _joined(lambda: map(batch, _batches(mode, alpha, falls)), mode)
 
 
-def _gamma_tails(shape: Array, log_x: Values, upper: Values) -> Array:
-    x, upper = np.exp(np.maximum(log_x, _TINY)), np.asarray(upper)
-    result = shape * np.minimum(log_x - _TINY, 0.0)
-    result[~upper] += log_gamma_tail(shape[~upper], x[~upper], False)
-    result[upper] = log_gamma_tail(shape[upper], x[upper], True)
-    return result
+def half_mean_difference(rate: Values, alpha: Values) -> Array:
+    """Return E|X - X'| / 2 in mean amounts; NaN where the rule fails, as it does near a lattice.
+
+    That is the integral of (1 - |c(t)|^2) / (pi t^2) from zero up, for the characteristic function
+    c(t) = exp(rate ((1 - i t)^-alpha - 1)). The rule is the trapezoid, in the asinh of log t.
+    """
+    centre, sums = (1 + alpha * (1 + alpha) * (1 + rate)) ** -0.5, [0.0, 0.0]
+    for i, node in enumerate(_NODES):
+        t = centre * np.exp(np.sinh(node))
+        # The real part of (1 - i t)^-alpha, less 1.
+        fall = np.expm1(-alpha / 2 * np.log1p(t * t))
+        real = fall - 2 * (1 + fall) * np.sin(alpha / 2 * np.arctan(t)) ** 2
+        sums[i % 2] = sums[i % 2] - np.expm1(2 * rate * real) * np.cosh(node) / t
+    total = sums[0] + sums[1]
+    sound = np.abs(sums[0] - sums[1]) < _COARSE_ERROR * total
+    return np.where(sound, total * (_NODES[1] - _NODES[0]) / (np.pi * alpha), np.nan)

@@ -17,15 +17,13 @@ from mlereg.families.numerics.special import (
     stirling_error,
     stirling_gap,
 )
-from mlereg.families.numerics.tails import log1mexp, log_gamma_tail
+from mlereg.families.numerics.tails import log_gamma_tails
 
 # This Q differs from zero by less than rounding, and the powers of its inverse are still floats.
 _LEAST_Q = 1e-20
 # Below this Q, and this Q w, so many terms of the uniform expansion are exact to rounding.
 # The incomplete gamma function loses digits there, since its argument a exp(Q w) has lost them.
 _SMALL_Q, _SMALL_PRODUCT, _TERMS = 0.1, 0.8, 26
-# Below this log of x, the lower incomplete gamma function is the first term of its series.
-_TINY = -40.0
 
 
 def _jacobian_series() -> Array:
@@ -82,18 +80,7 @@ def _expanded_tail(w: Array, q: Values, upper: bool) -> Array:
 
 
 def _gamma_tail(w: Array, q: Values, upper: bool) -> Array:
-    shape = np.broadcast_to(1 / (q * q), w.shape)
-    log_x, result = np.log(shape) + q * w, np.empty(w.shape)
-    for above in (False, True):
-        rows = np.broadcast_to(((q > 0) == upper) == above, w.shape)
-        a, log = shape[rows], log_x[rows]
-        x = np.exp(np.maximum(log, _TINY))
-        tail = np.where(np.isinf(x), -np.inf if above else 0.0, log_gamma_tail(a, x, above))
-        if (tiny := log < _TINY).any():
-            first = a[tiny] * log[tiny] - special.gammaln(a[tiny] + 1)
-            tail[tiny] = log1mexp(first) if above else first
-        result[rows] = tail
-    return result
+    return log_gamma_tails(1 / (q * q), q * w - np.log(q * q), (q > 0) == upper)
 
 
 def log_tail(w: Array, q: Values, upper: bool) -> Array:

@@ -7,6 +7,11 @@ import numpy as np
 from scipy import special
 
 _UNDERFLOW = 1e-280
+# Below this log of x, the lower incomplete gamma function is a power of x, to rounding.
+_TINY = -40.0
+# Below about this x, scipy takes ten times as long over the upper function as over the lower;
+# and one that is less than this share keeps 14 digits of the other.
+_SLOW_UPPER, _MOST = 1.1, 0.98
 _NODES, _WEIGHTS = np.polynomial.laguerre.laggauss(16)
 
 
@@ -23,6 +28,19 @@ def log_gamma_tail(shape: Any, x: Any, upper: bool) -> Any:
         return _far_tail(lambda t: a * t - np.exp(t) - special.gammaln(a), np.log(x), a - x)
 
     return log_or_far(plain, far, shape, x)
+
+
+def log_gamma_tails(shape: Any, log_x: Any, upper: Any) -> Any:
+    """Return `log_gamma_tail` for each row's own `upper`, at an x that may under- or overflow."""
+    shape, log_x, upper = np.broadcast_arrays(shape, log_x, upper)
+    x, result = np.exp(np.maximum(log_x, _TINY)), np.zeros(shape.shape)
+    low = ~upper | (x < _SLOW_UPPER)
+    result[low] = log_gamma_tail(shape[low], x[low], False)
+    result += shape * np.minimum(log_x - _TINY, 0.0)
+    direct = upper & (result > np.log(_MOST)) & (log_x > _TINY)
+    result[upper & low] = log1mexp(result[upper & low])
+    result[direct] = log_gamma_tail(shape[direct], x[direct], True)
+    return np.where(upper & np.isinf(x), -np.inf, result)
 
 
 def log_beta_tail(a: Any, b: Any, logit: Any) -> Any:
