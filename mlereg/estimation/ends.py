@@ -86,7 +86,9 @@ def classify(climber: Climber, optimum: Optimum, held: dict[int, Array] | None =
     if optimum.stop is Stop.NOT_FINITE:
         return End(Kind.NO_START, likelihood, optimum)
     if not request.exhausted_by(optimum) and (outside := _outside(climber, optimum)):
-        return outside
+        # Where rows have become certain, a shape is free to drift anywhere, and is not the cause.
+        escape = None if optimum.is_maximum else _escape(likelihood, optimum)
+        return escape if escape and escape.final else outside
     optimum = _confirmed(climber, optimum)
     end, point = partial(End, likelihood=likelihood, optimum=optimum), optimum.point
     if not optimum.is_maximum and (boundary := _boundary(climber, optimum, held)):
