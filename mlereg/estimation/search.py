@@ -120,6 +120,8 @@ class _Search:
         for start in starts:
             if self.spent > self.allowance or any(end.final for end in self.ends):
                 return
+            if sum(end.kind is Kind.OUTSIDE for end in self.ends) > _RIVALS:
+                return  # so many climbs past a family's edges are evidence enough
             self.attempt(start, longest=longest)
 
     def run(self) -> End:
