@@ -27,8 +27,9 @@ _NOTHING = -40.0
 _NARROW, _NODES = 3e-3, 0.5 + np.array([-1, 1]) / np.sqrt(12)
 # A quantile whose tail is this small a part of the share cut off is found from the density there.
 _BY_THE_CUT = 1e-5
-# The trapezoid rule for moments, in the asinh of log y: its step, and the most steps each way.
-_STEP, _MOST_STEPS = 0.1, 250
+# The trapezoid rule for moments, in the asinh of log y: its longest step, and the most steps each
+# way. The step shortens as sigma |nu| grows to `_STEEP`, since the kernel then ends more abruptly.
+_STEP, _MOST_STEPS, _STEEP = 0.1, 600, 2.0
 # Nodes are taken together until they make about this many values, to spread the overhead.
 _BATCH = 8000
 # That rule's error is about the square of the error at twice the step, which must be below this.
@@ -118,12 +119,13 @@ class BoxCox(Standalone):
         endless = np.where(nu < 0, nu >= -power, margin <= 0)
         skipped = endless | ((nu > 0) & (margin < _BARELY))
         width = np.where(skipped, np.nan, scale / (1 + scale * np.abs(nu)))
+        step = _STEP / (1 + np.minimum(scale * np.abs(nu), _STEEP))
         others, shape = jets.variables(u[1:]), np.shape(width + sum(u[1:]))
         # Sums of the density, the integrand and its size; over the even and the odd nodes.
         sums, pairs = np.zeros((2, 3, *shape)), int(np.clip(_BATCH // (1 + np.prod(shape)), 1, 16))
         for side in (-1, 1):
             for first in range(0, _MOST_STEPS, 2 * pairs):
-                nodes = _STEP * (first + np.arange(2 * pairs)).reshape(-1, 2, *[1] * len(shape))
+                nodes = step * (first + np.arange(2 * pairs)).reshape(-1, 2, *[1] * len(shape))
                 log = side * width * np.sinh(nodes)
                 density = self._log_density_of_log(jets.constant(log), *others).value
                 # Both sides hold the node at zero, where each takes half.
@@ -148,7 +150,9 @@ class BoxCox(Standalone):
         return np.where(np.isinf(second), np.inf, finite)
 
     def units(self, u: Predictors) -> Predictors:
-        return [np.minimum(np.exp(u[1]), 1.0), *[1.0] * (len(u) - 1)]
+        # The skewness goes as sigma nu.
+        narrow = np.minimum(np.exp(u[1]), 1.0)
+        return [narrow, 1.0, 1 / narrow, *[1.0] * len(u[3:])]
 
     def rough_scale(self, dispersion: Any) -> Any:
         return np.log(dispersion / self.kernel.sd**2) / 2

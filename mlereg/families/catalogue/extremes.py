@@ -38,9 +38,9 @@ _LONG_TAIL = Edge(
     "ties among those, and give rounded values as Interval(lower, upper); or use more rows, "
     "simpler formulas, or a shape held by fixed=.",
 )
-# At xi = 0 the support holds every row. The second start is for links that cannot give 0.
+# At xi = 0 the support holds every row. The other starts suit heavy tails, and other links.
 _XI = Parameter(
-    "tail index xi", IDENTITY, SHAPE, starts=(0.0, 0.1), edges=(_SHORT_TAIL, _LONG_TAIL)
+    "tail index xi", IDENTITY, SHAPE, starts=(0.0, 0.1, 0.5), edges=(_SHORT_TAIL, _LONG_TAIL)
 )
 
 # The power series of `_log_gamma_excess`, which is exact to rounding this near to zero.
@@ -73,6 +73,7 @@ class GeneralisedExtremeValue(Standalone):
     name = "gev"
     parameters = (Parameter("location", IDENTITY), Parameter("scale", LOG, role="spread"), _XI)
     location_is_mean = False
+    resists_outliers = True
     widened_by = SCALE
 
     @jets.differentiated

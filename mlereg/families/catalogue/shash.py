@@ -76,9 +76,10 @@ class SinhArcsinh(Standalone):
         Parameter("location", IDENTITY),
         Parameter("scale", LOG, role="spread"),
         Parameter("skewness nu", IDENTITY, starts=(0.0, 0.5, -0.5), edges=_SKEW_EDGES),
-        Parameter("tail lightness tau", LOG, starts=(0.0, -0.5), edges=(_LIGHTEST,)),
+        Parameter("tail lightness tau", LOG, starts=(0.0, -1.0), edges=(_LIGHTEST,)),
     )
     location_is_mean = False
+    resists_outliers = True
     special_cases: ClassVar = {Normal: {SHAPE: 0.0, TAIL: 0.0}}
 
     @jets.differentiated
