@@ -69,7 +69,8 @@ class Climber:
     ) -> Optimum:
         """Run the optimiser with the fixed coefficients and the `held` directions kept still."""
         likelihood, request, settings = self.likelihood, self.request, self.settings
-        space = self.free_space(start, held)
+        # A start that a link cannot give has no subspace; the optimiser reports it as not finite.
+        space = self.free_space(start, held) if np.isfinite(start).all() else None
 
         def scoring(point: Array, order: int) -> Derivatives:
             return likelihood.total(partial(likelihood.layout.outer_product, point))
