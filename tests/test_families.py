@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
+import twins
 from numpy.testing import assert_allclose
 from scipy import integrate, special, stats
 from statsmodels.othermod.betareg import BetaModel
@@ -38,6 +39,14 @@ SCIPY = {
     "exponential": ((0.6,), lambda m: stats.expon(scale=m)),
     "poisson": ((4,), stats.poisson),
     "geometric": ((4,), lambda m: stats.geom(1 / m)),
+    "inverse_gaussian": ((0.6, 0.7), twins.inverse_gaussian),
+    "tweedie": ((0.6, 0.9, 1.4), twins.Tweedie),
+    "gengamma": ((0.6, 0.5, 0.6), twins.gengamma),
+    "gev": ((0.6, 0.7, 0.15), lambda m, s, xi: stats.genextreme(-xi, m, s)),
+    "gpd": ((0.6, 0.15), lambda s, xi: stats.genpareto(xi, scale=s)),
+    "shash": ((0.6, 0.7, 0.4, 0.7), twins.shash),
+    "bccg": ((0.6, 0.5, 0.7), twins.box_cox),
+    "bct": ((0.6, 0.3, 0.7, 6), twins.box_cox),
 }
 BINARY = ("probit", "logit")
 DISCRETE = (*BINARY, "negbin", "poisson", "geometric")
@@ -47,7 +56,9 @@ KINDS = [
     *[(name, "truncate") for name in SCIPY if name not in BINARY],
     *itertools.product(CONTINUOUS, ["censor", "surv", "interval", "both"]),
 ]
-EQUATIONS = ("link", "scale_link", "shape_link")
+# Their tails are slow, and their shapes need many starts once the tails are hidden. So they are
+# fitted under fewer links and kinds of censoring, and to fewer rows.
+COSTLY = ("tweedie", "gengamma", "gev", "gpd", "shash", "bccg", "bct")
 
 Link = namedtuple("Link", ["forward", "inverse"])
 LINKS = {
@@ -58,18 +69,35 @@ LINKS = {
     "sqrt": Link(np.sqrt, np.square),
     "softplus": Link(lambda value: np.log(np.exp(value) - 1), lambda eta: np.log(1 + np.exp(eta))),
 }
-# The location's default link, from the table in docs/families.md. Scales and shapes take the log.
-LOCATION_LINKS = {
-    **dict.fromkeys(["normal", "logistic", "t", *BINARY], LINKS["identity"]),
-    **dict.fromkeys(["lognormal", "loglogistic", "weibull"], LINKS["identity"]),
-    **dict.fromkeys(["gamma", "negbin", "exponential", "poisson"], LINKS["log"]),
-    "beta": LINKS["logit"],
-    "geometric": Link(lambda mean: np.log(mean - 1), lambda eta: 1 + np.exp(eta)),
+# The default links, from the table in docs/families.md. Those that are not listed are the log.
+DEFAULT_LINKS = {
+    "link": {
+        **dict.fromkeys(["normal", "logistic", "t", *BINARY, "gev", "shash"], LINKS["identity"]),
+        **dict.fromkeys(["lognormal", "loglogistic", "weibull", "gengamma"], LINKS["identity"]),
+        "beta": LINKS["logit"],
+        "geometric": Link(lambda mean: np.log(mean - 1), lambda eta: 1 + np.exp(eta)),
+    },
+    "scale_link": {},
+    "shape_link": {
+        **dict.fromkeys(["gengamma", "gev", "gpd", "shash", "bccg", "bct"], LINKS["identity"]),
+        "tweedie": Link(lambda p: special.logit(p - 1), lambda eta: 1 + special.expit(eta)),
+    },
+    "tail_link": {},
 }
 
 
+def link_keywords(name):
+    """Return the keyword of each parameter's link."""
+    keys = [key for key in DEFAULT_LINKS if (name, key) != ("gpd", "scale_link")]
+    return keys[: len(SCIPY[name][0])]
+
+
 def default_links(name):
-    return [LOCATION_LINKS[name], LINKS["log"], LINKS["log"]][: len(SCIPY[name][0])]
+    return [DEFAULT_LINKS[key].get(name, LINKS["log"]) for key in link_keywords(name)]
+
+
+def further_formulas(name):
+    return {key.removesuffix("_link"): "x" for key in link_keywords(name)[1:]}
 
 
 class Case:
@@ -79,11 +107,12 @@ class Case:
         generator, (typical, self.scipy) = np.random.default_rng(7), SCIPY[name]
         self.links = [
             LINKS[links[key]] if key in links else default
-            for key, default in zip(EQUATIONS, default_links(name), strict=False)
+            for key, default in zip(link_keywords(name), default_links(name), strict=True)
         ]
+        growths = (1.3, 1.3, 1.05 if name == "tweedie" else 1.3, 1.3)  # its power stays below 2
         ends = [
-            link.forward(np.array([1.0, 1.3]) * value)
-            for link, value in zip(self.links, typical, strict=True)
+            link.forward(np.array([1.0, growth]) * value)
+            for link, value, growth in zip(self.links, typical, growths, strict=False)
         ]
         self.true = np.ravel([(low, high - low) for low, high in ends])
         self.true[1] *= 8 if name in BINARY else 1
@@ -117,9 +146,8 @@ class Case:
         self.data = pd.DataFrame(
             {"x": self.x, "y": y, "lower": self.lower, "upper": self.upper, "right": limit}
         )
-        formulas = dict.fromkeys(["scale", "shape"][: len(typical) - 1], "x")
         self.model = regression(
-            f"{response} ~ x", self.data, family=name, **formulas, **links, **options
+            f"{response} ~ x", self.data, family=name, **further_formulas(name), **links, **options
         )
         self.true = self.true[self.free]
 
@@ -154,7 +182,7 @@ class Case:
 
 def test_the_suite_covers_every_family():
     assert set(SCIPY) == set(FAMILIES)
-    assert len(FAMILIES) == 14
+    assert len(FAMILIES) == 22
 
 
 @pytest.mark.parametrize(("name", "kind"), KINDS)
@@ -162,9 +190,12 @@ def test_density_and_derivatives(name, kind):
     Case(name, kind).check_derivatives()
 
 
-@pytest.mark.parametrize(("name", "kind"), KINDS)
+@pytest.mark.parametrize(
+    ("name", "kind"),
+    [each for each in KINDS if each[0] not in COSTLY or each[1] in ("plain", "surv")],
+)
 def test_simulated_coefficients_are_recovered(name, kind):
-    case = Case(name, kind, n=6000)
+    case = Case(name, kind, n=1000 if name in COSTLY else 6000)
     fit = case.model.fit()
     assert fit.llf >= case.loglikeobs(case.true).sum()
     assert 2 * (fit.llf - case.loglikeobs(case.true).sum()) < stats.chi2.isf(1e-4, len(case.true))
@@ -175,23 +206,32 @@ def test_simulated_coefficients_are_recovered(name, kind):
     [
         (name, key, link)
         for name, (typical, _) in SCIPY.items()
-        for key, value in zip(EQUATIONS, typical, strict=False)
+        for key, value in zip(link_keywords(name), typical, strict=True)
         for link in LINKS
         if (link != "logit" or value < 0.75) and name not in BINARY
+        if name not in COSTLY or link == "sqrt"
     ],
 )
 def test_every_link(name, key, link):
-    case = Case(name, n=1500, **{key: link})
+    case = Case(name, n=500 if name in COSTLY else 1500, **{key: link})
     case.check_derivatives()
     assert case.model.fit().llf >= case.loglikeobs(case.true).sum()
 
 
 @pytest.mark.parametrize(
-    ("name", "kind"), [each for each in KINDS if each[1] in ("plain", "both", "truncate")]
+    ("name", "kind"),
+    [
+        (name, kind)
+        for name, kind in KINDS
+        if kind == "plain" or (kind in ("both", "truncate") and name not in COSTLY)
+    ],
 )
 def test_the_distribution_and_expected_information(name, kind):
-    case = Case(name, kind, n=3000)
-    model, fit = case.model, case.model.fit()
+    case = Case(name, kind, n=300 if name in COSTLY else 3000)
+    # A shape's score has heavy tails, so its square needs more draws to settle.
+    model, copies = case.model, 1000 if name in COSTLY else 20
+    held = dict(zip(model.exog_names[1:], case.true[1:], strict=True)) if name in COSTLY else None
+    fit = model.fit(fixed=held)
     row = case.data[:1]
     predictive, frozen = (
         fit.get_distribution(row),
@@ -226,23 +266,26 @@ def test_the_distribution_and_expected_information(name, kind):
         20_000
     )
     # The information identity, averaged over fresh draws from the fit.
-    draws = pd.concat(
-        [case.data.assign(y=y) for _, y in fit.simulate(nsim=20, seed=0, uncertainty=False).items()]
-    )
+    y = fit.simulate(nsim=copies, seed=0, uncertainty=False).to_numpy().T.ravel()
+    draws = {key: np.tile(case.data[key], copies) for key in ("x", "right")} | {"y": y}
     options = {"truncate": (low, high + predictive.discrete)} if kind != "plain" else {}
     options |= {"censor": (clip[0], "right")} if kind == "both" else {}
-    formulas = dict.fromkeys(["scale", "shape"][: len(case.links) - 1], "x")
-    scores = regression("y ~ x", draws, family=name, **formulas, **options).score_obs(fit.params)
+    scores = regression("y ~ x", draws, family=name, **further_formulas(name), **options).score_obs(
+        fit.params
+    )
     expected = model.information(fit.params)
     units = np.sqrt(np.outer(expected.diagonal(), expected.diagonal()))
-    assert_allclose((scores.T @ scores / 20 - expected) / units, 0, atol=0.12)
+    assert_allclose((scores.T @ scores / copies - expected) / units, 0, atol=0.12)
 
 
-@pytest.mark.parametrize("name", [name for name in SCIPY if name not in BINARY])
+@pytest.mark.parametrize(
+    "name", [name for name in SCIPY if name not in BINARY and FAMILIES[name].has_information]
+)
 def test_closed_form_information_equals_quadrature(name):
     case = Case(name)
-    formulas = dict.fromkeys(["scale", "shape"][: len(case.links) - 1], "x")
-    idle = regression("y ~ x", case.data, family=name, truncate=(-np.inf, None), **formulas)
+    idle = regression(
+        "y ~ x", case.data, family=name, truncate=(-np.inf, None), **further_formulas(name)
+    )
     assert_allclose(
         case.model.information(case.true), idle.information(case.true), rtol=1e-6, atol=1e-6
     )

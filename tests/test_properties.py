@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import patsy
 import pytest
+import twins
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
@@ -113,7 +114,29 @@ FAMILIES = {
     "exponential": (POSITIVE, lambda y, m: stats.expon.logpdf(y, 0, np.exp(m))),
     "poisson": (COUNT, lambda y, m: stats.poisson.logpmf(y, np.exp(m))),
     "geometric": (f"I({COUNT} + 1)", lambda y, m: stats.geom.logpmf(y, expit(-m))),
+    "inverse_gaussian": (
+        POSITIVE,
+        lambda y, m, s: stats.invgauss.logpdf(y, np.exp(m + 2 * s), 0, np.exp(-2 * s)),
+    ),
+    "tweedie": (
+        "np.maximum(y + 1, 0)",
+        lambda y, m, s, p: twins.Tweedie(np.exp(m), np.exp(s), 1 + expit(p)).logpdf(y, spare=100),
+    ),
+    "gengamma": (POSITIVE, twins.gengamma_logpdf),
+    "gev": ("y", lambda y, m, s, xi: stats.genextreme.logpdf(y, -xi, m, np.exp(s))),
+    "gpd": ("I(y**2)", lambda y, s, xi: stats.genpareto.logpdf(y, xi, 0, np.exp(s))),
+    "shash": ("y", lambda y, m, s, nu, t: twins.SHASH.logpdf(y, nu, np.exp(t), m, np.exp(s))),
+    "bccg": (
+        POSITIVE,
+        lambda y, m, s, nu: twins.BOX_COX.logpdf(y, np.exp(s), nu, np.inf, 0, np.exp(m)),
+    ),
+    "bct": (
+        POSITIVE,
+        lambda y, m, s, nu, df: twins.BOX_COX.logpdf(y, np.exp(s), nu, np.exp(df), 0, np.exp(m)),
+    ),
 }
+# A few awkward rows hardly ever determine these families' shapes, and a refusal takes many climbs.
+SHAPED = ("tweedie", "gengamma", "gev", "gpd", "shash", "bccg", "bct")
 
 
 def right_side(terms):
@@ -172,7 +195,8 @@ def assert_peak(logpdf, fit):
     """The likelihood, written anew, falls as a quadratic does along every axis."""
     model, params = fit.model, fit.params.to_numpy()
     count = len(inspect.signature(logpdf).parameters) - 1
-    designs = [model.exog, model.exog_scale, np.ones((len(model.endog), 1))][:count]
+    one = np.ones((len(model.endog), 1))
+    designs = [model.exog, one if model.exog_scale is None else model.exog_scale, one, one][:count]
     cuts = np.cumsum([x.shape[1] for x in designs])
 
     def loglike(point):
@@ -186,18 +210,18 @@ def assert_peak(logpdf, fit):
             assert (top - loglike(params + way * axis)) / 5e-7 == pytest.approx(1, abs=0.3)
 
 
-def check_small_frames(family, logpdf, examples, **keywords):
+def check_small_frames(family, logpdf, examples, frames=frames, **keywords):
     """Every fit is a peak, no plain peak is refused, and a good share of the frames is fitted."""
     response, fitted = FAMILIES[family][0], []
     count = len(inspect.signature(logpdf).parameters) - 1
 
     @settings(max_examples=examples)
-    @given(frames, terms, terms if count > 1 else st.just([]))
+    @given(frames, terms, terms if count > 1 and family != "gpd" else st.just([]))
     def check(data, location, scale):
         fit = attempt(data, response, location, scale, family=family, **keywords)
         fitted.append(fit is not None)
         if fit is None:
-            equations, binary = [location, scale, []][:count], family in ("probit", "logit")
+            equations, binary = [location, scale, [], []][:count], family in ("probit", "logit")
             assert not plainly_has_a_maximum(data, response, equations, logpdf, binary)
         elif fit.convergence.kind == "critical" or family == "normal":
             assert_peak(logpdf, fit)
@@ -215,4 +239,7 @@ def test_a_confirmed_maximum_or_a_named_error(link, inverse):
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_every_family_on_any_small_frame(family):
-    check_small_frames(family, FAMILIES[family][1], 30)
+    if family in SHAPED:
+        check_small_frames(family, FAMILIES[family][1], 8, seeds.map(ordinary_frame))
+    else:
+        check_small_frames(family, FAMILIES[family][1], 30)
