@@ -282,7 +282,9 @@ def test_nesting_and_the_information_identity(case):
     assert_allclose(found.information(fit.params) / 1e3, want, rtol=1e-5, atol=1e-7)
 
 
-@pytest.mark.parametrize("name", ["betabinomial", "inflated negbin", "hurdle negbin", "probit"])
+@pytest.mark.parametrize(
+    "name", ["betabinomial", "inflated negbin", "hurdle negbin", "probit", "inflated betabinomial"]
+)
 def test_truncation_from_the_right(name):
     case = Case(name, 400)
     case.data = case.data[case.data.y < 6]

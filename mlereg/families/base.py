@@ -47,12 +47,14 @@ class Limit(NamedTuple):
 class Edge(NamedTuple):
     """Where a natural predictor leaves the range in which a maximum is regular.
 
-    That is past `at`, towards `sign` infinity. `advice` says why, and what to do instead.
+    That is past `at`, towards `sign` infinity. `advice` says why, and what to do instead. A few
+    extreme rows may pass it at a sound maximum, unless it is `strict`.
     """
 
     at: float
     sign: int
     advice: str
+    strict: bool = False
 
 
 class Parameter(NamedTuple):
@@ -154,6 +156,8 @@ class Family:
         Whether a far row may stop pulling on the location, which then can have several maxima.
     sounds_binary
         Whether its name is easily taken for a model of 0 and 1, which is then refused.
+    widened_by
+        For a support that moves with the parameters, the equation whose increase takes in more.
     special_cases
         The classes of families that this one is at some natural predictors, by equation.
     quasi
@@ -194,6 +198,7 @@ class Family:
     numerical: bool = False
     resists_outliers: bool = False
     sounds_binary: bool = False
+    widened_by: str | None = None
     special_cases: ClassVar[Mapping[type, dict[str, float]]] = {}
     quasi: bool = False
     columns: tuple[str, ...] = ()

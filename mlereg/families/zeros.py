@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from mlereg.derivatives import Array, Orders, Predictors, next_entries, next_value
-from mlereg.families.base import ZERO, Family, Limit, Parameter, take
+from mlereg.derivatives import Array, Predictors
+from mlereg.families.base import ZERO, Family, Limit, Parameter
 from mlereg.families.leading import on_leading
 from mlereg.families.links import LOGIT
 from mlereg.families.numerics import jets
@@ -14,7 +14,7 @@ from mlereg.families.numerics.frozen import Frozen
 from mlereg.families.numerics.shifted import probability_between
 
 # What a wrapper passes on from the family inside.
-_INHERITED = ("numerical", "resists_outliers", "columns")
+_INHERITED = ("numerical", "resists_outliers", "widened_by", "columns")
 
 
 class WithZeros(Family):
@@ -72,23 +72,26 @@ class WithZeros(Family):
     def log_tail(self, y: Array, u: Sequence[jets.Jet], upper: bool) -> jets.Jet:
         above = self._above_zero("log_tail", (y > 0) | self.inflated, y, u, True)
         above = above - jets.softplus(u[-1])
-        return above if upper else jets.log1mexp(above)
+        if upper:
+            return above
+        # Where nothing lies above, as past the trials, the tail's slopes are not numbers.
+        return jets.choose(
+            above.value == -np.inf, lambda: jets.constant(0.0), lambda: jets.log1mexp(above)
+        )
 
     def _above_zero(
         self, method: str, chosen: Array, y: Array, u: Sequence[jets.Jet], *rest: Any
     ) -> jets.Jet:
         """Apply a method of the family past any hurdle to the `chosen` rows; the others get 0."""
-        rows = np.flatnonzero(chosen)
-        inner = self._inner.on(rows)
+        inner = self._inner.on(chosen)
 
-        def orders(*whole: Any) -> Orders:
-            own = jets.variables([take(each, rows) for each in whole])
-            found = on_leading(getattr(inner, method), y[rows], own, *rest)
-            if self.hurdle:
-                found -= jets.log1mexp(on_leading(inner.log_density, np.zeros(len(rows)), own))
-            return _scattered(found.orders(len(own)), rows, len(y))
+        def past(*own: jets.Jet) -> jets.Jet:
+            found = on_leading(getattr(inner, method), y[chosen], own, *rest)
+            if not self.hurdle:
+                return found
+            return found - jets.log1mexp(on_leading(inner.log_density, np.zeros(chosen.sum()), own))
 
-        return jets.through(orders, *u[:-1])
+        return jets.on_rows(chosen, past, *u[:-1])
 
     def distribution(self, *parameters: Any, **named: Any) -> Any:
         return _Mixture(self._inner.distribution(*parameters[:-1]), parameters[-1], self.hurdle)
@@ -113,17 +116,6 @@ class WithZeros(Family):
 
     def rough_centre(self, scale: float) -> float:
         return self.inner.rough_centre(scale)
-
-
-def _scattered(orders: Orders, rows: Array, count: int) -> Orders:
-    def whole(values: Any) -> Array:
-        spread = np.zeros(count)
-        spread[rows] = values
-        return spread
-
-    yield whole(next_value(orders))
-    for _ in range(2):
-        yield list(map(whole, next_entries(orders)))
 
 
 class _Mixture(Frozen):
