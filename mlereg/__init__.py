@@ -4,7 +4,7 @@ from mlereg.api import location_model, regression, scale_model
 from mlereg.datasets import load_turnout
 from mlereg.errors import DataError, DataWarning, FitError, NotApplicableError
 from mlereg.families import links
-from mlereg.families.base import Family, Limit, Parameter, Support
+from mlereg.families.base import Edge, Family, Limit, Parameter, Support
 from mlereg.handwritten.api import maximize
 from mlereg.handwritten.model import HandwrittenResults
 from mlereg.loading import load
@@ -18,6 +18,7 @@ __version__ = "0.1.0"
 __all__ = [
     "DataError",
     "DataWarning",
+    "Edge",
     "Family",
     "FitError",
     "HandwrittenResults",

@@ -203,6 +203,7 @@ class Family:
     quasi: bool = False
     columns: tuple[str, ...] = ()
     constants: Mapping[str, Array] = MappingProxyType({})
+    _memory: list[Array] | None = None
     origin: "tuple[Family, dict[str, Any]] | None" = None
 
     def __eq__(self, other: object) -> bool:
@@ -241,13 +242,21 @@ class Family:
     def has_role(self, role: str) -> bool:
         return any(each.role == role for each in self.parameters)
 
-    def given(self, constants: Mapping[str, Array]) -> "Family":
-        """Return this family on rows with these `constants`."""
-        if not constants:
+    def given(self, constants: Mapping[str, Array], memory: list[Array] | None = None) -> "Family":
+        """Return this family on rows with these `constants`, and perhaps with their `memory`."""
+        if not constants and memory is None:
             return self
         bound = copy(self)
-        bound.constants = constants
+        bound.constants, bound._memory = constants, memory
         return bound
+
+    def remembered(self, constant: Callable[[], Array]) -> Array:
+        """Return a log density's costly term in y alone, which rows keep from pass to pass."""
+        if self._memory is None:
+            return constant()
+        if not self._memory:
+            self._memory.append(constant())
+        return self._memory[0]
 
     def on(self, rows: Array | slice) -> "Family":
         """Return this family on some of its rows."""

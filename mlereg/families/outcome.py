@@ -88,5 +88,10 @@ class Outcome:
         return (self.y, self.y) if self.lower is None else (self.lower, self.upper)
 
     @cached_property
+    def memory(self) -> list[Array]:
+        """See `Family.remembered`."""
+        return []
+
+    @cached_property
     def exact(self) -> Array:
         return np.ones(self.rows, bool) if self.lower is None else self.lower == self.upper

@@ -32,7 +32,7 @@ class Plain:
     family: Family
 
     def log_likelihood(self, outcome: Outcome, u: Predictors, order: int) -> Derivatives:
-        density = self.family.given(outcome.constants).log_density(outcome.y, u)
+        density = self.family.given(outcome.constants, outcome.memory).log_density(outcome.y, u)
         return collect(density, order, outcome.rows)
 
     def log_interval(self, outcome: Outcome, u: Predictors, order: int) -> Derivatives:

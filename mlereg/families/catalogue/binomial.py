@@ -62,7 +62,9 @@ class Successes(Family):
         failures = self.trials - y
         orders = self.kernel.log_trials(np.broadcast_to(index, y.shape), y, failures)
         value = next_value(orders)
-        yield value if self.support.binary else value + log_choose(y, failures, not self.quasi)
+        if not self.support.binary:
+            value = value + self.remembered(lambda: log_choose(y, failures, not self.quasi))
+        yield value
         yield from orders
 
     def _frozen(self, probability: Array) -> Any:

@@ -28,7 +28,10 @@ class Poisson(Counts):
 
     def log_density(self, y: Array, u: Predictors) -> Orders:
         mean = np.exp(u[0])
-        yield y * u[0] - mean - (special.gammaln(y + 1) if self.quasi else log_factorial(y))
+        constant = self.remembered(
+            lambda: special.gammaln(y + 1) if self.quasi else log_factorial(y)
+        )
+        yield y * u[0] - mean - constant
         yield (y - mean,)
         yield (-mean,)
 

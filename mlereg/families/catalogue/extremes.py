@@ -29,6 +29,7 @@ _SHORT_TAIL = Edge(
     "From there down the data press against an upper end, so standard errors from the curvature "
     "would be wrong, and below -1 the likelihood is unbounded. Look for a cap on the response, "
     "which censor= describes; or use more rows, a simpler shape formula, or fixed=.",
+    strict=True,
 )
 # No data are this heavy: the 99th percentile would be 1e18 times the median.
 _LONG_TAIL = Edge(
