@@ -66,11 +66,8 @@ def test_block_size(seed, link, size):
 
 
 values = st.one_of(st.integers(-3, 3).map(float), st.floats(-50, 50, width=16), st.just(np.nan))
-terms = st.lists(
-    st.sampled_from(["x", "z", "g", "x:g", "I(x**2)", "log(z + 4)", "I(x > 0)", "0"]),
-    max_size=2,
-    unique=True,
-)
+TERMS = ["x", "z", "g", "x:g", "I(x**2)", "log(z + 4)", "I(x > 0)", "0"]
+terms = st.lists(st.sampled_from(TERMS), max_size=2, unique=True)
 
 
 @st.composite
@@ -82,6 +79,13 @@ def awkward_frames(draw):
     )
 
 
+def ordinary_terms(seed):
+    generator = np.random.default_rng(seed)
+    return [
+        generator.permutation(TERMS)[:count].tolist() for count in generator.integers(3, size=2)
+    ]
+
+
 def ordinary_frame(seed):
     generator = np.random.default_rng(seed)
     n = generator.integers(15, 80)
@@ -90,7 +94,6 @@ def ordinary_frame(seed):
     return pd.DataFrame({"x": x, "y": y, "z": z, "g": generator.choice(list("aabbc"), n)})
 
 
-frames = st.one_of(awkward_frames(), seeds.map(ordinary_frame))
 POSITIVE, COUNT = "I(abs(y) + 0.5)", "np.floor(y**2)"
 # For each family: a response in its support, and the log density by scipy under the default links.
 FAMILIES = {
@@ -211,36 +214,43 @@ def assert_peak(logpdf, fit):
             assert (top - loglike(params + way * axis)) / 5e-7 == pytest.approx(1, abs=0.3)
 
 
-def check_small_frames(family, logpdf, examples, frames=frames, **keywords):
+def check_small_frames(family, logpdf, examples, awkward=True, **keywords):
     """Every fit is a peak, no plain peak is refused, and a good share of the frames is fitted."""
-    response, fitted = FAMILIES[family][0], []
-    count = len(inspect.signature(logpdf).parameters) - 1
+    response, count = FAMILIES[family][0], len(inspect.signature(logpdf).parameters) - 1
+    has_scale = count > 1 and family != "gpd"
 
-    @settings(max_examples=examples)
-    @given(frames, terms, terms if count > 1 and family != "gpd" else st.just([]))
-    def check(data, location, scale):
+    def is_fitted(data, location, scale):
+        scale = scale * has_scale
         fit = attempt(data, response, location, scale, family=family, **keywords)
-        fitted.append(fit is not None)
         if fit is None:
             equations, binary = [location, scale, [], []][:count], family in ("probit", "logit")
             assert not plainly_has_a_maximum(data, response, equations, logpdf, binary)
         elif fit.convergence.kind == "critical" or family == "normal":
             assert_peak(logpdf, fit)
+        return fit is not None
 
-    check()
+    @settings(max_examples=examples)
+    @given(awkward_frames(), terms, terms)
+    def check(data, location, scale):
+        is_fitted(data, location, scale)
+
+    if awkward:
+        check()
+    # Drawn here, since hypothesis's draws change with the constants in the source.
+    fitted = [is_fitted(ordinary_frame(i), *ordinary_terms(i)) for i in range(examples)]
     assert np.mean(fitted) > 0.25
 
 
 @pytest.mark.parametrize(("link", "inverse"), [("log", np.exp), ("identity", np.positive)])
 def test_a_confirmed_maximum_or_a_named_error(link, inverse):
     check_small_frames(
-        "normal", lambda y, m, s: stats.norm.logpdf(y, m, inverse(s)), 100, scale_link=link
+        "normal", lambda y, m, s: stats.norm.logpdf(y, m, inverse(s)), 50, scale_link=link
     )
 
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_every_family_on_any_small_frame(family):
     if family in SHAPED:
-        check_small_frames(family, FAMILIES[family][1], 8, seeds.map(ordinary_frame))
+        check_small_frames(family, FAMILIES[family][1], 8, awkward=False)
     else:
-        check_small_frames(family, FAMILIES[family][1], 30)
+        check_small_frames(family, FAMILIES[family][1], 15)
