@@ -111,7 +111,7 @@ FAMILIES = {
         "I(1 / (2 + y**2))",
         lambda y, m, s: stats.beta.logpdf(y, expit(m) * np.exp(s), expit(-m) * np.exp(s)),
     ),
-    "negbin": (COUNT, lambda y, m, s: stats.nbinom.logpmf(y, np.exp(-s), expit(-m - s))),
+    "negbin": (COUNT, twins.negbin_logpmf),
     "probit": ("I(1 * (y > 0))", lambda y, m, s: stats.norm.logcdf((2 * y - 1) * m / np.exp(s))),
     "logit": ("I(1 * (y > 0))", lambda y, m, s: stats.logistic.logcdf((2 * y - 1) * m / np.exp(s))),
     "binomial": ("I(1 * (y > 0))", lambda y, m: stats.bernoulli.logpmf(y, expit(m))),

@@ -111,9 +111,19 @@ def gengamma(mu, sigma, q):
 
 
 def gengamma_logpdf(y, mu, log_sigma, q):
-    """Go by the log of a gamma variable, since Stacy's scale underflows for a small Q."""
-    log = q * (np.log(y) - mu) / np.exp(log_sigma) - np.log(q * q)
-    return stats.loggamma.logpdf(log, q**-2.0) + np.log(np.abs(q) / y) - log_sigma
+    """Go by the log of a gamma variable; for a small Q, where that cancels, by Stirling's series."""
+    k, scaled = q**-2.0, q * (np.log(y) - mu) / np.exp(log_sigma)
+    direct = stats.loggamma.logpdf(scaled + np.log(k), k) + np.log(np.abs(q))
+    series = k * (scaled - np.expm1(scaled)) - np.log(2 * np.pi) / 2 - 1 / (12 * k)
+    return np.where(k > 1e4, series, direct) - np.log(y) - log_sigma
+
+
+def negbin_logpmf(y, log_mean, log_alpha):
+    """Go term by term, since scipy's nbinom loses its digits near the Poisson."""
+    alpha, steps = np.exp(log_alpha), np.arange(y.max())[:, None]
+    rising = np.log1p(alpha * steps * (steps < y)).sum(axis=0)
+    falling = (y + 1 / alpha) * np.log1p(np.exp(log_alpha + log_mean))
+    return rising + y * log_mean - falling - special.gammaln(y + 1)
 
 
 def inverse_gaussian(mean, s):
