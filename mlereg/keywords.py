@@ -23,12 +23,12 @@ _ADVICE = {
     "selection exog_select": "Use mlereg.regression, with select='seen ~ z'.",
     "groups group cluster clusters cluster_col id": (
         f"For clustered standard errors use {_CLUSTER}; for an effect of each group, add "
-        "C(column) to the formula."
+        "fe(column) to the formula."
     ),
     "robust vce vcov se_type": f"Use fit(cov_type='HC1'), or {_CLUSTER}.",
     "cov_type cov_kwds use_t reml fixed start_params method maxiter": "Pass it to fit().",
     "strata": "For a scale in each stratum, give the model scale='~ C(column)'.",
-    "absorb fe fixef": "Add C(column) to the formula.",
+    "absorb fe fixef": "Add fe(column) to the formula.",
     "left right ll ul": "Give the model censor=(left, right) or truncate=(left, right).",
     "dist distr": "Give the model family=.",
     "na_action": "Give the model missing='drop' or missing='raise'.",

@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Collection, Mapping
 from dataclasses import asdict, replace
 from functools import partial
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from mlereg.design.plan import Options, Plan
 from mlereg.design.sample import Sample, prepare
 from mlereg.errors import DataError, NotApplicableError
 from mlereg.estimation.climb import Request
+from mlereg.estimation.within import with_effects
 from mlereg.families import get_family, link_family
 from mlereg.families.base import (
     EQUATIONS,
@@ -34,9 +35,10 @@ from mlereg.formula.parsing import parse_formula
 from mlereg.frames.reading import as_frame, is_dask
 from mlereg.inference.covariance import Choice, Covariance
 from mlereg.inference.estimate import Estimate
-from mlereg.inference.problem import expected_information
 from mlereg.inference.sandwich import dense_scores
 from mlereg.keywords import KeywordError, refuse_unknown, spelt_out
+from mlereg.likelihood.block import Block
+from mlereg.likelihood.expected import expected_information
 from mlereg.likelihood.objective import Layout, Likelihood
 from mlereg.linalg.basis import Basis
 from mlereg.newton.methods import checked_maxiter, method_name, print_iteration
@@ -183,16 +185,20 @@ class Regression(StatsmodelsRegression, saved_as="Regression"):
     def _raw(self, params: Any) -> tuple[Likelihood, Array]:
         """Return the likelihood in the design's own coefficients, and the point asked for."""
         bases = tuple(Basis(basis.width) for basis in self.spec.sample.bases)
-        raw = replace(self.spec.likelihood, layout=Layout(self.spec.linked, bases))
+        raw = replace(self.spec.plain_likelihood, layout=Layout(self.spec.linked, bases))
+        if self.spec.design.groupings:
+            raw = with_effects(raw, self.spec.design.absorbed)
         return raw, in_order(params, self.spec.names, "params")
 
     def _sums(self, params: Any, order: int) -> Derivatives:
         likelihood, point = self._raw(params)
-        return likelihood(point, order)
+        with np.errstate(all="ignore"):
+            return likelihood(point, order)
 
     def _rows(self, params: Any, order: int) -> Derivatives:
         (likelihood, point), block = self._raw(params), self.spec.block
         with np.errstate(all="ignore"):
+            block = cast("Block", likelihood.at(point).rows)
             return block.weigh(likelihood.layout.row_derivatives(point, order, block))
 
     def loglike(self, params: Any) -> float:
@@ -221,6 +227,8 @@ class Regression(StatsmodelsRegression, saved_as="Regression"):
         """Return the expected information."""
         if unmodelled := self.spec.design.unmodelled:
             raise NotApplicableError(f"This depends on {unmodelled}. Use the observed -hessian().")
+        if self.spec.design.groupings:
+            raise NotApplicableError("With fe() there is only the observed -hessian().")
         return expected_information(*self._raw(params))
 
     @spelt_out(MATRICES)
@@ -237,6 +245,10 @@ class Regression(StatsmodelsRegression, saved_as="Regression"):
     ) -> Any:
         """Predict at any coefficients; the arguments are those of the results' ``predict``."""
         spec, point = self.spec, in_order(params, self.spec.names, "params")
+        if spec.design.groupings:
+            raise NotApplicableError(
+                "The coefficients alone lack the effects. Use the fit's predict."
+            )
         fitted = Fitted(spec.design, spec.linked, point, Covariance(np.zeros((len(point), 0))))
         return predict_with(spec, fitted, exog, which, q, y, latent, arrays)
 
@@ -251,7 +263,7 @@ class Regression(StatsmodelsRegression, saved_as="Regression"):
         cov_kwds: Mapping[str, Any] | None = None,
         use_t: bool | None = None,
         fixed: Mapping[str, float] | None = None,
-        reml: bool = False,
+        reml: bool | None = None,
         **unknown: Any,
     ) -> RegressionResults:
         """Find and check the maximum.
@@ -276,8 +288,10 @@ class Regression(StatsmodelsRegression, saved_as="Regression"):
             less one; otherwise it is on n less the number of location coefficients.
         fixed : dict, optional
             Values at which to hold some coefficients.
-        reml : bool, default False
-            Whether to maximise the restricted likelihood of the normal family.
+        reml : bool, optional
+            By default, ``fe()`` and plain factors of many short groups are corrected for, by
+            REML or its kin, and other models are not. False is always plain maximum likelihood.
+            True also restricts a normal model without groups.
 
         Returns
         -------
@@ -302,11 +316,17 @@ class Regression(StatsmodelsRegression, saved_as="Regression"):
             fixed={} if fixed is None else by_position(fixed, names, "fixed"),
             method=method_name(method),
             maxiter=checked_maxiter(maxiter),
-            reml=bool(reml),
             report=print_iteration if disp else None,
         )
+        if (
+            cov_type is None
+            and reml is not False
+            and self.spec.pseudo
+            and self.spec.sample.short_groups
+        ):
+            cov_type = "HC1"  # short groups shrink the residuals
         choice = Choice.of(cov_type, cov_kwds, self.spec.pseudo, self.spec.clusters)
-        fit = RegressionFit.of(self.spec, request).with_covariance(choice)
+        fit = RegressionFit.of(self.spec, request, reml).with_covariance(choice)
         return RegressionResults(self, fit.using_t(use_t))
 
     @classmethod

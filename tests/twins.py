@@ -111,7 +111,7 @@ def gengamma(mu, sigma, q):
 
 
 def gengamma_logpdf(y, mu, log_sigma, q):
-    """Go by the log of a gamma variable; for a small Q, where that cancels, by Stirling's series."""
+    """Go by the log of a gamma variable; for a small Q, where that cancels, by Stirling."""
     k, scaled = q**-2.0, q * (np.log(y) - mu) / np.exp(log_sigma)
     direct = stats.loggamma.logpdf(scaled + np.log(k), k) + np.log(np.abs(q))
     series = k * (scaled - np.expm1(scaled)) - np.log(2 * np.pi) / 2 - 1 / (12 * k)

@@ -1,15 +1,17 @@
 """A learnt design: all that is needed to turn rows into a block, and none of the rows."""
 
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import prod
+from typing import Any
 
 import numpy as np
 
 from mlereg.derivatives import Array
 from mlereg.design.arguments import LIMITS, table_arguments
 from mlereg.design.equations import Equation, build_matrices
+from mlereg.design.groupings import Grouping
 from mlereg.design.plan import RESPONSE
 from mlereg.design.response import limits_of, observe, snapped
 from mlereg.design.selection import OF_OUTCOME, Selection, joined
@@ -20,11 +22,14 @@ from mlereg.formula.factors import Factor, Value
 from mlereg.formula.functions import Bounds
 from mlereg.formula.levels import recode
 from mlereg.frames.columns import Coded, Table, code
+from mlereg.likelihood.absorbed import Absorbed
 from mlereg.likelihood.block import Block
-from mlereg.linalg.matrix import Matrix
+from mlereg.linalg.matrix import Indicators, Matrix
 
 # A collinear relation holds in a new row to this share of its terms, which allows for the QR.
 _ALIAS_ROUNDING = 1e-10
+# One with fixed effects has terms of size 1 and more, and comes from normal equations.
+_SPAN_ROUNDING = 1e-4
 
 
 @dataclass(frozen=True)
@@ -40,6 +45,10 @@ class Design:
         The mean probability weight, by which those weights are divided.
     from_arrays
         Whether the model was given matrices, whose columns are the factors.
+    groupings, absorbed
+        The factors of ``fe()``, the largest first, and their effects.
+    relation
+        Values for the effects that, with each equation's own, add up to zero on the fitted rows.
     """
 
     family: Family
@@ -50,6 +59,9 @@ class Design:
     weight_unit: float = 1.0
     from_arrays: bool = False
     selection: Selection | None = None
+    groupings: tuple[Grouping, ...] = ()
+    absorbed: Absorbed = field(default_factory=Absorbed)
+    relation: Array | None = None
 
     def equation(self, name: str) -> Equation:
         return self.equations[self.family.position(name)]
@@ -71,6 +83,16 @@ class Design:
     @property
     def omitted(self) -> list[str]:
         return self._prefixed(lambda equation: equation.collinear_names)
+
+    @property
+    def spanned(self) -> list[str]:
+        """The columns that the fixed effects absorb."""
+        return self._prefixed(lambda equation: [equation.names[i] for i in equation.absorbed])
+
+    @property
+    def incomplete(self) -> bool:
+        """Whether some combinations of the regressors and levels are not determined."""
+        return bool(self.omitted or self.spanned)
 
     @property
     def terms(self) -> list[str]:
@@ -182,6 +204,35 @@ class Design:
         offsets = (e.offset(values) if i in built else None for i, e in enumerate(self.equations))
         return Block(outcome, matrices, tuple(offsets), self.weights(table))
 
+    def needed_groupings(self, equations: Collection[int]) -> list[Grouping]:
+        names = {self.family.equations[i] for i in equations}
+        return [each for each in self.groupings if names & set(each.equations)]
+
+    def grouped(
+        self,
+        block: Block,
+        table: Table,
+        equations: Collection[int],
+        known: Mapping[str, Any] | None = None,
+    ) -> Block:
+        """Give a block its rows' levels; the first, where the `equations` need none."""
+        if not self.groupings:
+            return block
+        needed, groups = [each.name for each in self.needed_groupings(equations)], []
+        for each in self.groupings:
+            codes = np.zeros(len(table), np.intp)
+            if each.name in needed and len(table):
+                codes = each.codes(table, (known or {}).get(each.key))
+            groups.append(Indicators(codes, None, np.arange(len(each.levels))))
+        return replace(block, groups=tuple(groups))
+
+    def has_effects(self, table: Table) -> Array:
+        """Flag the rows none of whose levels was dropped."""
+        flags = (
+            each.codes(table) < len(each.levels) for each in self.groupings if len(each.dropped)
+        )
+        return np.logical_and.reduce([np.ones(len(table), bool), *flags])
+
     def narrow(self, block: Block) -> Block:
         """Leave out the columns that are not fitted."""
         pairs = zip(block.matrices, self.equations, strict=True)
@@ -194,10 +245,12 @@ class Design:
     def observed(self, table: Table, known: Mapping[str, Value] | None = None) -> Block:
         """Return `block` with every column. `known` holds the expressions' values on `table`."""
         if self.selection is None:
-            return self._with_response(table, self.every_equation, known)
+            block = self._with_response(table, self.every_equation, known)
+            return self.grouped(block, table, self.every_equation, known)
         seen, own = self.selection.flags(table), list(map(self.family.position, OF_OUTCOME))
         rest = [i for i in self.every_equation if i not in own]
         every_row = self.wide_block(table, Outcome(), self.values(table, self.codes(rest)), rest)
+        every_row = self.grouped(every_row, table, self.every_equation, known)
         return joined(
             self._with_response(table.take(np.flatnonzero(seen)), own), seen, every_row, own
         )
@@ -219,6 +272,15 @@ class Design:
                 relations[np.arange(len(left_out)), left_out] = -1.0
                 sizes = matrix.absolute().dot(np.abs(relations))
                 estimable &= (np.abs(matrix.dot(relations)) <= _ALIAS_ROUNDING * sizes).all(axis=0)
+        for group in wide.groups:
+            estimable &= group.codes < len(group.columns)
+        for i in self.absorbed.equations:
+            matrix, relation = wide.matrices[i], self.equations[i].relation
+            if matrix.width and relation is not None and self.relation is not None:
+                gaps = np.abs(matrix.dot(relation) + self.absorbed.lookup(self.relation, wide, i))
+                estimable &= gaps <= _SPAN_ROUNDING + _ALIAS_ROUNDING * matrix.absolute().dot(
+                    np.abs(relation)
+                )
         return estimable
 
 

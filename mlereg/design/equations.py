@@ -1,7 +1,7 @@
 """How one formula's terms become columns: patsy chooses the coding, and this applies it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from math import prod
 from operator import attrgetter
@@ -92,6 +92,9 @@ class Equation:
         that span it, because the equation must not have one.
     anchor_added
         Whether that constant is absent from the user's formula.
+    absorbed, relation
+        The positions of the columns that fixed effects span, and this equation's part of
+        `Design.relation`.
     """
 
     formula: str
@@ -102,6 +105,8 @@ class Equation:
     aliases: Array
     anchored: bool = False
     anchor_added: bool = False
+    absorbed: Array = field(default_factory=lambda: np.zeros(0, int))
+    relation: Array | None = None
 
     @property
     def codes(self) -> list[str]:
@@ -115,9 +120,9 @@ class Equation:
     @property
     def left_out(self) -> Array:
         """The positions of collinear columns."""
-        if len(self.kept) + self.anchored == len(self.names):
+        if len(self.kept) + len(self.absorbed) + self.anchored == len(self.names):
             return np.zeros(0, int)
-        return np.setdiff1d(np.arange(self.anchored, len(self.names)), self.kept)
+        return np.setdiff1d(np.arange(self.anchored, len(self.names)), [*self.kept, *self.absorbed])
 
     @property
     def collinear_names(self) -> list[str]:

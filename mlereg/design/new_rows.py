@@ -53,6 +53,9 @@ class NewRows:
 def read_new(design: Design, frame: pd.DataFrame, needs: Needs) -> NewRows:
     """Apply the fitted design to `frame`."""
     sources: dict[str, Any] = {name: name for name in design.variables(needs.equations)}
+    sources |= {
+        name: name for each in design.needed_groupings(needs.equations) for name in each.columns
+    }
     scaled = needs.var_weights and SCALE in (design.family.equations[i] for i in needs.equations)
     for name, source in design.arguments.items():
         if name in WEIGHTS:
@@ -82,10 +85,20 @@ def read_new(design: Design, frame: pd.DataFrame, needs: Needs) -> NewRows:
     if not estimable.all():
         warn(
             f"The prediction is NaN for {counted((~estimable).sum())} that the fit cannot "
-            f"determine, because it left out {', '.join(design.omitted)} as collinear."
+            f"determine, because {_why_undetermined(design)}."
         )
         reading, block = reading.keep(estimable), block.take(np.flatnonzero(estimable))
     return NewRows(reading.table, block, frame.index, reading.positions)
+
+
+def _why_undetermined(design: Design) -> str:
+    causes = {
+        f"it left out {', '.join(design.omitted)} as collinear": design.omitted,
+        f"its effects absorb {', '.join(design.spanned)}": design.spanned,
+        "it dropped their levels": any(len(each.dropped) for each in design.groupings),
+        "no fitted rows link their levels": len(design.groupings) > 1,
+    }
+    return ", or ".join(cause for cause, applies in causes.items() if applies)
 
 
 def _column_for(name: str, source: str | None, frame: pd.DataFrame) -> str:
@@ -124,6 +137,7 @@ def build(design: Design, table: Table, needs: Needs) -> tuple[Block, Array]:
     else:
         limits = design.limits(table) if needs.limits else design.limits(table).unlimited
         wide = design.wide_block(table, limits, design.values(table, codes), needs.equations)
+        wide = design.grouped(wide, table, needs.equations)
     return design.narrow(wide), design.estimable(wide)
 
 

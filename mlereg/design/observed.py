@@ -44,7 +44,7 @@ def read_observed(
     # The indicator may ask whether the response is missing, as I(wage.notna()) does.
     everywhere = set(selection.indicator.columns) - own
     everywhere |= {name for code in selection.codes for name in factors[code].columns}
-    everywhere |= set(map(argument_key, _ROW_WEIGHTS))
+    everywhere |= {*map(argument_key, _ROW_WEIGHTS), *selection.columns}
     reading = read(frame, sources, rows, {*optional, *own}, unchecked=sources.keys() - everywhere)
     reading = _counting(reading, _ROW_WEIGHTS)
     places = np.arange(len(frame)) if reading.positions is None else reading.positions

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from numbers import Real
 
 import numpy as np
@@ -17,6 +17,7 @@ from mlereg.design.arguments import (
     constant_name,
     table_arguments,
 )
+from mlereg.design.groupings import Grouping, take_groupings
 from mlereg.design.observed import read_observed
 from mlereg.design.selection import Selection
 from mlereg.errors import DataError, counted, listing
@@ -67,10 +68,12 @@ class Plan:
     options: Options
     scope: Mapping[str, object] = field(default_factory=dict)
     selection: Selection | None = None
+    groupings: tuple[Grouping, ...] = ()
 
     def __post_init__(self) -> None:
         for equation, formula in self.formulas.items():
-            if not (equation in self.family.equations or formula.is_constant):
+            grouped = any(equation in each.equations for each in self.groupings)
+            if equation not in self.family.equations and (grouped or not formula.is_constant):
                 raise DataError(
                     f"The {self.family.name} family has no {equation} parameter for "
                     f"{formula.text!r} to model. Choose a family that has one."
@@ -87,6 +90,8 @@ class Plan:
     ) -> "Plan":
         variables: dict[str, object] = {}
         response = bind(str(formulas[LOCATION].response), frame, scope, variables)
+        own = partial(bind, frame=frame, scope=scope, sources=variables)
+        formulas, groupings = take_groupings(formulas, scope, own)
         codes = dict.fromkeys(code for formula in formulas.values() for code in formula.codes)
         factors = {code: bind(code, frame, scope, variables) for code in codes}
         # Keep only the names that a query refers to, since the scope may have to travel.
@@ -95,8 +100,10 @@ class Plan:
         selection = None
         if chooser := formulas.get(SELECT):
             indicator = bind(str(chooser.response), frame, scope, variables)
-            selection = Selection(indicator, tuple(chooser.codes))
-        return cls(family, formulas, response, factors, variables, options, queried, selection)
+            selection = Selection.of(indicator, chooser.codes, groupings)
+        return cls(
+            family, formulas, response, factors, variables, options, queried, selection, groupings
+        )
 
     @property
     def expressions(self) -> dict[str, Factor]:

@@ -3,11 +3,14 @@
 from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from mlereg.derivatives import Array
+from mlereg.design.absorbing import absorb, in_order_of_size, recoded, without_idle_levels
 from mlereg.design.arguments import table_arguments
 from mlereg.design.categories import settle_response
 from mlereg.design.design import Design
@@ -15,10 +18,10 @@ from mlereg.design.equations import Equation, code_equation, refuse_wide
 from mlereg.design.plan import RESPONSE, Plan, describe_missing
 from mlereg.design.review import count_apart, review_response
 from mlereg.errors import DataError, counted, listing, warn
-from mlereg.families.base import LOCATION, SCALE
+from mlereg.families.base import LOCATION, SCALE, TRIALS
 from mlereg.formula.factors import Value
 from mlereg.formula.functions import Bounds
-from mlereg.formula.levels import Tally
+from mlereg.formula.levels import Tally, warn_of_lookalikes
 from mlereg.formula.parsing import parse_formula
 from mlereg.formula.syntax import CATEGORICAL
 from mlereg.formula.transforms import learn_at_once
@@ -31,13 +34,16 @@ from mlereg.likelihood.rank import analyse
 from mlereg.linalg.basis import Basis
 from mlereg.linalg.matrix import Matrix
 
+# A plain factor counts as fixed effects from this many levels up, with this few rows in each.
+MANY_GROUPS, SHORT_GROUP = 30, 25
+
 
 @dataclass(frozen=True)
 class Survey:
     """What some rows say about the design. Surveys of separate rows add.
 
     `shapes` holds a `Tally` for each categorical factor, and for the others a width.
-    `checksum` is for rows that will be read again.
+    `levels` holds the labels of each ``fe()``. `checksum` is for rows that will be read again.
     """
 
     count: int
@@ -46,6 +52,7 @@ class Survey:
     missing: Counter[str]
     shapes: dict[str, Tally | int]
     across_rows: frozenset[str]
+    levels: dict[str, pd.Index]
     checksum: int = 0
 
     def __add__(self, other: "Survey") -> "Survey":
@@ -63,6 +70,9 @@ class Survey:
             self.missing + other.missing,
             shapes,
             self.across_rows | other.across_rows,
+            self.levels
+            | other.levels
+            | {k: x.union(other.levels[k]) for k, x in self.levels.items() if k in other.levels},
             self.checksum + other.checksum,
         )
 
@@ -85,6 +95,8 @@ class Sample:
         The user's frame and the fitted rows' places in it, for arguments that come later.
     apart
         How many observations are unselected, or zeros that an equation models.
+    idle
+        How many rows were left out with the levels of ``fe()`` that carry no information.
     """
 
     design: Design
@@ -98,6 +110,44 @@ class Sample:
     frame: Frame | None = None
     positions: Array | None = None
     apart: float = 0.0
+    idle: int = 0
+
+    @cached_property
+    def observations(self) -> float:
+        """`size`, with each trial counted."""
+        if TRIALS not in self.design.arguments or self.rows is None:
+            return self.size
+        return self.rows.total(
+            lambda block: (block.row_weights * block.outcome.constants[TRIALS]).sum()
+        )
+
+    @cached_property
+    def _short_terms(self) -> list[tuple[int, str]]:
+        """The plain factors that have many short groups, each with its equation."""
+        return [
+            (i, piece.term)
+            for i, equation in enumerate(self.design.equations)
+            for piece in equation.pieces
+            if piece.width + 1 >= MANY_GROUPS
+            and all(coding is not None for coding in piece.codings)
+            and self.observations <= SHORT_GROUP * (piece.width + 1)
+        ]
+
+    @property
+    def short_groups(self) -> list[str]:
+        """The names of all that has effects to correct for."""
+        plain = (term.removeprefix("C(").removesuffix(")") for _, term in self._short_terms)
+        return [*(each.name for each in self.design.groupings), *plain]
+
+    @cached_property
+    def dummies(self) -> Array:
+        """Flags for the coefficients of plain short groups, with the intercept that they need."""
+        flags = []
+        for i, equation in enumerate(self.design.equations):
+            own = [term for j, term in self._short_terms if j == i]
+            terms, own = equation.terms, own + ["Intercept"] * bool(own)
+            flags += [terms[column] in own for column in equation.kept]
+        return np.array(flags, bool)
 
     @property
     def alignment(self) -> Alignment:
@@ -122,7 +172,7 @@ class Sample:
         return replace(self, design=design, bases=tuple(bases), rows=rows)
 
 
-def survey(plan: Plan, reading: Reading) -> tuple[Survey, dict[str, Value]]:
+def survey(plan: Plan, reading: Reading) -> tuple[Survey, dict[str, Any]]:
     """Evaluate every expression once; return what that shows, and the values."""
     table, arguments = reading.table, table_arguments(reading.table)
     factors, tables, values = plan.expressions, plan.tables(table), {}
@@ -134,6 +184,7 @@ def survey(plan: Plan, reading: Reading) -> tuple[Survey, dict[str, Value]]:
     if plan.family.support.categories and is_numeric(y := values.get(RESPONSE)) and y.ndim == 1:
         shapes[RESPONSE] = Tally.of(as_labels(y))
     weights = arguments.get("freq_weights", arguments.get("prob_weights"))
+    labels = {each.key: each.labels(table) for each in plan.groupings if len(table)}
     found = Survey(
         len(table),
         float(len(table) if weights is None else weights.sum()),
@@ -141,8 +192,9 @@ def survey(plan: Plan, reading: Reading) -> tuple[Survey, dict[str, Value]]:
         Counter(reading.missing),
         shapes,
         frozenset(k for k, v in values.items() if factors[k].looks_across_rows(tables[k], v)),
+        {key: levels for key, (_, levels) in labels.items()},
     )
-    return found, values
+    return found, values | labels
 
 
 def refuse_wide_terms(plan: Plan, tables: Mapping[str, Table]) -> None:
@@ -188,14 +240,24 @@ def learn(plan: Plan, found: Survey, from_arrays: bool = False) -> Design:
     equations = []
     for name, parameter in zip(family.equations, family.parameters, strict=True):
         formula = plan.formulas.get(name) or parse_formula("~ 1", SCALE)
-        equation = code_equation(formula, not parameter.intercept, plan.factors, contrasts)
+        grouped = any(name in each.equations for each in plan.groupings)
+        equation = code_equation(
+            formula, grouped or not parameter.intercept, plan.factors, contrasts
+        )
         equations.append(_unprefixed(equation, plan) if from_arrays else equation)
     # Shared limits come first, since the summary lists these in order.
     given = sorted(plan.arguments.items(), key=lambda item: not isinstance(item[1], float))
     arguments = {k: v if isinstance(v, str | float) else None for k, v in given}
     unit = found.weight / found.count if "prob_weights" in arguments else 1.0
     parts = plan.response, plan.factors, tuple(equations), arguments, unit, from_arrays
-    return Design(family, *parts, plan.selection)
+    groupings = tuple(replace(each, levels=found.levels[each.key]) for each in plan.groupings)
+    for each in groupings:
+        for i, factor in enumerate(each.factors):
+            if (labels := each.levels.get_level_values(i)).dtype.kind == "O":
+                warn_of_lookalikes(factor.code, labels.unique().tolist())
+    if groupings:
+        groupings = in_order_of_size(groupings, sum(len(each.names) for each in equations))
+    return Design(family, *parts, plan.selection, groupings)
 
 
 def _unprefixed(equation: Equation, plan: Plan) -> Equation:
@@ -205,7 +267,7 @@ def _unprefixed(equation: Equation, plan: Plan) -> Equation:
     return replace(equation, pieces=pieces, names=tuple(piece.term for piece in pieces))
 
 
-def finish(design: Design, found: Survey, wide: Rows) -> Sample:
+def finish(design: Design, found: Survey, wide: Rows, idle: int) -> Sample:
     """Leave out collinear columns, and check what remains."""
     size = found.weight if "freq_weights" in design.arguments else float(found.count)
     width = sum(len(equation.names) - equation.anchored for equation in design.equations)
@@ -219,13 +281,17 @@ def finish(design: Design, found: Survey, wide: Rows) -> Sample:
     apart = count_apart(design, wide, size, censored[0])
     ranks = analyse(wide, found.count, [equation.dense_positions for equation in design.equations])
     equations, bases = [], []
-    for name, equation, rank in zip(design.family.equations, design.equations, ranks, strict=True):
+    for i, (equation, rank) in enumerate(zip(design.equations, ranks, strict=True)):
         kept = rank.kept[1:] if equation.anchored else rank.kept
         equations.append(replace(equation, kept=kept, aliases=rank.aliases))
-        bases.append(
-            rank.basis.without_first(centred=name == LOCATION) if equation.anchored else rank.basis
-        )
+        # Cutpoints or effects make up for a constant, and a latent scale has neither.
+        centred = design.family.parameters[i].intercept or design.family.equations[i] == LOCATION
+        bases.append(rank.basis.without_first(centred) if equation.anchored else rank.basis)
     design = replace(design, equations=tuple(equations))
+    if design.groupings:
+        design, bases = absorb(design, bases, wide)
+    if spanned := design.spanned:
+        warn(f"Left out, as absorbed by the fixed effects: {listing(spanned, 10)}.")
     if len(set(design.names)) < len(design.names):
         twice = [name for name, count in Counter(design.names).items() if count > 1]
         raise DataError(f"Two coefficients would be called {listing(twice)}. Rename that column.")
@@ -235,7 +301,15 @@ def finish(design: Design, found: Survey, wide: Rows) -> Sample:
         warn(f"Left out, as collinear with earlier columns: {listing(omitted, 10)}.{spline}")
     rows = wide.map(design.narrow)
     return Sample(
-        design, tuple(bases), found.count, size, found.dropped, censored, rows, apart=apart
+        design,
+        tuple(bases),
+        found.count,
+        size,
+        found.dropped,
+        censored,
+        rows,
+        apart=apart,
+        idle=idle,
     )
 
 
@@ -246,7 +320,12 @@ def prepare(plan: Plan, frame: Frame, from_arrays: bool = False) -> Sample:
     found, known = survey(plan, reading)
     design = learn(plan, found, from_arrays)
     wide = design.observed(table, known)
-    sample = finish(design, found, wide)
+    if design.groupings:
+        before, (design, count, weight) = design, without_idle_levels(design, wide)
+        wide, kept = recoded(before, design, wide)
+        reading = reading if kept is None else reading.keep(kept)
+        found = replace(found, count=count, weight=weight)
+    sample, table = finish(design, found, wide, len(table) - found.count), reading.table
     table = _detached(table, design, wide, copy=reading.positions is None)
     return replace(sample, table=table, frame=frame.copy(deep=False), positions=reading.positions)
 

@@ -1,10 +1,12 @@
 """Rows under ``select=``, of which the unselected need nothing that only the outcome reads."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from mlereg.derivatives import Array
+from mlereg.design.groupings import Grouping
 from mlereg.errors import DataError, listing
 from mlereg.families.base import LOCATION, SCALE
 from mlereg.families.outcome import Outcome
@@ -21,10 +23,22 @@ COMPLETE = "complete="
 
 @dataclass(frozen=True)
 class Selection:
-    """The `indicator` left of the ~ in ``select=``, and the `codes` of the factors right of it."""
+    """The `indicator` left of the ~ in ``select=``, and the `codes` of the factors right of it.
+
+    Every row needs those, and the `columns` of any ``fe()``.
+    """
 
     indicator: Factor
     codes: tuple[str, ...]
+    columns: tuple[str, ...]
+
+    @classmethod
+    def of(
+        cls, indicator: Factor, codes: Iterable[str], groupings: Iterable[Grouping]
+    ) -> "Selection":
+        return cls(
+            indicator, tuple(codes), tuple(name for each in groupings for name in each.columns)
+        )
 
     def flags(self, table: Table) -> Array:
         """Flag the rows whose outcome is seen."""
@@ -75,4 +89,4 @@ def joined(outcome_part: Block, seen: Array, rest: Block, equations: list[int]) 
     # Any valid weight will do for the others, and equal ends mark them as not censored.
     outcome: Outcome = outcome_part.outcome.map(lambda part: spread(part, 1.0))
     outcome = replace(outcome, y=spread(outcome_part.outcome.y, np.nan))
-    return Block(outcome, tuple(matrices), tuple(offsets), rest.weights)
+    return replace(rest, outcome=outcome, matrices=tuple(matrices), offsets=tuple(offsets))

@@ -9,8 +9,8 @@ import numpy as np
 from mlereg.derivatives import Array, Derivatives, Objective
 from mlereg.likelihood.block import Block
 from mlereg.likelihood.objective import Layout, Likelihood
+from mlereg.likelihood.profiled import Profiled
 from mlereg.likelihood.rank import triangular_factor
-from mlereg.likelihood.restricted import Restricted
 from mlereg.linalg.basis import Basis, independent_columns
 from mlereg.linalg.matrix import Matrix
 from mlereg.linalg.roots import inflation, inverse_root
@@ -30,19 +30,20 @@ class Request:
 
     A `refit` follows a known maximum, so it tries only its own start and the first automatic one.
     It may bring that maximum's working `information`, which spares a large fit some Hessians.
+    `adjust` makes another objective of the likelihood, such as REML's.
     """
 
     start: Array | None = None
     fixed: Mapping[int, float] = field(default_factory=dict)
     method: str | None = None
     maxiter: int | None = None
-    reml: bool = False
+    adjust: Callable[[Likelihood], Objective] | None = None
     refit: bool = False
     information: Array | None = None
     report: Callable[[int, float, float], None] | None = None
 
     def objective(self, likelihood: Likelihood) -> Objective:
-        return Restricted(likelihood) if self.reml else likelihood
+        return likelihood if self.adjust is None else self.adjust(likelihood)
 
     def exhausted_by(self, end: Optimum) -> bool:
         """Whether the user's own limit on iterations stopped a climb."""
@@ -73,12 +74,13 @@ class Climber:
         space = self.free_space(start, held) if np.isfinite(start).all() else None
 
         def scoring(point: Array, order: int) -> Derivatives:
-            return likelihood.total(partial(likelihood.layout.outer_product, point))
+            return likelihood.at(point).total(partial(likelihood.layout.outer_product, point))
 
-        def metric(point: Array) -> Array:
-            # The expected information is blind to the basis, and shortens steps near an edge.
-            whole = likelihood.total(partial(likelihood.layout.plain_information, lift(point)))
-            return whole if space is None else space.directions.T @ whole @ space.directions
+        def metric(point: Array) -> Array | None:
+            whole = likelihood.metric(lift(point))
+            if whole is None or space is None:
+                return whole
+            return space.directions.T @ whole @ space.directions
 
         objective: Objective = request.objective(likelihood)
         outer: Objective = scoring
@@ -126,6 +128,8 @@ class Climber:
 
         Each equation's columns are made orthogonal under their rows' curvature, as 1 / sigma^2 is.
         """
+        if isinstance(self.likelihood, Profiled):
+            return None  # the rows' own curvature says nothing of what the effects leave
         layout, information = self.likelihood.layout, -self.hessian(end)
         whole = end.axes is not None and end.axes.shape == information.shape
         if whole and inflation(information, np.asarray(end.axes)) < _ILL_CONDITIONED:

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from mlereg.derivatives import Array
+from mlereg.derivatives import Array, Objective
 from mlereg.estimation import lost_rows
 from mlereg.estimation.climb import Climber
 from mlereg.estimation.irregular import irregularity
@@ -87,12 +87,13 @@ def classify(climber: Climber, optimum: Optimum, held: dict[int, Array] | None =
         return End(Kind.NO_START, likelihood, optimum)
     if not request.exhausted_by(optimum) and (outside := _outside(climber, optimum)):
         # Where rows have become certain, a shape is free to drift anywhere, and is not the cause.
-        escape = None if optimum.is_maximum else _escape(likelihood, optimum)
+        escape = None if optimum.is_maximum else _escape(outside.likelihood, optimum)
         return escape if escape and escape.final else outside
     optimum = _confirmed(climber, optimum)
     end, point = partial(End, likelihood=likelihood, optimum=optimum), optimum.point
     if not optimum.is_maximum and (boundary := _boundary(climber, optimum, held)):
         return boundary
+    likelihood = likelihood.at(point)
     irregular = irregularity(likelihood, point, request.free_equations(likelihood.layout))
     if optimum.is_maximum and not any(irregular):
         spread = SCALE in likelihood.layout.linked.family.equations
@@ -108,7 +109,7 @@ def classify(climber: Climber, optimum: Optimum, held: dict[int, Array] | None =
 
 
 def _outside(climber: Climber, optimum: Optimum) -> End | None:
-    likelihood, layout = climber.likelihood, climber.likelihood.layout
+    likelihood, layout = climber.likelihood.at(optimum.point), climber.likelihood.layout
     for i, parameter in enumerate(layout.linked.family.parameters):
         for edge in parameter.edges:
             if count_of(
@@ -168,7 +169,7 @@ def _keeps_gaining(likelihood: Likelihood, optimum: Optimum, freed: Array) -> bo
 
 def _ridge(climber: Climber, optimum: Optimum) -> End | None:
     # The scores' products are singular all along a ridge; the Hessian is so only on top.
-    likelihood, space = climber.likelihood, climber.free_space(optimum.point)
+    likelihood, space = climber.likelihood.at(optimum.point), climber.free_space(optimum.point)
     free = np.eye(len(optimum.point)) if space is None else space.directions
     products = -likelihood.total(partial(likelihood.layout.outer_product, optimum.point)).hessian
     products = products if space is None else free.T @ products @ free
@@ -182,7 +183,7 @@ def _ridge(climber: Climber, optimum: Optimum) -> End | None:
 
 def _boundary(climber: Climber, optimum: Optimum, held: dict[int, Array]) -> End | None:
     """Where rows have run to a limiting model, hold them there and classify the rest."""
-    likelihood, layout = climber.likelihood, climber.likelihood.layout
+    likelihood, layout = climber.likelihood.at(optimum.point), climber.likelihood.layout
     for i in layout.linked.family.limits.keys() - held.keys():
         # Under another link, such as the identity, the limit lies at a finite coefficient.
         onward = optimum.stop is Stop.FLAT and i not in layout.linked.relinked
@@ -193,18 +194,18 @@ def _boundary(climber: Climber, optimum: Optimum, held: dict[int, Array]) -> End
         reached = held | {i: freed}
         rest = climber.by_newton().ascend(optimum.point, held=np.hstack(list(reached.values())))
         end = classify(climber, rest.after(optimum.iterations), reached)
-        if end.found and not _is_beaten(end, i):
+        if end.found and not _is_beaten(end, i, climber.request.objective(end.likelihood)):
             return end
     return None
 
 
-def _is_beaten(end: End, equation: int) -> bool:
+def _is_beaten(end: End, equation: int, objective: Objective) -> bool:
     """Whether a fit at a limit loses to a constant, or sends rows to the opposite extreme."""
     likelihood, point = end.likelihood, end.optimum.point
     starts, sign = Starts(likelihood), likelihood.layout.linked.family.limits[equation].sign
     trials = (starts.with_constant(point, equation, sign * u) for u in range(1, int(FAR)))
-    return lost_rows.least_progress(likelihood, point, equation) < -FAR or any(
-        likelihood(trial, 0).value > end.value + NEGLIGIBLE for trial in trials
+    return lost_rows.least_progress(likelihood.at(point), point, equation) < -FAR or any(
+        objective(trial, 0).value > end.value + NEGLIGIBLE for trial in trials
     )
 
 

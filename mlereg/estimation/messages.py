@@ -147,6 +147,11 @@ class _Words:
             for i in linked.relinked
         ]
         causes += ["The values in fixed= may be impossible."] * bool(self.request.fixed)
+        causes += [
+            "The effects of fe() may have no maximum, as when the location fits all rows exactly, "
+            "or all rows of a level that has a scale of its own. Check that no regressor is "
+            "computed from the response, and take fe() out of the scale."
+        ] * bool(self.sample.design.groupings)
         usual = "Check any offset, and the family's support; or pass start_params."
         return (
             f"The log-likelihood is not finite at any starting point. {' '.join(causes) or usual}"
@@ -203,6 +208,8 @@ class _Words:
         usual = "every response is censored, or in a bracket that the fit is sure of,"
         what = next((cause for cause, applies in causes.items() if applies), usual)
         remedy = "Drop that term or those rows, or merge the level with another."
+        if self.sample.dummies.any():
+            remedy += " Written as fe(g), a factor drops such levels by itself."
         if not self._has_terms(*self.family.equations):
             remedy = "The response must vary more: check how it is coded, and any subset=."
         return (

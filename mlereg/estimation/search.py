@@ -15,6 +15,7 @@ from mlereg.estimation.starts import Starts
 from mlereg.families.base import SCALE
 from mlereg.likelihood.block import Block, sample_step
 from mlereg.likelihood.objective import Layout, Likelihood
+from mlereg.likelihood.profiled import Profiled
 from mlereg.newton.ascent import Settings
 from mlereg.newton.optimum import Stop
 
@@ -80,6 +81,8 @@ class _Search:
         cost = (1 + self.likelihood.count / _OVERHEAD_ROWS) * (1 + self.layout.width / 20)
         # Tails cost several densities each, and so do numerical derivatives.
         cost *= (4 if self.starts.limited else 1) * (8 if self.family.numerical else 1)
+        # And effects that run off take dozens of passes at each point.
+        cost *= 40 if isinstance(self.likelihood, Profiled) else 1
         return max(_LEAST_BUDGET, _SMALL_BUDGET / cost)
 
     def working(self, end: End) -> Array:
@@ -94,7 +97,9 @@ class _Search:
     ) -> None:
         likelihood, request, peaks = self.likelihood, self.request, self.peaks
         # Where a pass is dominated by reading the data, each may as well bring a Hessian.
-        reuse = information is not None and isinstance(likelihood.rows, Block) and not request.reml
+        reuse = (
+            information is not None and isinstance(likelihood.rows, Block) and not request.adjust
+        )
         after_pilot = _TOLERANCE_AFTER_PILOT * likelihood.size * (information is not None)
         settings = Settings(
             maxiter=int(maxiter) if request.maxiter is None or peaks else request.maxiter,
@@ -113,7 +118,7 @@ class _Search:
             self.ends.append(classify(climber, optimum))
 
     def _is_hopeless(self, point: Array) -> bool:
-        found = spike(self.likelihood, point)
+        found = spike(self.likelihood.at(point), point)
         # Under the log link, a far row of the scale's design can have a tiny spread at a true peak.
         relinked = self.layout.linked.relinked
         return found is not None and (found.final or self.layout.position(SCALE) in relinked)
@@ -129,6 +134,8 @@ class _Search:
 
     def run(self) -> End:
         request, layout = self.request, self.layout
+        if isinstance(self.likelihood, Profiled):
+            return self._run_within(self.likelihood.starts)
         step = sample_step(self.likelihood.count, layout.width)
         if request.start is not None:
             known = request.information if step > 1 else None
@@ -140,6 +147,22 @@ class _Search:
         elif step == 1 or not self._follow_pilot(step):
             self.explore()
         return self.best
+
+    def _run_within(self, starts: Iterable[Array]) -> End:
+        """With fixed effects, rows cannot be sampled, and only their own starts suit them."""
+        given = [] if self.request.start is None else [self.layout.to_working(self.request.start)]
+        for start in [*given, *starts]:
+            if not self.settled and self.spent <= self.allowance:
+                self.attempt(start, maxiter=_PATIENT // 2)
+        if not self.request.refit:
+            self._leave_limits()
+        return self.best
+
+    def _leave_limits(self) -> None:
+        for peak in self.peaks[:1]:
+            for equation in peak.freed:
+                for start in rivals.off_limit(self.starts, self.working(peak), equation):
+                    self.attempt(start)
 
     @property
     def best(self) -> End:
@@ -191,10 +214,7 @@ class _Search:
             self.attempt(start)
         for end in [self.best] * any(each.rivals for each in family.parameters):
             self._try_levels(self.working(end) if end.found else next(iter(starts)))
-        for peak in self.peaks[:1]:
-            for equation in peak.freed:
-                for start in rivals.off_limit(starts, self.working(peak), equation):
-                    self.attempt(start)
+        self._leave_limits()
         if self.peaks and not self._in_doubt(self.peaks[0]):
             return
         # A constant scale is the one furthest from every spike.

@@ -20,7 +20,7 @@ _MEAN_LOG_SQUARE = -1.19
 # Residuals below a trillionth of the response are rounding error.
 _PERFECT = 1e-12**2
 # A density with an edge may need a log scale this much wider, to cover every row.
-_WIDER = (1.0, 2.5, 5.0)
+WIDER = (1.0, 2.5, 5.0)
 # The weight of a row that says nothing of the location.
 _SILENT = 1e-6
 # Random directions that suffice to tell the leverage in a wide design roughly.
@@ -130,7 +130,7 @@ class Starts:
         if (equation := self.linked.family.widened_by) is not None:
             i, point = self.layout.position(equation), next(self.completed(self.locations[0]))
             level = self.linked.natural_one(i, self.mean_predictor(point, i))
-            yield from (self.with_constant(point, i, float(level) + wider) for wider in _WIDER)
+            yield from (self.with_constant(point, i, float(level) + wider) for wider in WIDER)
 
     def best_first(self, points: Iterable[Array]) -> list[Array]:
         """Return the points that are in the domain, the highest first."""
@@ -160,7 +160,7 @@ class Starts:
         family, i = self.linked.family, self.layout.position(SCALE)
         dispersion = given or self._dispersion(location) / self._size
         level = family.rough_scale(dispersion)
-        levels = [level + wider for wider in (0.0, *_WIDER * family.numerical)]
+        levels = [level + wider for wider in (0.0, *WIDER * family.numerical)]
         scales = [(each, self.constant(i, each)) for each in levels]
         if sloped and family.has_role("spread") and len(self.ones[i]) > 1:
             sums = self.likelihood.total(partial(_scale_sums, self.layout, location, dispersion))

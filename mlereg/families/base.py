@@ -20,6 +20,7 @@ import numpy as np
 from mlereg.derivatives import Array, Orders, Predictors, Values, next_value
 from mlereg.families.links import IDENTITY, Link
 from mlereg.families.numerics.differences import differences
+from mlereg.families.numerics.jets import Jet
 from mlereg.families.numerics.shifted import probability_between
 
 # The equations that a family can have. A name is its keyword and its coefficients' prefix.
@@ -152,6 +153,8 @@ class Family:
         Whether the log density is quadratic in the location, as REML and Koenker's test need.
     numerical
         Whether derivatives come from differences, so that smoothness must be checked.
+    least_group
+        The observations for each fixed effect that a correction by `log_weight` needs.
     resists_outliers
         Whether a far row may stop pulling on the location, which then can have several maxima.
     sounds_binary
@@ -196,6 +199,7 @@ class Family:
     location_is_mean: bool = True
     least_squares: bool = False
     numerical: bool = False
+    least_group: int = 1
     resists_outliers: bool = False
     sounds_binary: bool = False
     widened_by: str | None = None
@@ -338,6 +342,14 @@ class Family:
 
     def information(self, u: Predictors) -> Sequence[Values] | None:
         """Return a row's expected information as a lower triangle, if it has a closed form."""
+        return None
+
+    def log_weight(self, u: Sequence[Jet]) -> Jet | None:
+        """Return the log of a row's information about its location, less any constant.
+
+        Give it only where effects in the location bias just the other parameters, and a level's
+        observed information at its maximum is close to this expected one.
+        """
         return None
 
     def units(self, u: Predictors) -> Predictors:

@@ -69,7 +69,7 @@ class Tally:
         if len(present) > MOST_COLUMNS:
             raise too_wide(f"{name} has {len(present):,} distinct values")
         levels = [labels.levels[i] for i in present]
-        _warn_of_lookalikes(name, levels)
+        warn_of_lookalikes(name, levels)
         if labels.declared:
             return levels
         try:
@@ -103,7 +103,7 @@ class Tally:
 def too_wide(cause: str) -> DataError:
     return DataError(
         f"{cause}, which takes the design past the limit of {MOST_COLUMNS:,} columns. "
-        "If it is an identifier, leave it out, or use it to cluster the standard errors. "
+        "If it is an identifier, write fe(id), leave it out, or use it to cluster the errors. "
         "If it is a spline, give it fewer df or knots."
     )
 
@@ -147,7 +147,7 @@ def _plain_spelling(level: str) -> str:
     return plain.rstrip(".") or plain
 
 
-def _warn_of_lookalikes(name: str, levels: list[Any]) -> None:
+def warn_of_lookalikes(name: str, levels: list[Any]) -> None:
     spellings = defaultdict(list)
     for level in levels:
         if isinstance(level, str):

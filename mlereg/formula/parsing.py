@@ -163,8 +163,13 @@ def _misreading(text: str) -> str | None:
         return f"^ is not a power in Python. Write {example}, or (a + b)**2 for interactions"
     if re.search(r"(\w|\([^()+*/]*\))\s*\*\*|(?<![\w.])([\w.]+)\s*[*:]\s*\2(?![\w.])", right):
         return f"a term crossed with itself is just that term. For a power, write {example}"
+    if re.search(r"\(\s*[01]\b[^()]*\|", unquoted):
+        return "mlereg has no random effects. Write fe(g), or cluster the errors by g"
     if "|" in outline:
-        return "| does not separate equations. Write regression('y ~ x', data, scale='~ z')"
+        return (
+            "| does not separate equations. Write regression('y ~ x', data, scale='~ z'), or for "
+            "fixed effects 'y ~ x + fe(g)'"
+        )
     if re.search(r"(?<![\w.])\.(?![\w.])", right):
         listed = "'y ~ ' + ' + '.join(data.columns.drop('y'))"
         return f"'.' does not stand for the other columns. List them, as in {listed}"

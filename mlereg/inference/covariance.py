@@ -1,5 +1,6 @@
 """The covariance of an estimate, by each of the supported methods."""
 
+from collections import Counter
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -12,7 +13,7 @@ from mlereg.derivatives import Array
 from mlereg.errors import DataError, NotApplicableError, listing, warn
 from mlereg.inference.collapse import ROUNDING, blind_directions, loads, marked_products, squares
 from mlereg.inference.estimate import Estimate, Problem, Scores
-from mlereg.inference.sandwich import Clustering, autocorrelated, outer_product
+from mlereg.inference.sandwich import Clustering, autocorrelated, lies_within, outer_product
 from mlereg.likelihood.block import add_each
 from mlereg.linalg.roots import inverse_root
 
@@ -53,6 +54,12 @@ class Covariance:
     cluster_df: int | None = None
     blind: Array | None = None
     df: float | None = None
+
+    @classmethod
+    def of(cls, estimate: Estimate) -> "Covariance":
+        """Return the model's own covariance."""
+        factors = estimate.widening
+        return cls(estimate.axes if factors is None else estimate.axes * factors[:, None])
 
     @cached_property
     def matrix(self) -> Array:
@@ -147,16 +154,15 @@ def covariance(
     problem: Problem, estimate: Estimate, choice: Choice, names: Sequence[Hashable] = ()
 ) -> Covariance:
     """Compute the chosen covariance, and warn of its flaws by the coefficients' `names`."""
-    plain, kind = Covariance(estimate.axes), choice.kind
-    if kind == "nonrobust":
-        return plain
+    if (kind := choice.kind) == "nonrobust":
+        return Covariance.of(estimate)
+    if kind in SANDWICHES:
+        return _checked(sandwich(problem, estimate, choice), choice, names)
     if estimate.reml:
         raise NotApplicableError(
             f"cov_type={kind!r} rests on independent rows' scores, which REML's likelihood "
-            "does not have. Fit with reml=False."
+            "does not have. Use a sandwich such as 'HC1', or fit with reml=False."
         )
-    if kind in SANDWICHES:
-        return _checked(sandwich(problem, estimate, choice), choice, names)
     scores = problem.scores(estimate)
     axes = scores.to_working(estimate.axes)
     if kind == "expected":
@@ -183,7 +189,10 @@ def sandwich(problem: Problem, estimate: Estimate, choice: Choice) -> Covariance
     if clusters is None:
         products = [partial(scores.rows.total, partial(marked_products, scores.at), add_each)]
     else:
-        products = [partial(clusters.products, scores, way) for way in range(clusters.ways)]
+        products = [
+            partial(clusters.marked, scores, way, partial(marked_products, scores.at), add_each)
+            for way in range(clusters.ways)
+        ]
     ways = zip(meat.parts, cores, products, strict=False)
     blind = np.hstack([blind_directions(axes, part, core, unit, each) for part, core, each in ways])
     counts = " and ".join(f"{count:,}" for count in meat.counts)
@@ -247,7 +256,16 @@ class Meat(NamedTuple):
 
 def sandwich_meat(scores: Scores, choice: Choice, df: int) -> Meat:
     """Sum the scores' products as `choice` says, for a fit of `df` coefficients."""
-    n = scores.nobs
+    n, df = scores.nobs, df - scores.uncounted
+    if choice.corrected and choice.clusters is not None:
+        nested = (
+            each for each in scores.effects if lies_within(choice.clusters, scores, each.levels)
+        )
+        # As in fixest and reghdfe, effects within clusters count as one constant in each equation.
+        within: Counter[int] = Counter()
+        for each in nested:
+            within[each.equation] += each.size
+        df -= within.total() - len(within)
     if choice.corrected and n <= df:
         raise NotApplicableError(
             f"cov_type={choice.kind!r} needs more observations than coefficients."

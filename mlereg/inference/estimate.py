@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Protocol, TypeAlias
+from typing import NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
 from mlereg.derivatives import Array
+from mlereg.inference.effects import Effects
 from mlereg.likelihood.block import Block, Rows
+from mlereg.linalg.matrix import Indicators
 
 # What a summary prints in place of a standard error.
 FREE, FIXED, BOUNDARY, BOUND, KINK = "", "fixed", "at boundary", "at bound", "not smooth"
@@ -55,7 +57,11 @@ class Estimate:
     status
         For each coefficient, why it has no Wald standard error, if it has none.
     df
-        The number of coefficients estimated.
+        The number of coefficients and effects estimated.
+    reml, correction
+        Whether `llf` is a restricted likelihood; and the kind of any correction for effects.
+    widening
+        Factors for the model's own standard errors, where the information understates them.
     """
 
     params: Array
@@ -65,6 +71,9 @@ class Estimate:
     df: int
     convergence: Convergence
     reml: bool = False
+    correction: str = ""
+    effects: Effects | None = None
+    widening: Array | None = None
 
     @property
     def fixed(self) -> dict[int, float]:
@@ -76,12 +85,21 @@ class Estimate:
         return np.array([status not in (FREE, FIXED) for status in self.status], bool)
 
 
+class Levels(NamedTuple):
+    """How many effects a factor has in an equation, and how to find rows' `levels`."""
+
+    levels: Callable[[Block], Indicators]
+    equation: int
+    size: int
+
+
 @dataclass(frozen=True)
 class Scores:
     """Row scores that are never held whole.
 
     `at` gives a block in the working basis and its (equations, rows) derivatives in
     the linear predictors. A row's score is each derivative times that design's row.
+    Small-sample factors leave out the `uncounted` coefficients, and `effects` within clusters.
     """
 
     rows: Rows
@@ -89,6 +107,8 @@ class Scores:
     to_working: Callable[[Array], Array]
     nobs: float
     weighting: str | None = None
+    uncounted: int = 0
+    effects: tuple[Levels, ...] = ()
 
 
 class Problem(Protocol):

@@ -5,6 +5,7 @@ relation between columns holds in the sketch exactly if, and almost surely only 
 it holds in the rows. That works wherever the rows are, however they are partitioned.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -16,6 +17,7 @@ from mlereg.derivatives import Array
 from mlereg.families.base import LOCATION, SELECT, Family
 from mlereg.likelihood.block import Block, add_each
 from mlereg.likelihood.objective import Layout, Likelihood
+from mlereg.likelihood.profiled import Profiled
 from mlereg.linalg.matrix import Matrix
 
 # The relative miss that counts as equality: far above rounding, and far below any real term.
@@ -29,7 +31,7 @@ class Sketch:
     """A fit as a set of predictors: its working point and free directions, by equation.
 
     The rest are random sums: of the outcome, of what is `given` to the family per row, of a
-    constant, and of each equation's columns and offset.
+    constant, and of each equation's columns and offset. `grouped` equations have fixed effects.
     """
 
     layout: Layout
@@ -40,6 +42,7 @@ class Sketch:
     constant: Array
     designs: list[Array]
     offsets: list[Array]
+    grouped: Sequence[int] = ()
 
     @classmethod
     def of(cls, likelihood: Likelihood, params: Array, free: list[Array], width: int) -> "Sketch":
@@ -50,7 +53,10 @@ class Sketch:
         sums = partial(layout.within, partial(_sketch, layout.linked.family, 2 * width + 16))
         outcome, given, constant, *rest = total(sums, add_each)
         point = layout.split(layout.to_working(params))
-        return cls(layout, point, free, outcome, given, constant, rest[:count], rest[count:])
+        grouped = likelihood.absorbed.equations if isinstance(likelihood, Profiled) else ()
+        return cls(
+            layout, point, free, outcome, given, constant, rest[:count], rest[count:], grouped
+        )
 
     def same_outcome(self, other: "Sketch") -> bool:
         sizes = np.abs(self.outcome).max(axis=1, keepdims=True)
@@ -130,12 +136,13 @@ def embed(small: Sketch, large: Sketch) -> tuple[Array, Array] | None:
                 level = other.linear(i, own.natural_one(j, value[0, 0])) * one
         rounding = 1e-13 * np.linalg.norm(np.abs(large.designs[i]) @ np.abs(point))
         targets = np.hstack([level - large.linear_predictor(i), moves])
-        absorbed = equation == LOCATION and cuts_are_free
+        by_cuts = equation == LOCATION and cuts_are_free
+        absorbed = by_cuts or (i in large.grouped and other.family.parameters[i].intercept)
         columns = np.hstack([large.designs[i] @ free, one[:, : int(absorbed)]])
         if (weights := solve_in_span(columns, targets, rounding)) is None:
             return None
         if absorbed:
-            weights, shift = weights[:-1], weights[-1]
+            weights, shift = weights[:-1], weights[-1] if by_cuts else shift
         points.append(point + free @ weights[:, 0])
         blocks.append(free @ weights[:, 1:])
     point, directions = np.concatenate(points), linalg.block_diag(*blocks)

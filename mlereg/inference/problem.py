@@ -12,25 +12,32 @@ from mlereg.derivatives import Array
 from mlereg.design.sample import Sample
 from mlereg.errors import FitError, NotApplicableError
 from mlereg.estimation.climb import Request
+from mlereg.estimation.correction import ADJUSTED, REML, Correction, choose
 from mlereg.estimation.ends import End
 from mlereg.estimation.lost_rows import FAR, least_progress
 from mlereg.estimation.messages import explain
-from mlereg.estimation.search import search
+from mlereg.estimation.rounds import corrected_search
 from mlereg.families.base import LOCATION
 from mlereg.families.predictive.distribution import Distribution
 from mlereg.inference.covariance import Choice, sandwich_meat
-from mlereg.inference.estimate import BOUNDARY, FIXED, FREE, Convergence, Estimate, Scores
+from mlereg.inference.effects import Effects
+from mlereg.inference.estimate import BOUNDARY, FIXED, FREE, Convergence, Estimate, Levels, Scores
+from mlereg.inference.row_scores import RowScores
 from mlereg.inference.sandwich import in_memory, repeated, whole_frequencies
 from mlereg.inference.score import ChiSquared, score_statistic
 from mlereg.likelihood.block import Block
-from mlereg.likelihood.objective import Layout, Likelihood, sum_hessian
+from mlereg.likelihood.expected import expected_information
+from mlereg.likelihood.objective import Likelihood
+from mlereg.likelihood.profiled import Profiled
 from mlereg.likelihood.restricted import separate_axes
+from mlereg.linalg.matrix import Indicators
 from mlereg.linalg.roots import inverse_root
 from mlereg.newton.methods import describe_method
 from mlereg.newton.subspace import Subspace
 
 # A coefficient that moves by less than this share of the others does not move.
 _ROUNDING = 1e-9
+_NO_EFFECTS = np.zeros(0), np.zeros((0, 0))
 
 
 @dataclass(frozen=True)
@@ -39,7 +46,7 @@ class RegressionProblem:
 
     sample: Sample
     likelihood: Likelihood
-    reml: bool = False
+    correction: Correction | None = None
     information: Array | None = None
 
     def bounds(self, position: int) -> tuple[float, float]:
@@ -52,21 +59,59 @@ class RegressionProblem:
         if weights is not None and isinstance(block, Block):
             drawn = replace(block, weights=weights).take(np.flatnonzero(weights))
             likelihood = likelihood.on(drawn)
-        request = Request(start, fixed, reml=self.reml, refit=True, information=self.information)
-        solution = search(likelihood, request)
-        return _estimate(solution, request) if solution.found else None
+        request = Request(start, fixed, refit=True, information=self.information)
+        with np.errstate(all="ignore"):
+            solution = corrected_search(likelihood, request, self.correction)
+        return _estimate(solution, request, self.correction) if solution.found else None
 
     def scores(self, estimate: Estimate) -> Scores:
-        return self._scores_at(self.likelihood.layout.to_working(estimate.params))
+        layout, absorbed = self.likelihood.layout, self.sample.design.absorbed
+        point, effects = layout.to_working(estimate.params), estimate.effects
+        working = effects.in_basis(layout, absorbed, estimate.params) if effects else _NO_EFFECTS
+        at = RowScores(layout, point, absorbed, *working)
+        if not (estimate.reml and self.correction):
+            return self._scores(at, self.likelihood.layout.linked.family.equations, 0)
+        leverage = self.correction.leverage(layout, point, estimate.fixed)
+        rows = self.likelihood.holding(at.effects)
+        share = partial(self.correction.row_slopes, leverage, leverage.inverse(rows)[0])
+        # As in least squares, only the location's coefficients cost degrees of freedom.
+        return self._scores(replace(at, share=share), [LOCATION], estimate.df - leverage.rank)
 
     def _scores_at(self, point: Array) -> Scores:
+        likelihood, working = self.likelihood, _NO_EFFECTS
+        if isinstance(likelihood, Profiled):
+            working = (found := likelihood.solution(point)).effects, found.response
+        at = RowScores(likelihood.layout, point, self.sample.design.absorbed, *working)
+        return self._scores(at, likelihood.layout.linked.family.equations, 0)
+
+    def _scores(self, at: RowScores, counted: Collection[str], uncounted: int) -> Scores:
         rows, layout, sample = self.likelihood.rows, self.likelihood.layout, self.sample
-        at = partial(row_slopes, layout, point)
-        return Scores(rows, at, layout.to_working, sample.size, sample.design.weighting)
+        equations = layout.linked.family.equations
+        effects = tuple(each for each in self.levels if equations[each.equation] in counted)
+        return Scores(
+            rows, at, layout.to_working, sample.size, sample.design.weighting, uncounted, effects
+        )
+
+    @property
+    def levels(self) -> list[Levels]:
+        """The fixed effects, and those of plain factors that were corrected for."""
+        absorbed, spans = self.sample.design.absorbed, self.likelihood.layout.spans
+        found = [
+            Levels(
+                partial(grouping_of, term.grouping), term.equation, int(absorbed.free[span].sum())
+            )
+            for term, span in absorbed.spans.items()
+        ]
+        for i, span in enumerate(spans if self.correction else ()):
+            if (dummies := np.flatnonzero(self.sample.dummies[span])).size:
+                found.append(Levels(partial(_dummies_of, i, dummies), i, len(dummies)))
+        return found
 
     def _refuse_unmodelled(self, what: str, remedy: str) -> None:
         if unmodelled := self.sample.design.unmodelled:
             raise NotApplicableError(f"{what} depends on {unmodelled}. {remedy}")
+        if self.sample.design.groupings:
+            raise NotApplicableError(f"{what} is not available with fe(). {remedy}")
 
     def expected_information(self, params: Array) -> Array:
         self._refuse_unmodelled("The expected information", "Use cov_type='nonrobust'.")
@@ -101,8 +146,10 @@ class RegressionProblem:
         self, point: Array, null: Array, kept: Mapping[int, float], choice: Choice | None
     ) -> ChiSquared:
         """Test a restricted maximum, given as a working point and its own free directions."""
-        if self.reml:
-            raise NotApplicableError("There is no score test for REML. Fit with reml=False.")
+        if self.correction:
+            raise NotApplicableError(
+                "There is no score test for REML or a correction. Use wald_test, or reml=False."
+            )
         likelihood = self.likelihood
         here, free = likelihood(point, 2), linalg.block_diag(*self.free_directions(kept))
         information = -here.hessian
@@ -110,7 +157,7 @@ class RegressionProblem:
         # The expected information is the textbook's; it is skipped where it needs quadrature.
         design = self.sample.design
         plain = likelihood.layout.linked.family.has_information and not design.limited
-        known = not design.unmodelled
+        known = not (design.unmodelled or design.groupings)
         if known and (plain or inverse_root(free.T @ information @ free) is None):
             information = expected_information(likelihood, point)
         scores, df = self._scores_at(point), free.shape[1]
@@ -124,7 +171,7 @@ class RegressionProblem:
             span = layout.spans[position]
             less_free, less_null = (m[:, np.delete(m, span, 0).any(axis=0)] for m in (free, null))
             untested = free.shape[1] - less_free.shape[1] == null.shape[1] - less_null.shape[1]
-            if untested and least_progress(self.likelihood, point, position) > FAR:
+            if untested and least_progress(self.likelihood.at(point), point, position) > FAR:
                 free, null = less_free, less_null
         return free, null
 
@@ -132,7 +179,7 @@ class RegressionProblem:
         self, estimate: Estimate, generator: np.random.Generator
     ) -> Estimate | None:
         """Draw each observation's response from the fit, and fit those."""
-        self._refuse_unmodelled("The parametric bootstrap", "Use kind='pairs'.")
+        self._refuse_unmodelled("The parametric bootstrap", "Use kind='pairs' or kind='cluster'.")
         if pseudo := self.sample.design.pseudo:
             raise NotApplicableError(
                 f"The parametric bootstrap draws from a likelihood, and with {pseudo} there is "
@@ -151,53 +198,41 @@ class RegressionProblem:
         return problem.refit(estimate.params, estimate.fixed)
 
 
-def row_slopes(layout: Layout, point: Array, rows: Block) -> tuple[Block, Array]:
-    block = layout.in_basis(rows)
-    return block, layout.row_derivatives(point, 1, block).gradient
+def grouping_of(grouping: int, block: Block) -> Indicators:
+    return block.groups[grouping]
+
+
+def _dummies_of(equation: int, columns: Array, block: Block) -> Indicators:
+    """Return the widest group of dummies among some columns; where they are dense, one level."""
+    own = [each for each in block.matrices[equation].sparse if np.isin(each.columns, columns).all()]
+    whole = Indicators(np.zeros(len(block), np.intp), None, columns[:1])
+    return max(own, key=lambda each: len(each.columns), default=whole)
 
 
 def fit(
-    sample: Sample, likelihood: Likelihood, request: Request
+    sample: Sample, likelihood: Likelihood, request: Request, reml: bool | None
 ) -> tuple[Estimate, RegressionProblem]:
     """Return the checked maximum and the problem to refit, or raise a `FitError` with the cause."""
-    if request.reml:
-        _require_plain_normal(sample, likelihood, request)
-    solution = search(likelihood, request)
-    if not solution.found:
-        with np.errstate(all="ignore"):
+    correction = choose(sample, likelihood.layout.linked, reml, request.fixed)
+    with np.errstate(all="ignore"):
+        solution = corrected_search(likelihood, request, correction)
+        if not solution.found:
             last = pd.Series(solution.params, sample.design.names)
             raise FitError(explain(sample, solution, request), last)
     whole = not (solution.freed or request.fixed)
     information = -solution.optimum.derivatives.hessian if whole else None
-    problem = RegressionProblem(
-        sample, solution.likelihood.dispersed(1.0), request.reml, information
-    )
-    return _estimate(solution, request), problem
+    problem = RegressionProblem(sample, solution.likelihood.dispersed(1.0), correction, information)
+    return _estimate(solution, request, correction), problem
 
 
-def _require_plain_normal(sample: Sample, likelihood: Likelihood, request: Request) -> None:
-    design, layout = sample.design, likelihood.layout
-    location = layout.position(LOCATION)
-    positions = range(layout.width)[layout.spans[location]]
-    obstacles = {
-        f"the {design.family.name} family": not design.family.least_squares,
-        "censoring or truncation": design.limited or design.response.gives_bounds,
-        "a link on the mean": location in layout.linked.relinked,
-        "prob_weights": design.weighting == "prob_weights",
-        "fixed location coefficients": any(i in positions for i in request.fixed),
-    }
-    if found := [name for name, present in obstacles.items() if present]:
-        raise NotApplicableError(
-            f"REML is for the uncensored normal family with a linear mean, and not for {found[0]}."
-        )
-
-
-def _estimate(solution: End, request: Request) -> Estimate:
+def _estimate(solution: End, request: Request, correction: Correction | None) -> Estimate:
     layout, end, params = solution.likelihood.layout, solution.optimum, solution.params
     dispersion = layout.linked.dispersion
     axes = np.asarray(end.axes) / np.sqrt(dispersion)
-    if request.reml:
-        axes = separate_axes(axes, layout.spans[layout.position(LOCATION)])
+    location, name = layout.spans[layout.position(LOCATION)], correction.kind if correction else ""
+    # Where each short group has a scale of its own, the cross terms are no mere chance.
+    if correction and name == REML and not np.delete(correction.dummies, location).any():
+        axes = separate_axes(axes, location)
     axes, status = layout.to_raw(axes), [FREE] * len(params)
     kind, message = "critical", end.stop.value
     if solution.freed:
@@ -210,29 +245,15 @@ def _estimate(solution: End, request: Request) -> Estimate:
         params[position], axes[position], status[position] = value, 0.0, FIXED
     method, df = describe_method(request.method), len(params) - len(request.fixed)
     convergence = Convergence(method, end.iterations, kind, message, end.decrement)
-    return Estimate(
-        params, end.value * dispersion, axes, tuple(status), df, convergence, request.reml
-    )
-
-
-def expected_information(likelihood: Likelihood, point: Array) -> Array:
-    """Return the Fisher information: rows' score products, averaged over their distributions."""
-    return likelihood.total(partial(_block_information, likelihood.layout, point))
-
-
-def _block_information(layout: Layout, point: Array, block: Block) -> Array:
-    linked, limits, count = layout.linked, block.outcome, len(block)
-    family, predictors = linked.family, block.predictors(layout.split(point))
-    u = linked.natural(predictors, limits.var_weights)
-    if family.has_information and limits.censor_left is None and limits.truncate_left is None:
-        return layout.plain_information(point, block)
-    total = np.zeros((len(u), len(u), count))
-    for nodes in Distribution(family, u, limits, count).nodes():
-        # Nodes that round onto the edge of the support carry no weight to speak of.
-        node, row = np.nonzero((nodes.weight > 1e-30) & family.support.holds(nodes.y))
-        seen = limits.take(row).seeing(nodes.y[node, row])
-        at = [each[row] if np.ndim(each) else each for each in predictors]
-        slopes = np.nan_to_num(linked.log_likelihood(seen, at, 1).gradient, posinf=0, neginf=0)
-        for i, j in np.ndindex(len(u), len(u)):
-            total[i, j] += np.bincount(row, nodes.weight[node, row] * slopes[i] * slopes[j], count)
-    return sum_hessian(block.matrices, block.weigh(total))
+    effects, likelihood = None, solution.likelihood
+    if isinstance(likelihood, Profiled):
+        with np.errstate(all="ignore"):
+            effects = Effects.of(likelihood, end.point)
+        df += int((likelihood.absorbed.free & ~np.isnan(effects.values)).sum())
+    widening = None
+    if correction and np.isfinite(correction.scale_df):
+        # Weights that are estimated on so few degrees of freedom add to the location's variance.
+        widening = np.ones(len(params))
+        widening[location] = (1 - 2 / correction.scale_df) ** -0.5
+    parts = params, end.value * dispersion, axes, tuple(status), df, convergence
+    return Estimate(*parts, name in (REML, ADJUSTED), name, effects, widening)

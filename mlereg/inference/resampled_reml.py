@@ -55,7 +55,9 @@ def refit_restricted(
     likelihood = likelihood.on(replace(block, matrices=tuple(matrices)))
     likelihood = replace(likelihood, layout=replace(layout, bases=tuple(bases)))
     wide, growth = np.pad(start[span], (0, design.width - width)), len(rank.kept) - width
-    found = RegressionProblem(problem.sample, likelihood, reml=True).refit(
+    assert problem.correction is not None
+    correction = replace(problem.correction, dummies=np.zeros(likelihood.layout.width, bool))
+    found = RegressionProblem(problem.sample, likelihood, correction).refit(
         np.r_[start[: span.start], wide[rank.kept], start[span.stop :]],
         {i + growth * (i >= span.stop): value for i, value in others.items()},
     )

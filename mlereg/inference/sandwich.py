@@ -1,25 +1,26 @@
 """Sums of products of row scores: the meat of every sandwich."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
 
 from mlereg.derivatives import Array
 from mlereg.errors import DataError, NotApplicableError, counted
-from mlereg.inference.collapse import marked_products
 from mlereg.inference.estimate import RowSlopes, Scores
 from mlereg.likelihood.block import BLOCK_ROWS, Block, Rows
 from mlereg.likelihood.objective import sum_hessian
-from mlereg.linalg.matrix import Matrix
+from mlereg.linalg.matrix import Indicators, Matrix
 
 # The most cluster-by-coefficient sums that are held at once.
 _MOST_SUMS = 2**21
 # The most rows that frequency weights may add, where they have to be written out.
 _MOST_REPEATS = 10_000_000
+
+Marked = Callable[[Block, Array], Any]
 
 
 def outer_product(scores: Scores) -> Array:
@@ -56,8 +57,26 @@ class Clustering(Protocol):
     def meat(self, scores: Scores, ways: Sequence[int]) -> tuple[Array, int]:
         """Return the products of scores summed in each intersection of `ways`, and how many."""
 
-    def products(self, scores: Scores, way: int) -> list[Array]:
-        """Return `marked_products`, with one random mark between -1 and 1 for each cluster."""
+    def marked(self, scores: Scores, way: int, function: Marked, combine: Any) -> Any:
+        """Total a function of rows and their marks: one between -1 and 1 for each cluster."""
+
+
+def lies_within(
+    clusters: Clustering, scores: Scores, levels: Callable[[Block], Indicators]
+) -> bool:
+    """Whether each of some levels has all its rows in one cluster, of either way."""
+
+    def ends(block: Block, marks: Array) -> Array:
+        group = levels(block)
+        found = np.full((2, len(group.columns) + 1), -np.inf)
+        for end, sign in zip(found, (-1, 1), strict=True):
+            np.maximum.at(end, group.codes, sign * marks)
+        return found
+
+    ranges = (
+        clusters.marked(scores, way, ends, np.maximum).sum(axis=0) for way in range(clusters.ways)
+    )
+    return any((each <= 0).all() for each in ranges)
 
 
 def missing_labels(count: int) -> DataError:
@@ -99,10 +118,10 @@ class Clusters:
             meat = meat + sums @ sums.T
         return meat, count
 
-    def products(self, scores: Scores, way: int) -> list[Array]:
+    def marked(self, scores: Scores, way: int, function: Marked, combine: Any) -> Any:
         codes, count = self.codes[way]
         marks = np.random.default_rng(0).uniform(-1, 1, count)[codes]
-        return marked_products(scores.at, in_memory(scores.rows, "Clustering by an array"), marks)
+        return function(in_memory(scores.rows, "Clustering by an array"), marks)
 
 
 def autocorrelated(scores: Scores, lags: int) -> Array:

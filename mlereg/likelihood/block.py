@@ -11,7 +11,7 @@ import numpy as np
 from mlereg.derivatives import Array
 from mlereg.families.base import take
 from mlereg.families.linked import Outcome
-from mlereg.linalg.matrix import Matrix
+from mlereg.linalg.matrix import Indicators, Matrix
 
 T = TypeVar("T")
 
@@ -65,6 +65,7 @@ class Block:
     """The outcome, a design and an offset for each equation, and the likelihood's weights.
 
     `first` is the position of the first row in the block that this one was cut from.
+    `groups` are the rows' levels in each factor of ``fe()``, the largest first.
     """
 
     outcome: Outcome
@@ -72,6 +73,7 @@ class Block:
     offsets: tuple[Array | None, ...]
     weights: Array | None = None
     first: int = 0
+    groups: tuple[Indicators, ...] = ()
 
     def __len__(self) -> int:
         return self.matrices[0].rows
@@ -90,6 +92,7 @@ class Block:
             tuple(take(offset, rows) for offset in self.offsets),
             take(self.weights, rows),
             self.first + (rows.start or 0) if isinstance(rows, slice) else 0,
+            tuple(group.take(rows) for group in self.groups),
         )
 
     def predictors(self, coefficients: Sequence[Array]) -> list[Any]:
@@ -105,6 +108,7 @@ class Block:
         # With many dummies a block's sums outweigh its rows, so blocks grow to match.
         dummies = sum(matrix.width - len(matrix.dense) for matrix in self.matrices)
         size = BLOCK_ROWS * min(1 + dummies // 50, 16)
+        size = max([size, *(4 * len(group.columns) for group in self.groups)])
         return [slice(start, start + size) for start in range(0, max(len(self), 1), size)]
 
     @property

@@ -150,6 +150,18 @@ class Likelihood:
         """Sum `function` over the blocks, which it sees in the working basis."""
         return self.rows.total(partial(self.layout.within, function), combine)
 
+    def at(self, point: Array) -> "Likelihood":
+        """Return a likelihood whose rows hold, as offsets, any effects that follow the point."""
+        return self
+
+    def holding(self, effects: Array) -> "Likelihood":
+        """Return a likelihood whose rows hold these effects as offsets, if it has any."""
+        return self
+
+    def metric(self, point: Array) -> Array | None:
+        """Return the expected information, which shortens steps near an edge, if it is at hand."""
+        return self.total(partial(self.layout.plain_information, point))
+
     def on(self, block: Block) -> "Likelihood":
         """Return the same model's likelihood on other rows."""
         size = len(block) if block.weights is None else float(block.weights.sum())

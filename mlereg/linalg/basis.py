@@ -27,7 +27,7 @@ class Basis:
     dense_only
         Whether R leaves the dummy columns alone, so that they can stay sparse.
     centre
-        What is taken from the columns first, where another equation can make up for it.
+        What is taken from the columns first, where cutpoints or effects can make up for it.
     """
 
     width: int
@@ -60,6 +60,19 @@ class Basis:
             means = self.triangle[0, 1:] / self.triangle[0, 0]
             return Basis(self.width - 1, self.triangle[1:, 1:], self.dense_only, means)
         return Basis(self.width - 1, upper_triangle(self.triangle[:, 1:]))
+
+    def select(self, kept: Array) -> "Basis":
+        """Return a basis for the columns that are flagged."""
+        if self.triangle is None or not kept.any():
+            return Basis(int(kept.sum()))
+        triangle = upper_triangle(self.triangle[:, kept])
+        triangle *= np.sign(triangle.diagonal())[:, None]  # so that dummies stay as they are
+        return Basis(
+            len(triangle),
+            triangle,
+            self.dense_only,
+            None if self.centre is None else self.centre[kept],
+        )
 
     def to_working(self, coefficients: Array) -> Array:
         return coefficients if self.triangle is None else self.triangle @ coefficients

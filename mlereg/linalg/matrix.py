@@ -33,6 +33,10 @@ class Indicators:
     values: Array | None
     columns: Array
 
+    def take(self, rows: Any) -> "Indicators":
+        values = None if self.values is None else self.values[rows]
+        return Indicators(self.codes[rows], values, self.columns)
+
     def weighted(self, weights: Any) -> Any:
         if self.values is None:
             return weights
@@ -97,10 +101,7 @@ class Matrix:
         return np.flatnonzero(ordinary)
 
     def take(self, rows: Any) -> "Matrix":
-        sparse = tuple(
-            Indicators(g.codes[rows], None if g.values is None else g.values[rows], g.columns)
-            for g in self.sparse
-        )
+        sparse = tuple(group.take(rows) for group in self.sparse)
         dense = self.dense[:, rows] if isinstance(rows, slice) else self.dense.take(rows, axis=1)
         return Matrix(dense, sparse, self.constant)
 

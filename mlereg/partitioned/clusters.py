@@ -14,10 +14,9 @@ from mlereg.derivatives import Array
 from mlereg.errors import DataError
 from mlereg.frames.alignment import Alignment, column_of
 from mlereg.frames.reading import Reading
-from mlereg.inference.collapse import marked_products
 from mlereg.inference.estimate import Scores
-from mlereg.inference.sandwich import group_sums, missing_labels
-from mlereg.likelihood.block import Block, add_each
+from mlereg.inference.sandwich import Marked, group_sums, missing_labels
+from mlereg.likelihood.block import Block
 from mlereg.partitioned.rows import Partitions
 
 # The rows without a label, and each cluster's summed scores.
@@ -48,8 +47,8 @@ class PartitionClusters:
             raise missing_labels(missing)
         return meat, count
 
-    def products(self, scores: Scores, way: int) -> list[Array]:
-        return self._fold(scores, [way], _marked_products, add_each)
+    def marked(self, scores: Scores, way: int, function: Marked, combine: Any) -> Any:
+        return self._fold(scores, [way], partial(_with_marks, function), combine)
 
     def _fold(
         self, scores: Scores, ways: Sequence[int], function: Any, combine: Any, finish: Any = None
@@ -67,12 +66,12 @@ class PartitionClusters:
         return rows.fold(partial(builder.visit, labelled), combine, parts, finish=finish)
 
 
-def _marked_products(at: Any, block: Block, labels: pd.DataFrame) -> list[Array]:
+def _with_marks(function: Marked, at: Any, block: Block, labels: pd.DataFrame) -> Any:
     codes, levels = pd.factorize(labels.iloc[:, 0])
     # A label must hash alike in every partition, though one may hold 7 and another 7.0.
     texts = [str(float(each) if isinstance(each, Real) else each) for each in levels]
     marks = pd.util.hash_array(np.array(texts, object)) / 2.0**63 - 1
-    return marked_products(at, block, marks[codes])
+    return function(block, marks[codes])
 
 
 def _cluster_sums(at: Any, block: Block, labels: pd.DataFrame) -> Sums:

@@ -46,10 +46,16 @@ class Builder:
 
     def visit(
         self, function: Callable[[pd.DataFrame, Reading], T], frame: pd.DataFrame
-    ) -> tuple[T, int] | None:
-        """Return the function of a partition's usable rows, and their checksum."""
+    ) -> tuple[Any, int] | None:
+        """Return the function of a partition's usable rows, if any are left, and a checksum."""
         reading = self.plan.read(frame)
-        return (function(frame, reading), checksum(reading.table)) if len(reading.table) else None
+        if not len(reading.table):
+            return None
+        kept = reading.keep(self.design.has_effects(reading.table))
+        return function(frame, kept) if len(kept.table) else None, checksum(reading.table)
+
+    def count(self, frame: pd.DataFrame) -> list[int]:
+        return [int(self.design.has_effects(self.plan.read(frame).table).sum())]
 
 
 @dataclass(frozen=True)
@@ -73,8 +79,7 @@ class Partitions:
 
         Dask fuses files by the columns read, so one frame's partitions differ between models.
         """
-        plan = self.builder.plan
-        sizes = run(fold(lambda frame: [len(plan.read(frame).table)], operator.add, self.parts))
+        sizes = run(fold(self.builder.count, operator.add, self.parts))
         total = partial(self.builder.total, function, combine)
         return self.fold(total, combine, self.parts, accumulate([0, *sizes]))
 
@@ -86,7 +91,13 @@ class Partitions:
         finish: Callable[[T], Any] | None = None,
     ) -> Any:
         """Make one pass, and check that it saw the rows that the model was made from."""
-        both = fold(function, lambda a, b: (combine(a[0], b[0]), a[1] + b[1]), *parts)
+
+        def joined(a: tuple[Any, int], b: tuple[Any, int]) -> tuple[T, int]:
+            return b[0] if a[0] is None else a[0] if b[0] is None else combine(a[0], b[0]), a[
+                1
+            ] + b[1]
+
+        both = fold(function, joined, *parts)
         return run(lazily(partial(_verified, self.checksum, finish))(both))
 
     def on_sample(self, function: Callable[[Block], T], step: int) -> T:

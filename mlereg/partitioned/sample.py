@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 import pandas as pd
 from dask.dataframe.utils import make_meta
 
+from mlereg.design.absorbing import without_idle_levels
 from mlereg.design.arguments import table_arguments
 from mlereg.design.plan import Plan
 from mlereg.design.sample import Sample, Survey, finish, learn, refuse_wide_terms, survey
@@ -48,7 +49,14 @@ def prepare_partitions(plan_for: Callable[[pd.DataFrame], Plan], data: Any) -> S
         )
     design = learn(plan, found)
     rows = Partitions(data, columns, parts, Builder(plan, design), found.checksum)
-    return finish(design, found, rows)
+    read = found.count
+    if design.groupings:
+        design, count, weight = without_idle_levels(design, rows)
+        rows, found = (
+            replace(rows, builder=Builder(plan, design)),
+            replace(found, count=count, weight=weight),
+        )
+    return finish(design, found, rows, read - found.count)
 
 
 def _needed_columns(plan: Plan, data: Any) -> list[str]:

@@ -70,11 +70,21 @@ class Chunk:
     def _reduced(self, block: Block) -> Block:
         if not self.collapse:
             return block
-        total = block.row_weights.sum()
+        total, block = block.row_weights.sum(), self.fitted.with_effects(block)
         shares = block.row_weights / total
         matrices = tuple(Matrix(matrix.sums(shares)[:, None]) for matrix in block.matrices)
         offsets = tuple(None if x is None else np.array([x @ shares]) for x in block.offsets)
         return Block(block.outcome.take(slice(0, 1)), matrices, offsets, np.array([total]))
+
+    def _gradient(self, slopes: Array) -> Array:
+        """Sum slopes in the predictors. A mean row passes its own on to every row's effects."""
+        gradient = self.fitted.gradient(self.block, slopes)
+        if self.collapse and self.rows.groups:
+            shares = self.rows.row_weights / self.rows.row_weights.sum()
+            gradient[len(self.fitted.params) :] = self.design.absorbed.sums(
+                self.rows, slopes * shares
+            )
+        return gradient
 
     def values(self, codes: Collection[str]) -> dict[str, Array]:
         self._values |= self.design.values(self.table, [c for c in codes if c not in self._values])
@@ -91,7 +101,7 @@ class Chunk:
         moves, (_, slopes, curvatures) = terms.predictors(change), self.here.parts
         effect = sum((slope * move).sum() for slope, move in zip(slopes, moves, strict=True))
         turns: Any = sum(each * move for each, move in zip(curvatures, moves, strict=True))
-        gradient = self.fitted.gradient(self.block, turns)
+        gradient = self._gradient(turns)
         gradient += self.fitted.gradient(change, slopes, terms.positions)
         return np.append(effect, gradient)
 
@@ -110,14 +120,14 @@ class Chunk:
             block = self._reduced(replace(self.rows, outcome=self.design.limits(table)))
         rows = self.fitted.derivatives(self.quantity, predictors, block, 1)
         value, slopes = block.weigh(rows).parts
-        gradient = self.fitted.gradient(self.block, slopes)
+        gradient = self._gradient(slopes)
         before, after = (self.fitted.gradient(each, slopes, terms.positions) for each in (old, new))
         gradient += after - before
         return np.append(value.sum(), gradient) * self.determined(table)
 
     def determined(self, table: Table) -> float:
         """Return 1, or NaN if the changed rows need a column that was left out as collinear."""
-        if not self.design.omitted:
+        if not self.design.incomplete:
             return 1.0
         _, estimable = build(self.design, table, Needs(self.design.every_equation))
         return 1.0 if estimable.all() else np.nan
@@ -148,7 +158,7 @@ class Slope:
             )  # trials move in steps
         pairs = self.terms.items()
         total = sum(chunk.slope(each, code, self._derivative(chunk, code)) for code, each in pairs)
-        if not chunk.design.omitted:
+        if not chunk.design.incomplete:
             return total
         halfway = (chunk.table.numbers(self.keys[0]) + self._range[0] + self._range[2] / 3) / 2
         return total * chunk.determined(self._moved(chunk.table, halfway))
@@ -210,7 +220,7 @@ def average(
     """Average each function of a chunk and its span over the rows."""
     if not len(rows.block):
         raise DataError("There are no complete rows to average over.")
-    total = np.zeros((len(summands), len(fitted.params) + 1))
+    total = np.zeros((len(summands), fitted.width + 1))
     with np.errstate(all="ignore"):
         for span in [slice(None)] if collapse else fitted.chunks(len(rows.block)):
             table, block = rows.table.take(span), rows.block.take(span)

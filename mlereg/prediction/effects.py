@@ -34,12 +34,12 @@ class Margins:
     def __init__(self, fitted: Fitted, quantity: Quantity, effects: Mapping[str, Array]) -> None:
         """Take, under each effect's name, its estimate followed by its gradient."""
         self._names, self._df = list(effects), fitted.covariance.df
-        sums = np.reshape(list(effects.values()), (len(effects), len(fitted.params) + 1))
+        sums = np.reshape(list(effects.values()), (len(effects), fitted.width + 1))
         if undefined := [name for name, each in effects.items() if not np.isfinite(each[0])]:
             quantity.warn(
                 f"The effect is NaN for {', '.join(undefined)}. The causes are a term that jumps "
-                "(use contrast()), a column left out as collinear, a link that puts a parameter "
-                "out of range on some row, or a moment that does not exist."
+                "(use contrast()), a column left out as collinear or absorbed, a link that puts a "
+                "parameter out of range on some row, or a moment that does not exist."
             )
         self.margeff, self.margeff_se = sums[:, 0], fitted.errors(sums[:, 1:])
 
@@ -110,7 +110,10 @@ def marginal_effects(
 
 def _at_means(fitted: Fitted, rows: NewRows, variables: Sequence[Variable]) -> NewRows:
     """Set every number to its mean. Factors keep their rows, and enter at their shares."""
-    means, weights = means_of(rows.table, variables, rows.block.weights), rows.block.weights
+    means, weights = (
+        means_of(fitted.design, rows.table, variables, rows.block.weights),
+        rows.block.weights,
+    )
     table = rows.table.assign({name: mean.repeat(len(rows.table)) for name, mean in means.items()})
     table = with_whole_trials(table)
     block = build(fitted.design, table, Needs(fitted.design.every_equation, limits=True))[0]
@@ -140,7 +143,7 @@ def decompose(fitted: Fitted, block: Block, mean: Quantity) -> Array:
     variance = replace(Quantity.of(fitted.design, "var", latent=mean.latent), warn=mean.warn)
     size = block.row_weights.sum()
     centre = block.row_weights @ fitted.values(mean, block) / size
-    sums = np.zeros((2, len(fitted.params) + 1))
+    sums = np.zeros((2, fitted.width + 1))
     for span in fitted.chunks(len(block)):
         rows = block.take(span)
         predictors = fitted.predictors(rows)

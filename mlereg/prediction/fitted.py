@@ -19,6 +19,7 @@ from mlereg.inference.covariance import Covariance
 from mlereg.inference.wald import root
 from mlereg.likelihood.block import Block
 from mlereg.likelihood.objective import slices_of
+from mlereg.prediction.levels import FittedLevels
 from mlereg.prediction.quantities import QUANTILES, Quantity
 
 
@@ -32,6 +33,16 @@ class Fitted:
     covariance: Covariance
     # The factor by which fitting the coefficients biases the squared scale down.
     shrinkage: float = 1.0
+    levels: FittedLevels | None = None
+
+    @property
+    def width(self) -> int:
+        """The length of a gradient: in the coefficients, and then any fixed effects."""
+        return len(self.params) + len(self.design.absorbed.free)
+
+    def with_effects(self, block: Block) -> Block:
+        """Return the block with any fixed effects in its offsets."""
+        return block if self.levels is None else self.levels.applied(block)
 
     @cached_property
     def spans(self) -> list[slice]:
@@ -45,7 +56,9 @@ class Fitted:
     def predictors(self, block: Block) -> list[Values]:
         """Return the linear predictors; 0 for an equation that was not built."""
         pairs = zip(self.spans, block.matrices, strict=True)
-        return block.predictors([self.params[span][: matrix.width] for span, matrix in pairs])
+        return self.with_effects(block).predictors(
+            [self.params[span][: matrix.width] for span, matrix in pairs]
+        )
 
     def natural(self, block: Block) -> Predictors:
         return self.linked.natural(self.predictors(block), block.outcome.var_weights)
@@ -137,7 +150,9 @@ class Fitted:
 
     def gradient(self, block: Block, weights: Array, places: Sequence[Array | slice] = ()) -> Array:
         """Sum (equations, rows) weights into the coefficients, or into those at `places`."""
-        total = np.zeros(len(self.params))
+        total = np.zeros(self.width)
+        if block.groups:
+            total[len(self.params) :] = self.design.absorbed.sums(block, weights)
         places = places or self.spans
         for place, matrix, row in zip(places, block.matrices, weights, strict=True):
             if matrix.width:
@@ -146,7 +161,8 @@ class Fitted:
 
     def errors(self, gradients: Array) -> Array:
         """Return the standard errors of functions with these gradients."""
-        return root(self.covariance.variances(gradients @ self.covariance.axes))
+        gradients, own = (gradients, 0.0) if self.levels is None else self.levels.folded(gradients)
+        return root(self.covariance.variances(gradients @ self.covariance.axes) + own)
 
     def displaced(self, u: Predictors, moves: Predictors, fold: bool = False) -> list[Values]:
         """Add first-order `moves` to the natural predictors, on a scale where they stay sensible.
@@ -164,13 +180,21 @@ class Fitted:
             moved.append(value + (sign * np.log(np.maximum(factor, 1e-8)) if sign else move))
         return moved
 
+    def natural_slopes(self, block: Block) -> list[Values]:
+        """Return each natural predictor's slope in its linear one."""
+        return [self.linked.slopes(i, each)[0] for i, each in enumerate(self.predictors(block))]
+
     def natural_moves(self, block: Block, moves: Array) -> list[Array]:
         """Return how each column of coefficient `moves` shifts each row's natural predictors."""
-        parts = zip(self.spans, block.matrices, self.predictors(block), strict=True)
-        return [
-            matrix.dot(moves[span].T) * self.linked.slopes(i, predictor)[0]
-            for i, (span, matrix, predictor) in enumerate(parts)
+        shifts = [
+            matrix.dot(moves[span].T)
+            for span, matrix in zip(self.spans, block.matrices, strict=True)
         ]
+        if self.levels is not None:
+            shifts = [
+                each + self.levels.following(block, i, moves) for i, each in enumerate(shifts)
+            ]
+        return list(map(np.multiply, shifts, self.natural_slopes(block)))
 
 
 def _relative_to_cuts(rows: Derivatives, family: Family) -> Derivatives:

@@ -62,7 +62,14 @@ def section_along(
     offsets = [design.factors[key] for each in design.equations for key in each.offsets]
     exact = {column for factor in offsets for column in factor.columns} | set(follows.values())
     exact |= {key for key, each in others.items() if each.levels}
-    labels = {key: each.name for key, each in others.items()} | own
+    exact |= {name for each in design.groupings[:1] for name in each.columns}
+    grouped = {
+        name: name
+        for each in design.groupings
+        for name in each.columns
+        if name not in variable.keys
+    }
+    labels = {key: each.name for key, each in others.items()} | own | grouped
     # Successes are drawn as shares, so that rows with any number of trials can be shown.
     trials = {argument_key(TRIALS), follows.get(TRIALS)}
     conditions = [key for key in labels if (key in exact or key in own) and key not in trials]
@@ -70,7 +77,7 @@ def section_along(
     described = np.ones(len(table), bool)
     for key in conditions:
         column = table.columns[key]
-        if key in own or (is_numeric(column) and not others[key].levels):
+        if key in own or (is_numeric(column) and key not in grouped and not others[key].levels):
             typical = typical.assign({key: _usual(table.numbers(key), weights)})
         described &= (table.series(key) == typical.series(key).iloc[0]).to_numpy()
 

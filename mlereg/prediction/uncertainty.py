@@ -148,7 +148,13 @@ def predictor_covariance(
         for i in (family.position(LOCATION), *family.cuts):
             moves[i] = moves[i] - origin
     triangle = [np.einsum("kn,kn->n", a, b) for i, a in enumerate(moves) for b in moves[: i + 1]]
-    return symmetric(triangle, len(moves), len(block))
+    covariance = symmetric(triangle, len(moves), len(block))
+    if fitted.levels is not None and root is None:
+        slopes = np.array(
+            [np.broadcast_to(each, len(block)) for each in fitted.natural_slopes(block)]
+        )
+        covariance += fitted.levels.covariance(block) * slopes * slopes[:, None]
+    return covariance
 
 
 def observation_interval(
@@ -215,13 +221,19 @@ def draw_outcomes(
     """Return (nsim, rows) draws. Each simulation's rows share one draw of the coefficients."""
     generator, root = as_generator(seed), fitted.covariance.root
     moves = root @ generator.standard_normal((root.shape[1], nsim)) if uncertainty else None
+    noise = fitted.levels.noise(block, generator, nsim) if fitted.levels and uncertainty else {}
     draws, size = np.empty((nsim, len(block))), max(1, 500_000 // nsim)
     for start in range(0, len(block), size):
         rows = block.take(slice(start, start + size))
         shape = nsim, len(rows)
         u = fitted.natural(rows)
         if moves is not None:
-            u = fitted.displaced(u, fitted.natural_moves(rows, moves), fold=True)
+            shifts = fitted.natural_moves(rows, moves)
+            for i, own in noise.items():
+                shifts[i] = (
+                    shifts[i] + own[:, start : start + size] * fitted.natural_slopes(rows)[i]
+                )
+            u = fitted.displaced(u, shifts, fold=True)
         flat = [np.broadcast_to(v, shape).ravel() if np.ndim(v) else v for v in u]
         limits = rows.outcome.take(np.tile(np.arange(len(rows)), nsim))
         distribution = fitted.distribution(flat, limits, nsim * len(rows), latent)

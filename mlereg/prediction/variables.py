@@ -107,9 +107,12 @@ def _levels(design: Design, name: str, table: Table) -> list[Any] | None:
     return levels
 
 
-def means_of(table: Table, variables: Iterable[Variable], weights: Any) -> dict[str, Array]:
+def means_of(
+    design: Design, table: Table, variables: Iterable[Variable], weights: Any
+) -> dict[str, Array]:
     """Return the mean of each column of numbers that is not a factor."""
     factors = {key for variable in variables if variable.levels for key in variable.keys}
+    factors |= {name for each in design.groupings for name in each.columns}
     return {
         name: np.array([np.average(column, weights=weights)])
         for name, column in table.columns.items()
@@ -124,6 +127,13 @@ def typical_row(design: Design, table: Table, weights: Array | None) -> Table:
         codes = code(column).codes
         return column[np.flatnonzero(codes == np.bincount(codes, weights).argmax())[:1]]
 
-    means = means_of(table, variables_of(design, table).values(), weights)
+    means = means_of(design, table, variables_of(design, table).values(), weights)
     columns = {k: means[k] if k in means else commonest(v) for k, v in table.columns.items()}
+    if design.groupings:
+        # Levels that occur together are sure to be linked.
+        codes = design.groupings[0].codes(table)
+        row = np.flatnonzero(codes == np.bincount(codes, weights).argmax())[:1]
+        columns |= {
+            name: table.columns[name][row] for each in design.groupings for name in each.columns
+        }
     return Table(columns, pd.RangeIndex(1))

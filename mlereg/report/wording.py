@@ -8,6 +8,7 @@ import numpy as np
 from mlereg.design.design import Design
 from mlereg.design.sample import Sample
 from mlereg.errors import counted
+from mlereg.estimation.correction import ADJUSTED, ANALYTIC, REML
 from mlereg.families.base import EQUATIONS, LOCATION, SELECT, Family
 from mlereg.families.linked import LinkedFamily
 from mlereg.families.zeros import WithZeros
@@ -15,6 +16,11 @@ from mlereg.inference.estimate import BOUNDARY, Estimate
 from mlereg.likelihood.objective import slices_of
 
 Description = tuple[str, list[tuple[str, str]], list[str]]
+_CORRECTIONS = {
+    REML: "REML",
+    ADJUSTED: "Cox and Reid's adjustment",
+    ANALYTIC: "analytic, to first order",
+}
 
 
 def equation_captions(linked: LinkedFamily, design: Design) -> list[str]:
@@ -42,7 +48,11 @@ def _part(family: Family) -> str:
 def label_regression(design: Design) -> str:
     """Write the formulas in one line, with the family unless it is that of least squares."""
     pairs = zip(design.family.equations, design.equations, strict=True)
-    others = [f"{name} {each.formula}" for name, each in pairs if name != LOCATION and each.codes]
+    others = [
+        f"{name} {each.formula}"
+        for name, each in pairs
+        if name != LOCATION and each.formula.strip("~ 1")
+    ]
     family = [] if design.family.least_squares else [design.family.name]
     return ", ".join([design.equation(LOCATION).formula, *others, *family])
 
@@ -79,9 +89,17 @@ def describe_regression(
         for name, each in zip(family.equations, design.equations, strict=True)
         for code in each.offsets
     ]
+    facts += _on_effects(sample)
+    if estimate.correction and sample.short_groups:
+        groups = " and ".join(sample.short_groups)
+        facts.append(
+            ("Correction", f"{_CORRECTIONS[estimate.correction]}, for the effects of {groups}")
+        )
     kind = "Restricted log-likelihood" if estimate.reml else "Log-likelihood"
     if design.pseudo:
         facts.append(("Pseudo log-likelihood", f"{estimate.llf:.3f}"))
+    elif estimate.correction == ANALYTIC:
+        facts.append((kind, f"{estimate.llf:.3f}, at the corrected estimates"))
     else:
         aic, bic = criteria()
         both = f"{aic:.2f}, {bic:.2f} ({counted(estimate.df, 'coefficient')})"
@@ -89,6 +107,7 @@ def describe_regression(
     search = f"in {counted(convergence.iterations, 'iteration')} of {convergence.method}"
     facts += [("Converged", search), ("Maximum", convergence.message)]
     notes = [f"Left out as collinear: {', '.join(design.omitted)}."] if design.omitted else []
+    notes += [f"Absorbed by the fixed effects: {', '.join(design.spanned)}."] * bool(design.spanned)
     notes += _on_selection(design, estimate)
     spans = slices_of([basis.width for basis in sample.bases])
     notes += [
@@ -100,10 +119,23 @@ def describe_regression(
         if BOUNDARY in estimate.status[spans[i]]
     ]
     method = "restricted maximum likelihood (REML)" if estimate.reml else "maximum likelihood"
+    method = {ADJUSTED: "adjusted likelihood", ANALYTIC: "bias-corrected likelihood"}.get(
+        estimate.correction, method
+    )
     method = "quasi-likelihood" if family.quasi else method
     is_word = re.fullmatch(r"[a-z][a-z_ -]+", family.name)
     name = family.name.capitalize().replace("_", " ") if is_word else family.name
     return f"{name} regression by {method}", facts, notes
+
+
+def _on_effects(sample: Sample) -> list[tuple[str, str]]:
+    facts = []
+    for each in sample.design.groupings:
+        levels = counted(len(each.levels), "level")
+        where = "" if each.equations == (LOCATION,) else f" in the {' and '.join(each.equations)}"
+        dropped = f"; {len(each.dropped):,} without information dropped" * bool(len(each.dropped))
+        facts.append((f"Effects of {each.name}", levels + where + dropped))
+    return facts + [("Dropped with levels", counted(sample.idle))] * bool(sample.idle)
 
 
 def _on_selection(design: Design, estimate: Estimate) -> list[str]:

@@ -11,6 +11,7 @@ from scipy import linalg
 from mlereg.derivatives import Array
 from mlereg.design.new_rows import Needs
 from mlereg.errors import DataError, NotApplicableError
+from mlereg.estimation.correction import ANALYTIC
 from mlereg.families.base import LOCATION, SCALE
 from mlereg.inference.covariance import Choice
 from mlereg.inference.nesting import embed
@@ -97,13 +98,15 @@ def test_heteroskedasticity(fit: RegressionFit) -> pd.DataFrame:
         "Score" (Breusch-Pagan) trust the family's shape, and are NaN with
         ``prob_weights``. "Wald" uses this fit's covariance, and under ``use_t`` the F
         distribution; it is NaN at a boundary. "Robust score"
-        (Koenker's, for the normal family) holds under any kurtosis.
+        (Koenker's, for the normal family) holds under any kurtosis. With fixed effects the score
+        tests are NaN, and after an analytic correction so is "LR".
     """
     design, width = fit.spec.design, len(fit.index)
-    problem, placed = replace(fit.problem, reml=False), None
-    if SCALE in design.family.equations:
-        # The score tests are always made at the maximum-likelihood fit.
-        null = fit.constant_in([SCALE])
+    problem, placed = replace(fit.problem, correction=None), None
+    # The score tests are made at the maximum-likelihood fit, which short groups bias.
+    grouped = bool(design.groupings or (fit.corrected and fit.spec.sample.short_groups))
+    if SCALE in design.family.equations and not fit.spec.effects_in(SCALE):
+        null = fit.constant_in([SCALE], reml=grouped and fit.corrected)
         _refuse_limit(null)
         if null.estimate.df < fit.estimate.df:
             placed = embed(null.sketch(width), fit.sketch(width))
@@ -117,7 +120,9 @@ def test_heteroskedasticity(fit: RegressionFit) -> pd.DataFrame:
     sampled, bounded = design.pseudo is not None, design.response.gives_bounds
     independent = fit.covariance.kind not in ("cluster", "HAC") and not sampled
     plain_normal = design.family.least_squares and not (design.limited or bounded)
-    if plain_normal and independent and not fit.estimate.fixed:
+    if grouped:
+        robust = ChiSquared(np.nan, np.nan, df)
+    elif plain_normal and independent and not fit.estimate.fixed:
         robust = studentized_statistic(problem.likelihood, point, df)
     else:
         robust = score(fit.score_choice() or Choice("HC0"))
@@ -125,9 +130,10 @@ def test_heteroskedasticity(fit: RegressionFit) -> pd.DataFrame:
     if not fit.estimate.irregular[fit.spec.spans[SCALE]].any():
         (test,) = wald_tests(fit, [("the scale", _scale_slopes(fit, directions))])
         wald = ChiSquared(float(test.statistic) * (df if fit.use_t else 1), float(test.pvalue), df)
-    if not sampled:
-        restricted = fit.constant_in([SCALE], reml=True) if fit.estimate.reml else null
-        ratio, classical = fit.likelihood_ratio(restricted), score(None)
+    if not (sampled or fit.estimate.correction == ANALYTIC):
+        again = fit.estimate.reml and not grouped
+        ratio = fit.likelihood_ratio(fit.constant_in([SCALE], reml=True) if again else null)
+        classical = classical if grouped else score(None)
     table = pd.DataFrame([ratio, wald, classical, robust], ["LR", "Wald", "Score", "Robust score"])
     return table[["statistic", "df", "pvalue"]]
 
@@ -177,6 +183,10 @@ def compare_ols(fit: RegressionFit) -> pd.DataFrame:
         raise NotApplicableError(
             f"The location of the {family.name} family under the {link.name} link is not "
             "on the scale of least squares, so their coefficients cannot be compared."
+        )
+    if spec.design.groupings:
+        raise NotApplicableError(
+            "Least squares cannot absorb fe(). A normal fit without scale= equals it already."
         )
     if any(i in spec.positions(LOCATION) for i in fit.estimate.fixed):
         raise NotApplicableError(

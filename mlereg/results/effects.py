@@ -9,6 +9,7 @@ import pandas as pd
 
 from mlereg.design.new_rows import NewRows
 from mlereg.errors import DataError, counted
+from mlereg.families.base import prefix_of
 from mlereg.frames.columns import Table
 from mlereg.inference.wald import critical_value
 from mlereg.prediction import effects
@@ -185,3 +186,15 @@ def decompose_variance(
     groups = labels.groupby(labels, observed=True).indices
     tables = {level: split(rows) for level, rows in groups.items()}
     return pd.concat(tables, names=[by if isinstance(by, str) else None, None])
+
+
+def fixed_effects(fit: RegressionFit) -> dict[str, pd.Series]:
+    """Each ``fe()``'s effects by level, under "g" for the location and "scale_g" for the scale."""
+    design, found = fit.spec.design, fit.estimate.effects
+    named = {}
+    for term, span in design.absorbed.spans.items() if found else ():
+        grouping = design.groupings[term.grouping]
+        name = prefix_of(design.family.equations[term.equation]) + grouping.name
+        levels = grouping.levels.set_names([factor.code for factor in grouping.factors])
+        named[name] = pd.Series(found and found.values[span], levels, name=name, copy=True)
+    return named

@@ -10,6 +10,7 @@ import pandas as pd
 
 from mlereg.derivatives import Array
 from mlereg.errors import FitError, NotApplicableError, warn
+from mlereg.estimation.correction import ANALYTIC
 from mlereg.inference import wald
 from mlereg.inference.bootstrap import Replicator
 from mlereg.inference.covariance import SANDWICHES, Choice, Covariance, covariance
@@ -173,7 +174,15 @@ class Fit:
         size = self.df_inference if self.estimate.reml else self.spec.nobs
         return float(deviance + 2 * df), float(deviance + np.log(size) * df)
 
+    def refuse_analytic(self, what: str) -> None:
+        if self.estimate.correction == ANALYTIC:
+            raise NotApplicableError(
+                f"{what} is not valid after a bias correction, which moves the estimates off the "
+                "likelihood's maximum. Use wald_test or conf_int(), or fit with reml=False."
+            )
+
     def refuse_pseudo(self, what: str) -> None:
+        self.refuse_analytic(what)
         if self.spec.pseudo:
             raise NotApplicableError(
                 f"{what} is not valid with {self.spec.pseudo}, under which the sum maximised is no "

@@ -37,6 +37,11 @@ class RegressionResults(Results):
     resid_pearson = property(method(diagnostics.resid_pearson))
     default_model_infos = property(method(statsmodels_shim.default_model_infos))
     reml = figure(lambda fit: fit.estimate.reml, "Whether the restricted likelihood was maximised.")
+    correction = figure(
+        lambda fit: fit.estimate.correction or None,
+        "How estimated effects were corrected for: 'REML', 'Cox-Reid', 'analytic' or None.",
+    )
+    fixed_effects = property(method(effects.fixed_effects))
     endog = property(lambda self: self.model.endog, doc="The fitted rows' response.")
     exog = property(lambda self: self.model.exog, doc="The location's design.")
 

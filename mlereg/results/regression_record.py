@@ -16,6 +16,8 @@ from mlereg.design.new_rows import NewRows, described_rows
 from mlereg.design.sample import Sample
 from mlereg.errors import NotApplicableError
 from mlereg.estimation.climb import Request
+from mlereg.estimation.correction import ANALYTIC, choose
+from mlereg.estimation.within import with_effects
 from mlereg.families.base import LOCATION, SCALE
 from mlereg.families.linked import LinkedFamily
 from mlereg.frames.alignment import ways_of
@@ -24,14 +26,17 @@ from mlereg.inference.bootstrap import Refit, Replicator, resampler
 from mlereg.inference.covariance import Choice, Covariance, sandwich
 from mlereg.inference.estimate import FIXED
 from mlereg.inference.nesting import Sketch, embed, same_restricted_likelihood
-from mlereg.inference.problem import RegressionProblem, fit
+from mlereg.inference.problem import RegressionProblem, fit, grouping_of
+from mlereg.inference.resampled_effects import refit_with_effects
 from mlereg.inference.resampled_reml import refit_restricted
-from mlereg.inference.sandwich import Clustering, Clusters, in_memory
+from mlereg.inference.sandwich import Clustering, Clusters, in_memory, lies_within
 from mlereg.inference.score import ChiSquared
 from mlereg.likelihood.block import Block
 from mlereg.likelihood.objective import Layout, Likelihood
+from mlereg.likelihood.profiled import Profiled
 from mlereg.likelihood.rank import spans_constant
 from mlereg.prediction.fitted import Fitted
+from mlereg.prediction.levels import FittedLevels
 from mlereg.report import wording
 from mlereg.results.record import Fit, Nested, Specification
 
@@ -77,7 +82,7 @@ class RegressionSpecification(Specification):
             return self.saved_constant
         own = self.design.equation(LOCATION)
         if any(not piece.factors for piece in own.pieces):
-            return int(not own.anchored)
+            return int(self.design.family.parameter(LOCATION).intercept)
         return int(spans_constant(self.likelihood, self.design.family.position(LOCATION)))
 
     @cached_property
@@ -94,16 +99,36 @@ class RegressionSpecification(Specification):
         return range(len(self.names))[self.spans.get(equation, slice(0))]
 
     @property
-    def likelihood(self) -> Likelihood:
+    def plain_likelihood(self) -> Likelihood:
+        """The rows' likelihood without any fixed effects."""
         sample = self.sample
         if sample.rows is None:
             raise NotApplicableError("This needs the fitted rows, which were removed or not saved.")
         return Likelihood(sample.rows, self.layout, sample.count, sample.size)
 
+    @cached_property
+    def _profiled(self) -> Profiled:
+        return with_effects(self.plain_likelihood, self.design.absorbed)
+
+    @property
+    def likelihood(self) -> Likelihood:
+        if not self.design.groupings:
+            return self.plain_likelihood
+        return replace(self._profiled, known=list(self._profiled.known))  # each fit starts afresh
+
+    def effects_in(self, equation: str) -> int:
+        """Return how many fixed effects are estimated in an equation."""
+        family, absorbed = self.design.family, self.design.absorbed
+        return (
+            int(absorbed.only(family.position(equation)).free.sum())
+            if equation in family.equations
+            else 0
+        )
+
     @property
     def block(self) -> Block:
         """The fitted rows, where they are in memory."""
-        rows = self.likelihood.rows
+        rows = self.plain_likelihood.rows
         if not isinstance(rows, Block):
             raise NotApplicableError(
                 "This would bring every row of the Dask frame into memory. Pass a pandas frame "
@@ -127,7 +152,7 @@ class RegressionSpecification(Specification):
         return NewRows(self.table, self.block, self.table.index)
 
     def clusters(self, groups: object) -> Clustering:
-        rows, ways = self.likelihood.rows, ways_of(groups)
+        rows, ways = self.plain_likelihood.rows, ways_of(groups)
         if self.sample.table is None:
             from mlereg.partitioned.clusters import PartitionClusters
 
@@ -150,31 +175,42 @@ class RegressionFit(Fit):
     solved: RegressionProblem | None = None
 
     @classmethod
-    def of(cls, spec: RegressionSpecification, request: Request) -> "RegressionFit":
+    def of(
+        cls, spec: RegressionSpecification, request: Request, reml: bool | None
+    ) -> "RegressionFit":
         """Find and check the maximum, and give it the observed information's covariance."""
-        estimate, problem = fit(spec.sample, spec.likelihood, request)
-        return cls(spec, estimate, Covariance(estimate.axes), Choice(), problem)
+        estimate, problem = fit(spec.sample, spec.likelihood, request, reml)
+        return cls(spec, estimate, Covariance.of(estimate), Choice(), problem)
 
     @cached_property
     def problem(self) -> RegressionProblem:
-        spec = self.spec
-        return self.solved or RegressionProblem(spec.sample, spec.likelihood, self.estimate.reml)
+        if self.solved is not None:
+            return self.solved
+        spec, likelihood = self.spec, self.spec.likelihood
+        correction = choose(spec.sample, spec.linked, self.corrected, self.estimate.fixed)
+        return RegressionProblem(spec.sample, likelihood, correction)
+
+    @property
+    def corrected(self) -> bool:
+        return bool(self.estimate.reml or self.estimate.correction)
 
     @property
     def location_df(self) -> int:
         return self._estimated(LOCATION)
 
     def _estimated(self, equation: str) -> int:
-        return sum(self.estimate.status[i] != FIXED for i in self.spec.positions(equation))
+        own = sum(self.estimate.status[i] != FIXED for i in self.spec.positions(equation))
+        return own + self.spec.effects_in(equation)
 
     @cached_property
     def fitted(self) -> Fitted:
         spec, estimate, spent = self.spec, self.estimate, 0
         if (scales := self._estimated(SCALE)) and not spec.design.family.support.discrete:
             # One scale coefficient is accounted for by Student's t, and REML has no location bias.
-            spent = scales - 1 + (0 if estimate.reml else self.location_df)
+            spent = scales - 1 + (0 if self.corrected else self.location_df)
         shrinkage, cov = max(spec.nobs - spent, 1) / spec.nobs, self.covariance
-        return Fitted(spec.design, spec.linked, estimate.params, cov, shrinkage)
+        levels = FittedLevels(spec.design.absorbed, estimate.effects) if estimate.effects else None
+        return Fitted(spec.design, spec.linked, estimate.params, cov, shrinkage, levels)
 
     def sections(self) -> list[tuple[str, slice]]:
         captions = wording.equation_captions(self.spec.linked, self.spec.design)
@@ -203,13 +239,21 @@ class RegressionFit(Fit):
         return partial(self.problem.refit_simulated, self.estimate)
 
     def resampler(self, clusters: Clusters | None) -> tuple[Replicator, Array]:
-        problem, estimate, reml = self.problem, self.estimate, self.estimate.reml
+        problem, estimate, design = self.problem, self.estimate, self.spec.design
         in_memory(problem.likelihood.rows, "bootstrap()")
-        # Scores sum to zero only at the unrestricted maximum.
-        plain = reml and replace(problem, reml=False).refit(estimate.params, estimate.fixed)
-        cov = sandwich(problem, plain or estimate, Choice("HC0", clusters))
+        cov = sandwich(problem, estimate, Choice("HC0", clusters))
         refit: Refit = problem.refit
-        if reml:
+        if design.groupings and clusters is not None:
+            scores, own = problem.scores(estimate), range(len(design.groupings))
+            within = [lies_within(clusters, scores, partial(grouping_of, i)) for i in own]
+            refit = partial(refit_with_effects, problem, within)
+        elif design.groupings or estimate.correction == ANALYTIC:
+            name = self.spec.sample.short_groups[0]
+            raise NotApplicableError(
+                f"This bootstrap would bias the effects of {name}. Write fe({name}), and resample "
+                f"whole groups with kind='cluster', groups={name!r}."
+            )
+        elif estimate.reml:
             nested = cov.lacking[self.spec.spans[LOCATION]].any()
             codes = clusters.codes[0][0] if clusters and nested else None
             refit = partial(refit_restricted, problem, codes, cov.blind_moves)
@@ -226,10 +270,11 @@ class RegressionFit(Fit):
         emptied = {i for equation in equations for i in old.positions(equation)}
         kept = {old.names[i]: value for i, value in self.estimate.fixed.items() if i not in emptied}
         fixed = by_position(kept, spec.names, "fixed")
-        return self.of(spec, Request(fixed=fixed, reml=reml))
+        return self.of(spec, Request(fixed=fixed), reml)
 
     @cached_property
     def null(self) -> "RegressionFit":
+        self.refuse_analytic("A null model")
         if self.estimate.reml:
             raise NotApplicableError(
                 "REML likelihoods of different location designs cannot be compared, so there "
@@ -259,6 +304,7 @@ class RegressionFit(Fit):
 
     def nesting(self, other: "RegressionFit") -> Nested | None:
         own, theirs, reml = self.spec, other.spec, self.estimate.reml
+        other.refuse_analytic("A comparison of likelihoods")
         if reml != other.estimate.reml:
             raise NotApplicableError("REML and ML likelihoods cannot be compared. Fit both alike.")
         if own.design.family.support.discrete != theirs.design.family.support.discrete:
@@ -275,11 +321,25 @@ class RegressionFit(Fit):
                 "differ in their order, weights or limits. Drop rows with missing "
                 "values beforehand, and fit both to the same frame."
             )
-        if reml and not same_restricted_likelihood(inner, outer):
+        few, many = (_effects_of(each.spec.design) for each in (small, large))
+        differ = {x for x in few ^ many if x[0] == LOCATION}
+        if reml and (differ or not same_restricted_likelihood(inner, outer)):
             raise NotApplicableError(
                 "REML fits with different location designs cannot be compared. Use reml=False."
             )
-        if small.estimate.df == large.estimate.df or (placed := embed(inner, outer)) is None:
+        if (
+            small.estimate.df == large.estimate.df
+            or few - many
+            or (placed := embed(inner, outer)) is None
+        ):
             return None
         score_test = partial(large.problem.score_test_at, *placed, large.estimate.fixed)
-        return Nested(large, small, score_test)
+        return Nested(large, small, _no_score_test if many - few else score_test)
+
+
+def _effects_of(design: Design) -> set[tuple[str, str]]:
+    return {(equation, each.name) for each in design.groupings for equation in each.equations}
+
+
+def _no_score_test(choice: Choice | None) -> ChiSquared:
+    raise NotApplicableError("There is no score test of fixed effects. Use compare_lr_test.")

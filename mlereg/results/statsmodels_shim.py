@@ -165,7 +165,7 @@ class StatsmodelsResults(GenericLikelihoodModelResults, ResultsWrapper):
     @property
     def normalized_cov_params(self) -> pd.DataFrame:
         """The inverse of the observed information, whatever ``cov_type`` is."""
-        return self._record.square(Covariance(self._record.estimate.axes))
+        return self._record.square(Covariance.of(self._record.estimate))
 
     @property
     def cov_params_default(self) -> Array:
@@ -226,7 +226,9 @@ def _resid_is_sigma(fit: Fit) -> bool:
     if not isinstance(fit, RegressionFit) or fit.estimate.fixed:
         return False
     design = fit.spec.design
-    plain = design.family.least_squares and not (design.arguments or design.response.gives_bounds)
+    plain = design.family.least_squares and not (
+        design.arguments or design.response.gives_bounds or design.groupings
+    )
     return plain and not design.equation(SCALE).codes
 
 

@@ -6,20 +6,22 @@ new one needs a new format number, and no migration if its field's default descr
 
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from importlib import import_module
 from math import isclose
 from types import ModuleType
 from typing import Any, TypeVar
 
 import numpy as np
-from scipy import stats
+from scipy import sparse, stats
 
 from mlereg.design.design import Design
 from mlereg.design.equations import Equation, Piece
+from mlereg.design.groupings import Grouping, terms_of
 from mlereg.design.sample import Sample
 from mlereg.design.selection import Selection
 from mlereg.errors import DataError, listing, warn
-from mlereg.estimation.climb import Request
+from mlereg.estimation.correction import choose, corrected_value
 from mlereg.families import FAMILIES, get_family
 from mlereg.families.base import SELECT, Family
 from mlereg.families.catalogue.from_logpdf import LogDensityFamily
@@ -32,9 +34,12 @@ from mlereg.formula.functions import HELPERS
 from mlereg.formula.transforms import Transform, revive, stateful
 from mlereg.frames.columns import Coded, Table
 from mlereg.inference.covariance import Covariance
+from mlereg.inference.effects import Effects
 from mlereg.inference.estimate import SAME_LLF, Convergence, Estimate
+from mlereg.likelihood.absorbed import Absorbed
 from mlereg.likelihood.objective import Layout, Likelihood
 from mlereg.linalg.basis import Basis
+from mlereg.linalg.bordered import Inverse
 from mlereg.storage.constants import reduce, refuse_rows
 
 State = dict[str, Any]
@@ -46,13 +51,16 @@ _KEYS: dict[type, str] = {
     Coded: "codes levels declared intended ordered",
     Convergence: "method iterations kind message decrement evaluations",
     Covariance: "axes core kind description blind df=cluster_df",
-    Design: "arguments weight_unit from_arrays",
-    Equation: "formula pieces offsets names kept aliases anchored anchor_added",
-    Estimate: "params llf axes status df convergence reml",
+    Design: "arguments weight_unit from_arrays relation",
+    Equation: "formula pieces offsets names kept aliases anchored anchor_added absorbed relation",
+    Estimate: "params llf axes status df convergence reml correction widening",
+    Effects: "values response",
+    Grouping: "equations levels dropped",
+    Inverse: "blocks root",
     Factor: "code columns bare constants functions transforms levels width rowwise dtypes "
     "expression",
     Piece: "term factors codings widths",
-    Sample: "count size dropped censored table apart",
+    Sample: "count size dropped censored table apart idle",
     Table: "columns index single",
 }
 # How to find each kind of `_reference`.
@@ -73,7 +81,11 @@ def record_of(kind: type[_Record], state: State, **nested: Any) -> _Record:
 
 def results_state(estimate: Estimate, covariance: Covariance) -> State:
     return {
-        "estimate": fields_of(estimate, convergence=fields_of(estimate.convergence)),
+        "estimate": fields_of(
+            estimate,
+            convergence=fields_of(estimate.convergence),
+            effects=estimate.effects and _effects_state(estimate.effects),
+        ),
         "covariance": fields_of(covariance),
         "use_t": covariance.df is not None,
     }
@@ -81,8 +93,22 @@ def results_state(estimate: Estimate, covariance: Covariance) -> State:
 
 def results_parts(state: State) -> tuple[Estimate, Covariance, bool]:
     convergence = record_of(Convergence, state["estimate"]["convergence"])
-    estimate = record_of(Estimate, state["estimate"], convergence=convergence)
+    effects = (saved := state["estimate"].get("effects")) and _effects(saved)
+    estimate = record_of(Estimate, state["estimate"], convergence=convergence, effects=effects)
     return estimate, record_of(Covariance, state["covariance"]), state["use_t"]
+
+
+def _effects_state(effects: Effects) -> State:
+    reach = effects.inverse.reach
+    if sparse.issparse(reach):
+        reach = (own := reach.tocsr()).data, own.indices, own.indptr, own.shape
+    return fields_of(effects, inverse=fields_of(effects.inverse, reach=reach))
+
+
+def _effects(state: State) -> Effects:
+    reach = state["inverse"]["reach"]
+    reach = sparse.csr_array(reach[:3], reach[3]) if isinstance(reach, tuple) else reach
+    return record_of(Effects, state, inverse=record_of(Inverse, state["inverse"], reach=reach))
 
 
 def sample_state(sample: Sample, linked: LinkedFamily) -> State:
@@ -101,6 +127,11 @@ def sample_state(sample: Sample, linked: LinkedFamily) -> State:
         design=fields_of(design),
         response=_factor_state(design.response, sample),
         selection=design.selection and _factor_state(design.selection.indicator, sample),
+        groupings=[
+            fields_of(each, factors=[_factor_state(factor, sample) for factor in each.factors])
+            for each in design.groupings
+        ],
+        free_effects=design.absorbed.free,
         factors={code: _factor_state(each, sample) for code, each in design.factors.items()},
         equations=equations,
         table=None if sample.table is None else _table_state(sample.table),
@@ -123,9 +154,18 @@ def restore_sample(state: State) -> tuple[Sample, LinkedFamily]:
             for each in equations
         ),
     )
+    if saved := state.get("groupings"):
+        own = tuple(
+            record_of(Grouping, each, factors=tuple(map(_factor, each["factors"])))
+            for each in saved
+        )
+        absorbed = Absorbed(terms_of(own, family), state["free_effects"])
+        design = replace(design, groupings=own, absorbed=absorbed)
     if indicator := state.get("selection"):
-        codes = tuple(design.equation(SELECT).codes)
-        design = replace(design, selection=Selection(_factor(indicator), codes))
+        selection = Selection.of(
+            _factor(indicator), design.equation(SELECT).codes, design.groupings
+        )
+        design = replace(design, selection=selection)
     table = state["table"] and _table(state["table"])
     bases = tuple(record_of(Basis, each["basis"]) for each in equations)
     try:
@@ -139,16 +179,24 @@ def restore_sample(state: State) -> tuple[Sample, LinkedFamily]:
     links = tuple(own.link if name == own.link.name else get_link(name) for own, name in pairs)
     linked = LinkedFamily(family, links)
     if rows is not None and "estimate" in state:
-        _check_rows(Likelihood(rows, Layout(linked, bases), sample.count, sample.size), state)
+        _check_rows(
+            sample, Likelihood(rows, Layout(linked, bases), sample.count, sample.size), state
+        )
     return sample, linked
 
 
-def _check_rows(likelihood: Likelihood, state: State) -> None:
+def _check_rows(sample: Sample, likelihood: Likelihood, state: State) -> None:
     """Warn unless the rows, as they are read here, give the log-likelihood that was saved."""
-    estimate, llf = results_parts(state)[0], np.nan
-    objective = Request(reml=estimate.reml).objective(likelihood)
+    estimate, llf, layout = results_parts(state)[0], np.nan, likelihood.layout
     with np.errstate(all="ignore"), suppress(Exception):  # a broken density spares the summary
-        llf = float(objective(likelihood.layout.to_working(estimate.params), 0).value)
+        point, absorbed = layout.to_working(estimate.params), sample.design.absorbed
+        if estimate.effects is not None:
+            effects = estimate.effects.in_basis(layout, absorbed, estimate.params)[0]
+            likelihood = replace(
+                likelihood, rows=likelihood.rows.map(partial(absorbed.applied, effects))
+            )
+        correction = choose(sample, layout.linked, estimate.reml, estimate.fixed)
+        llf = corrected_value(likelihood, point, estimate.fixed, correction)
     if not isclose(llf, estimate.llf, abs_tol=SAME_LLF):
         warn(
             "This release, or a function that the model calls, reads its rows differently than "

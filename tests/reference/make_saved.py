@@ -52,6 +52,7 @@ def fits():
         "quasi": model("income ~ age", family="poisson", quasi=True).fit(),
         "hurdle": model("k ~ age", family="poisson", hurdle="~ educate").fit(),
         "ordered": model("band ~ I(educate + 1e5)", family="ordered_logit").fit(),
+        "effects": model("income ~ age + fe(band) + fe(k)", scale="~ educate").fit(),
         "selected": model("educate ~ income", select="vote ~ age + income").fit(),
     }
 

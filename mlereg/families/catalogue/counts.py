@@ -9,6 +9,7 @@ from scipy import special, stats
 from mlereg.derivatives import Array, Values
 from mlereg.families.base import Family, Limit, Orders, Parameter, Predictors, Support
 from mlereg.families.links import LOG, LOG_ABOVE_ONE, softplus
+from mlereg.families.numerics import jets
 from mlereg.families.numerics.special import log1p_and_excess, log_factorial, stirling_steps
 from mlereg.families.numerics.tails import log1mexp, log_beta_tail, log_gamma_tail
 
@@ -37,6 +38,9 @@ class Poisson(Counts):
 
     def information(self, u: Predictors) -> Sequence[Values]:
         return (np.exp(u[0]),)
+
+    def log_weight(self, u: Sequence[jets.Jet]) -> jets.Jet:
+        return u[0]
 
     def log_tail_value(self, y: Array, u: Predictors, upper: bool) -> Array:
         return log_gamma_tail(y + 1, np.exp(u[0]), not upper)
@@ -81,6 +85,9 @@ class NegativeBinomial(Counts):
             -share * slope,
             by_size + size**2 * in_size - y * (total + size) / (2 * total**2),
         )
+
+    def log_weight(self, u: Sequence[jets.Jet]) -> jets.Jet:
+        return u[0] - jets.softplus(u[0] + u[1])
 
     def log_tail_value(self, y: Array, u: Predictors, upper: bool) -> Array:
         size, logit = np.exp(-u[1]), u[0] + u[1]

@@ -10,6 +10,7 @@ from mlereg.derivatives import Array, Orders, Predictors, Values, next_value
 from mlereg.families.base import POSITIVE, Parameter
 from mlereg.families.catalogue.standalone import Standalone
 from mlereg.families.links import LOG
+from mlereg.families.numerics import jets
 from mlereg.families.numerics.inversion import invert
 from mlereg.families.numerics.special import LOG_ROOT_2PI
 from mlereg.families.numerics.tails import log1mexp
@@ -76,6 +77,9 @@ class InverseGaussian(Standalone):
 
     def information(self, u: Predictors) -> Sequence[Values]:
         return np.exp(-u[0] - 2 * u[1]), 0.0, 2.0
+
+    def log_weight(self, u: Sequence[jets.Jet]) -> jets.Jet:
+        return -u[0] - 2.0 * u[1]
 
     def mean(self, u: Predictors) -> Values:
         return np.exp(u[0])

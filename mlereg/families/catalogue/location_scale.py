@@ -10,6 +10,7 @@ from mlereg.derivatives import Array, Orders, Values, next_entries, next_value
 from mlereg.families.base import POSITIVE, SCALE, Family, Limit, Parameter, Predictors, Support
 from mlereg.families.catalogue import kernels
 from mlereg.families.links import IDENTITY, LOG
+from mlereg.families.numerics import jets
 from mlereg.families.numerics.shifted import Shifted, probability_between
 
 _MEAN = Parameter("mean", IDENTITY, role="centre")
@@ -99,6 +100,9 @@ class Normal(LocationScale):
     kernel = kernels.Normal()
     parameters = (_MEAN, Parameter("standard deviation", LOG, role="spread"))
 
+    def log_weight(self, u: Sequence[jets.Jet]) -> jets.Jet:
+        return -2.0 * u[1]
+
 
 class Logistic(LocationScale):
     name = "logistic"
@@ -147,6 +151,9 @@ class LogNormal(LogLocationScale):
     name = "lognormal"
     kernel = kernels.Normal()
 
+    def log_weight(self, u: Sequence[jets.Jet]) -> jets.Jet:
+        return -2.0 * u[1]
+
     def distribution(self, location: Array, scale: Array) -> Any:
         return Shifted(stats.lognorm, [scale], 0.0, np.exp(location))
 
@@ -184,6 +191,9 @@ class Exponential(Family):
     def information(self, u: Predictors) -> Sequence[Values]:
         return (1.0,)
 
+    def log_weight(self, u: Sequence[jets.Jet]) -> jets.Jet:
+        return 0.0 * u[0]
+
     def distribution(self, mean: Array) -> Any:
         return Shifted(stats.expon, [], 0.0, mean)
 
@@ -196,8 +206,12 @@ class Exponential(Family):
 
 class Weibull(LogLocationScale):
     name = "weibull"
+    least_group = 4
     kernel = kernels.ExtremeValue()
     special_cases: ClassVar = {Exponential: {SCALE: 0.0}}
+
+    def log_weight(self, u: Sequence[jets.Jet]) -> jets.Jet:
+        return -2.0 * u[1]
 
     def distribution(self, location: Array, scale: Array) -> Any:
         return Shifted(stats.weibull_min, [1 / scale], 0.0, np.exp(location))

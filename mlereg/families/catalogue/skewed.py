@@ -10,6 +10,7 @@ from mlereg.derivatives import Array, Values
 from mlereg.families.base import POSITIVE, SCALE, Family, Orders, Parameter, Predictors, Support
 from mlereg.families.catalogue.location_scale import Exponential
 from mlereg.families.links import LOG, LOGIT
+from mlereg.families.numerics.jets import Jet
 from mlereg.families.numerics.shifted import Shifted
 from mlereg.families.numerics.special import LOG_ROOT_2PI, stirling_error
 from mlereg.families.numerics.tails import log_beta_tail, log_gamma_tail
@@ -42,6 +43,9 @@ class Gamma(Family):
     def information(self, u: Predictors) -> Sequence[Values]:
         shape = np.exp(-2 * u[1])
         return shape, 0.0, 4 * _curvature(shape)
+
+    def log_weight(self, u: Sequence[Jet]) -> Jet:
+        return -2.0 * u[1]
 
     def log_tail_value(self, y: Array, u: Predictors, upper: bool) -> Array:
         shape = np.exp(-2 * u[1])

@@ -109,6 +109,7 @@ def _log_positive_tail(log: Array, u: Sequence[Jet], upper: bool, biased: bool =
 
 class Tweedie(Standalone):
     name = "tweedie"
+    least_group = 4
     support = Support("numbers from 0 up", 0.0, holds_lower=True, atom=True)
     parameters = (
         Parameter("mean", LOG),
@@ -157,6 +158,9 @@ class Tweedie(Standalone):
         if (rest := np.isnan(score) & ~np.isnan(distance)).any():
             score[rest] = integrate(y[rest], [take(v, rest) for v in u])
         return score
+
+    def log_weight(self, u: Sequence[Jet]) -> Jet:
+        return jets.exp(-jets.softplus(u[2])) * u[0] - u[1]  # mean^(2 - p) / phi
 
     def mean(self, u: Predictors) -> Values:
         return np.exp(u[0])
