@@ -60,7 +60,7 @@ def growth(sizes):
     row = table("Growth of the normal fit", ["rows", "time", "peak memory / frame"])
     for rows in sizes:
         data = panel(rows).drop(columns="count")
-        time = seconds(lambda frame: fit("normal", frame), data)
+        time = seconds(lambda frame: fit("normal", frame), data, budget=5)
         tracemalloc.start()
         fit("normal", data)
         peak = tracemalloc.get_traced_memory()[1]

@@ -133,7 +133,7 @@ class Absorbed:
         for term in self.leading:
             if term.equation == equation:
                 rows = np.minimum(block.groups[0].codes, term.size - 1) + self.spans[term].start
-                moves -= (inverse.reach[rows] @ inverse.root).T
+                moves -= inverse.root.T @ inverse.by_level[rows].T
         return moves
 
     def row_covariances(

@@ -62,7 +62,9 @@ def respond(eliminated: Elimination, inverse: Inverse) -> tuple[Array, Array]:
     split, schur = len(inverse.root), eliminated.schur
     further = -inverse.root @ (inverse.root.T @ schur[:split, split:])
     leading = -dense(eliminated.reach[:, split:]) - inverse.reach @ further
-    return np.vstack([leading, further]), schur[split:, split:] + schur[split:, :split] @ further
+    return np.ascontiguousarray(np.vstack([leading, further])), schur[split:, split:] + schur[
+        split:, :split
+    ] @ further
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ A vector has the k entries of all G levels first, as (k, G) flattened, and then 
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -49,6 +50,11 @@ class Inverse:
     blocks: Array
     reach: Cross
     root: Array
+
+    @cached_property
+    def by_level(self) -> Cross:
+        """`reach`, laid out so that one read from memory brings a level's row."""
+        return self.reach if sparse.issparse(self.reach) else np.ascontiguousarray(self.reach)
 
     def steps(self, vector: Array) -> tuple[Array, Array]:
         """Return two vectors that add up to the product: the levels' own, and the border's."""
