@@ -111,7 +111,9 @@ class Judge:
 
     def regular(self, point):
         pairs = zip(self.parameters, self.values(self.predictors(point)), strict=True)
-        return all(each.regular[0] < v.min() and v.max() < each.regular[1] for each, v in pairs)
+        return all(
+            v.size and each.regular[0] < v.min() and v.max() < each.regular[1] for each, v in pairs
+        )
 
     def units(self, predictors):
         """Return a change in each row's predictors that matters to its distribution."""
