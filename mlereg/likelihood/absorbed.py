@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +10,7 @@ from scipy import sparse
 
 from mlereg.derivatives import Array
 from mlereg.likelihood.block import Block
+from mlereg.likelihood.objective import slices_of
 from mlereg.linalg.bordered import Bordered, Cross, Inverse
 from mlereg.linalg.matrix import Indicators, Matrix
 
@@ -44,8 +44,7 @@ class Absorbed:
 
     @cached_property
     def spans(self) -> dict[Term, slice]:
-        ends = pairwise(accumulate((term.size for term in self.terms), initial=0))
-        return {term: slice(*each) for term, each in zip(self.terms, ends, strict=True)}
+        return dict(zip(self.terms, slices_of([term.size for term in self.terms]), strict=True))
 
     @cached_property
     def leading(self) -> list[Term]:
@@ -99,7 +98,7 @@ class Absorbed:
     def products(self, block: Block, parts: Parts, weights: Weights) -> Bordered:
         """Return the weighted cross-product of the effects' dummies and the `parts`."""
         border, leading = self._border(block, parts), [term.equation for term in self.leading]
-        spans = list(map(slice, *_ends([matrix.width for _, matrix in border])))
+        spans = slices_of([matrix.width for _, matrix in border])
         corner = np.zeros((sum(matrix.width for _, matrix in border),) * 2)
         for i, (a, left) in enumerate(border):
             for j, (b, right) in enumerate(border[: i + 1]):
@@ -154,11 +153,6 @@ class Absorbed:
             for b, j in places:
                 found[i, j] += inverse.blocks[a, b].take(block.groups[0].codes, mode="clip")
         return found
-
-
-def _ends(widths: list[int]) -> tuple[list[int], list[int]]:
-    ends = list(accumulate(widths, initial=0))
-    return ends[:-1], ends[1:]
 
 
 def _chunks(rows: int, width: int) -> Iterator[slice]:
