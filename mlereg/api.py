@@ -1,13 +1,11 @@
 """The formula interface."""
 
 from collections.abc import Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 from mlereg.formula.binding import scope_of
 from mlereg.models import Regression
 from mlereg.presets import LocationModel, ScaleModel
-
-_Model = TypeVar("_Model", bound=Regression)
 
 
 def regression(
@@ -179,7 +177,9 @@ def scale_model(
     return _make(ScaleModel, locals(), scope_of(eval_env))
 
 
-def _make(kind: type[_Model], arguments: dict[str, Any], scope: Mapping[str, Any]) -> _Model:
+def _make[Model: Regression](
+    kind: type[Model], arguments: dict[str, Any], scope: Mapping[str, Any]
+) -> Model:
     """Pass on a call's arguments with the unknown ones, which the model refuses with advice."""
     known = {name: x for name, x in arguments.items() if name not in ("unknown", "eval_env")}
     return kind.from_formula(**known, **arguments["unknown"], eval_env=scope)

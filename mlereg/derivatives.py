@@ -2,26 +2,25 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, TypeAlias, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-Array: TypeAlias = NDArray[Any]
+type Array = NDArray[Any]
 # One value per row, or one that all rows share.
-Values: TypeAlias = Array | float
+type Values = Array | float
 # One `Values` for each equation.
-Predictors: TypeAlias = Sequence[Values]
+type Predictors = Sequence[Values]
 # Readers know from the call, or from a sibling field, whether this is None. So, by typeshed's
 # convention, it is checked as an array, and no test for None is demanded.
-OptionalArray: TypeAlias = Array | Any
+type OptionalArray = Array | Any
 # A value, then the gradient's entries, then the Hessian's lower triangle row by row.
-Orders: TypeAlias = Iterator[Values | Sequence[Values]]
-V = TypeVar("V", bound=Values)
+type Orders = Iterator[Values | Sequence[Values]]
 
 
 @dataclass(frozen=True, slots=True)
-class Derivatives(Generic[V]):
+class Derivatives[V: Values]:
     """A value, gradient and Hessian. Orders that were not asked for are None.
 
     Summed, the shapes are (), (k,) and (k, k). Per row, the rows come last:
@@ -40,13 +39,13 @@ class Derivatives(Generic[V]):
     def finite(self) -> bool:
         return all(np.isfinite(part).all() for part in self.parts)
 
-    def __add__(self, other: "Derivatives") -> "Derivatives":
-        return Derivatives(*map(np.add, self.parts, other.parts))
+    def __add__(self, other: Derivatives) -> Derivatives:
+        return Derivatives(*map(np.add, self.parts, other.parts, strict=False))
 
-    def __sub__(self, other: "Derivatives") -> "Derivatives":
-        return Derivatives(*map(np.subtract, self.parts, other.parts))
+    def __sub__(self, other: Derivatives) -> Derivatives:
+        return Derivatives(*map(np.subtract, self.parts, other.parts, strict=False))
 
-    def __mul__(self, weight: Values) -> "Derivatives":
+    def __mul__(self, weight: Values) -> Derivatives:
         return Derivatives(*(part * weight for part in self.parts))
 
 
@@ -86,4 +85,4 @@ def symmetric(triangle: Sequence[Values], count: int, rows: int) -> Array:
 
 # From coefficients and the highest order of derivative wanted (0, 1 or 2).
 # Outside its domain an objective's value is NaN or -inf.
-Objective: TypeAlias = Callable[[Array, int], Derivatives]
+type Objective = Callable[[Array, int], Derivatives]

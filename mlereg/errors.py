@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 from itertools import islice
-from typing import Any
+from typing import Any, SupportsFloat
 
 
 class DataError(ValueError):
@@ -54,7 +54,7 @@ def listing(items: Iterable[Any], most: int = 5) -> str:
     return ", ".join(shown) + more
 
 
-def counted(count: float, noun: str = "row") -> str:
+def counted(count: SupportsFloat, noun: str = "row") -> str:
     """Write a count with its noun: '1 row', '2,000 rows'."""
     return f"{count:,.0f} {noun}{'' if count == 1 else 's'}"
 

@@ -2,11 +2,10 @@
 
 import inspect
 from collections.abc import Callable, Collection, Iterable, Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 from mlereg.errors import DataError, nearest
 
-_Function = TypeVar("_Function", bound=Callable[..., Any])
 _CLUSTER = "fit(cov_type='cluster', cov_kwds={'groups': 'column'})"
 _ADVICE = {
     "weights weight sample_weight sample_weights": (
@@ -47,7 +46,9 @@ def refuse_unknown(given: Iterable[str], known: Collection[str]) -> None:
             raise KeywordError(f"Unknown keyword {name!r}. {advice or nearest(name, known)}")
 
 
-def spelt_out(defaults: Mapping[str, object]) -> Callable[[_Function], _Function]:
+def spelt_out[Function: Callable[..., Any]](
+    defaults: Mapping[str, object],
+) -> Callable[[Function], Function]:
     """Show a table of keywords in place of a function's ``**``, to help() and completion."""
 
     def spell(function: Any) -> Any:

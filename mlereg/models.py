@@ -47,6 +47,7 @@ from mlereg.results.predictions import MATRICES, predict_with
 from mlereg.results.regression import RegressionResults
 from mlereg.results.regression_record import RegressionFit, RegressionSpecification
 from mlereg.results.statsmodels_shim import StatsmodelsRegression
+lazy from mlereg.partitioned.sample import prepare_partitions
 
 _LINKS = [f"{prefix_of(equation)}link" for equation in EQUATIONS]
 _HURDLE = "hurdle"
@@ -115,8 +116,6 @@ class Regression(StatsmodelsRegression, saved_as="Regression"):
         formulas = _by_equation({name: parse_formula(text, name) for name, text in texts.items()})
         plan = partial(Plan.from_formulas, family, formulas, options=options, scope=scope)
         if is_dask(data):
-            from mlereg.partitioned.sample import prepare_partitions
-
             sample = prepare_partitions(plan, data)
         else:
             frame = as_frame(data)

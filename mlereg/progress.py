@@ -4,6 +4,8 @@ import sys
 from collections.abc import Iterable
 from typing import Any
 
+lazy from tqdm import tqdm
+
 # A bar appears after a second, and goes when the run ends.
 BAR: dict[str, Any] = {"delay": 1.0, "leave": False}
 
@@ -14,6 +16,4 @@ def watched() -> bool:
 
 
 def progress(label: str, unit: str, steps: Iterable[Any]) -> Any:
-    from tqdm import tqdm
-
     return tqdm(steps, desc=label, unit=unit, disable=not watched(), **BAR)

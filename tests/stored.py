@@ -9,5 +9,4 @@ import pandas as pd
 def hard_case(name):
     """Read one of the samples that reference/hard/draw.py drew, to the last bit."""
     path = Path(__file__).parent / "reference" / "hard" / f"{name}.csv"
-    # The default parser of pandas 2 can be off in the last digit.
     return pd.DataFrame(np.genfromtxt(path, None, delimiter=",", names=True, encoding="utf-8"))

@@ -7,6 +7,7 @@ import dask
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose
@@ -41,7 +42,7 @@ def parquet(data, tmp_path_factory):
     for i, part in enumerate(
         [data[:0], *(data[start : start + 5000] for start in range(0, 30_000, 5000))]
     ):
-        part.to_parquet(folder / f"part{i}.parquet")
+        part.to_parquet(folder / f"part{i}.parquet", schema=pa.Schema.from_pandas(data))
     return dd.read_parquet(folder)
 
 

@@ -1,7 +1,6 @@
 """Absorbed effects: the same fit as with dummies, on data as panels really are."""
 
 import io
-import warnings
 
 import dask.dataframe as dd
 import numpy as np
@@ -9,6 +8,7 @@ import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
+from scipy import linalg
 from support import assert_same_fit, panel
 
 import mlereg
@@ -129,8 +129,9 @@ def test_degrees_of_freedom_of_disconnected_factors(seed):
     island = data.g % (seed % 4 + 1)
     data = data.assign(t=island * 10 + data.t, h=island * 10 + generator.integers(3, size=180))
     fit = regression("y ~ x + fe(g) + fe(t) + fe(h)", data).fit()
-    with warnings.catch_warnings(action="ignore"):  # of the rank
-        ols = smf.ols("y ~ x + C(g) + C(t) + C(h)", data).fit()
+    # On collinear dummies, least squares' pseudo-inverse may keep a column of rounding error.
+    dummies = linalg.orth(pd.get_dummies(data[["g", "t", "h"]].astype(str), dtype=float))
+    ols = smf.ols("y ~ 0 + x + dummies", {**data, "dummies": dummies}).fit()
     assert fit.df_resid_inference == ols.df_resid
     assert fit.bse.x == pytest.approx(ols.bse.x)
 

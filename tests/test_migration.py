@@ -30,13 +30,7 @@ def opened(contents):
 @pytest.mark.parametrize("name", json.loads(member(2, "answers.json")))
 def test_the_figures_are_those_of_the_release_that_saved_them(name, pandas):
     want = json.loads(member(pandas, "answers.json"))[name]
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        fit = opened(member(pandas, name))
-    if caught:  # pandas 2 cannot read the frames of pandas 3
-        assert (name, pandas) == ("table", 3)
-        assert fit.llf == want["llf"]
-        return
+    fit = opened(member(pandas, name))
     assert "Intercept" in str(fit.summary()) or name == "maximize"
     for twin in (fit, pickle.loads(pickle.dumps(fit))):
         for key, got in answers(twin).items():

@@ -154,7 +154,7 @@ def attempt(data, response, location, scale, **keywords):
         try:
             formula = f"{response} ~ {right_side(location)}"
             return mlereg.regression(formula, data, scale=right_side(scale), **keywords).fit()
-        except (mlereg.DataError, mlereg.FitError):
+        except mlereg.DataError, mlereg.FitError:
             return None
 
 

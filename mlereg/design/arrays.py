@@ -15,7 +15,7 @@ from mlereg.errors import DataError, counted, listing, warn
 from mlereg.families.base import EQUATIONS, LOCATION, TRIALS, ZERO, Family, prefix_of
 from mlereg.formula.factors import Factor
 from mlereg.formula.parsing import Formula
-from mlereg.frames.alignment import Alignment, Frame, as_array
+from mlereg.frames.alignment import FRAMES, Alignment, Frame, as_array
 from mlereg.frames.columns import as_floats
 from mlereg.frames.foreign import is_foreign_table, native
 from mlereg.frames.reading import as_frame
@@ -73,7 +73,7 @@ def _is_table(data: Any) -> bool:
     """Whether the data have named columns, of any library."""
     records = isinstance(data, list) and data and isinstance(data[0], Mapping)
     fields = isinstance(data, np.ndarray) and data.dtype.names
-    return bool(isinstance(data, Frame | Mapping) or is_foreign_table(data) or records or fields)
+    return bool(isinstance(data, (*FRAMES, Mapping)) or is_foreign_table(data) or records or fields)
 
 
 def _columns(data: Any, index: pd.Index, argument: str) -> tuple[list[str], list[Any]]:
@@ -85,7 +85,7 @@ def _columns(data: Any, index: pd.Index, argument: str) -> tuple[list[str], list
     if len(data) != len(index):
         raise DataError(f"{argument} has {counted(len(data))}, but the others have {len(index):,}.")
     data = Alignment(index=index).select(data, argument) if by_index else data
-    if isinstance(data, Frame):
+    if isinstance(data, FRAMES):
         if not (names := list(data.columns)) or all(isinstance(name, str) for name in names):
             if len(twice := data.columns[data.columns.duplicated()]):
                 raise DataError(f"{argument} has several columns called {listing(twice)}.")
@@ -130,11 +130,11 @@ def new_frame(design: Design, designs: Mapping[str, Any], equations: Sequence[in
         name, labels = design.family.equations[i], [design.factors[key].code for key in keys]
         data, exog = designs.get(name), designs.get(LOCATION)
         # A labelled exog may carry the other equations' columns too.
-        if data is None and isinstance(exog, Frame) and set(labels) <= set(exog.columns):
+        if data is None and isinstance(exog, FRAMES) and set(labels) <= set(exog.columns):
             data = exog
         if data is None:
             raise DataError(f"This quantity needs {EXOG[name]}= for the new rows.")
-        if isinstance(data, Frame):
+        if isinstance(data, FRAMES):
             positional = not isinstance(data, pd.DataFrame)
             data = _by_name(data, labels, EXOG[name])
             if positional and index is not None and len(data) == len(index):
@@ -152,7 +152,7 @@ def new_frame(design: Design, designs: Mapping[str, Any], equations: Sequence[in
 
 
 def _index_of(data: Any) -> pd.Index:
-    return data.index if isinstance(data, pd.Series | Frame) else pd.RangeIndex(len(data))
+    return data.index if isinstance(data, (pd.Series, *FRAMES)) else pd.RangeIndex(len(data))
 
 
 def _new_design(data: Any, known: set[str]) -> Any:

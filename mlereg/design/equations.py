@@ -147,7 +147,7 @@ class Equation:
         sparse = [piece.sparse for piece in self.pieces for _ in range(piece.width)]
         return len(sparse), np.flatnonzero(np.logical_not(sparse))
 
-    def constant(self) -> "Equation":
+    def constant(self) -> Equation:
         """Return this equation with only an intercept, which an anchored one does not fit."""
         kept, pieces = np.arange(0 if self.anchored else 1), (Piece("Intercept", (), (), ()),)
         names, aliases = ("Intercept",), np.zeros((1, 0))

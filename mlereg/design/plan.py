@@ -87,7 +87,7 @@ class Plan:
         frame: Frame,
         options: Options,
         scope: Mapping[str, object],
-    ) -> "Plan":
+    ) -> Plan:
         variables: dict[str, object] = {}
         response = bind(str(formulas[LOCATION].response), frame, scope, variables)
         own = partial(bind, frame=frame, scope=scope, sources=variables)

@@ -55,7 +55,7 @@ class Survey:
     levels: dict[str, pd.Index]
     checksum: int = 0
 
-    def __add__(self, other: "Survey") -> "Survey":
+    def __add__(self, other: Survey) -> Survey:
         shapes = self.shapes | other.shapes
         for code in self.shapes.keys() & other.shapes.keys():
             mine, theirs = self.shapes[code], other.shapes[code]
@@ -154,7 +154,7 @@ class Sample:
         index = None if self.table is None else self.table.index
         return Alignment(self.frame, self.positions, index)
 
-    def with_constant(self, chosen: Collection[int]) -> "Sample":
+    def with_constant(self, chosen: Collection[int]) -> Sample:
         """Return the same rows with only an intercept and any offset in the `chosen` equations."""
         design, equations, bases = self.design, list(self.design.equations), list(self.bases)
         for i in chosen:

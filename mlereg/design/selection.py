@@ -35,7 +35,7 @@ class Selection:
     @classmethod
     def of(
         cls, indicator: Factor, codes: Iterable[str], groupings: Iterable[Grouping]
-    ) -> "Selection":
+    ) -> Selection:
         return cls(
             indicator, tuple(codes), tuple(name for each in groupings for name in each.columns)
         )

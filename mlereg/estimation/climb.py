@@ -84,7 +84,7 @@ class Climber:
 
         objective: Objective = request.objective(likelihood)
         outer: Objective = scoring
-        lift = np.asarray if space is None else space.point
+        lift = (lambda point: point) if space is None else space.point
         if space is not None:
             objective, outer, start = space.restrict(objective), space.restrict(outer), space.zero
             if information is not None:
@@ -115,7 +115,7 @@ class Climber:
             rows, values = np.vstack([rows, held.T]), np.concatenate([values, start @ held])
         return Subspace.solving(rows, values, start, np.ones(len(start)))
 
-    def by_newton(self) -> "Climber":
+    def by_newton(self) -> Climber:
         return replace(self, request=replace(self.request, method=None))
 
     def hessian(self, end: Optimum) -> Array:
@@ -123,7 +123,7 @@ class Climber:
         whole = len(end.derivatives.hessian) == len(end.point)
         return end.derivatives.hessian if whole else self.likelihood(end.point, 2).hessian
 
-    def rebased(self, end: Optimum) -> "tuple[Climber, Array] | None":
+    def rebased(self, end: Optimum) -> tuple[Climber, Array] | None:
         """Return a better basis and the point in it, if rows' weights spoil the conditioning.
 
         Each equation's columns are made orthogonal under their rows' curvature, as 1 / sigma^2 is.

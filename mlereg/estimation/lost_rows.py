@@ -20,7 +20,7 @@ Flags = Callable[[Block], Array]
 # A row has reached an end when it is within a millionth of it: of certainty, of a limiting
 # model, of the edge of a range, or of no spread. What is left shows in no printed digit.
 NEGLIGIBLE = 1e-6
-FAR = -np.log(NEGLIGIBLE)
+FAR = -float(np.log(NEGLIGIBLE))
 # A spread below 200 roundings of the location is rounding error.
 _ROUNDING = 5e-14
 # Rows whose spreads are within this many log units of the least share its spike.

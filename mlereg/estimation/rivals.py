@@ -99,7 +99,7 @@ def neighbours(peak: End) -> Iterator[Array]:
     """Yield raw coefficients around a peak. Very heavy tails split one into several, close by."""
     axes, generator = np.asarray(peak.optimum.axes), np.random.default_rng(0)
     while True:
-        move = axes @ generator.normal(0, _PROBE / 2, axes.shape[1])
+        move = axes @ generator.normal(0, _PROBE / 2, len(axes.T))
         for point in (peak.optimum.point + move, peak.optimum.point - move):
             yield peak.likelihood.layout.to_raw(point)
 

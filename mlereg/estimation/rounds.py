@@ -100,7 +100,7 @@ class _Tilted:
         move = turn @ point - self.origin
         slopes = self.slopes + self.bend @ move
         added = (self.slopes + slopes) @ move / 2, slopes @ turn, turn.T @ self.bend @ turn
-        return Derivatives(*map(np.add, whole.parts, added))
+        return Derivatives(*map(np.add, whole.parts, added, strict=False))
 
 
 def _distance(last: End, end: End) -> float:

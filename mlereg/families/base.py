@@ -191,7 +191,7 @@ class Family:
     """
 
     # Set where that family is defined, since it extends this class.
-    from_logpdf: ClassVar[Callable[..., "Family"]]
+    from_logpdf: ClassVar[Callable[..., Family]]
 
     name: str
     parameters: tuple[Parameter, ...]
@@ -208,7 +208,7 @@ class Family:
     columns: tuple[str, ...] = ()
     constants: Mapping[str, Array] = MappingProxyType({})
     _memory: list[Array] | None = None
-    origin: "tuple[Family, dict[str, Any]] | None" = None
+    origin: tuple[Family, dict[str, Any]] | None = None
 
     def __eq__(self, other: object) -> bool:
         return type(other) is type(self) and self.identity == other.identity
@@ -246,7 +246,7 @@ class Family:
     def has_role(self, role: str) -> bool:
         return any(each.role == role for each in self.parameters)
 
-    def given(self, constants: Mapping[str, Array], memory: list[Array] | None = None) -> "Family":
+    def given(self, constants: Mapping[str, Array], memory: list[Array] | None = None) -> Family:
         """Return this family on rows with these `constants`, and perhaps with their `memory`."""
         if not constants and memory is None:
             return self
@@ -262,7 +262,7 @@ class Family:
             self._memory.append(constant())
         return self._memory[0]
 
-    def on(self, rows: Array | slice) -> "Family":
+    def on(self, rows: Array | slice) -> Family:
         """Return this family on some of its rows."""
         return self.given({name: take(values, rows) for name, values in self.constants.items()})
 
@@ -274,7 +274,7 @@ class Family:
         """Return the natural predictors of rows whose variance is divided by these weights."""
         return self.replacing(u, SCALE, u[self.position(SCALE)] - np.log(var_weights) / 2)
 
-    def reduces_to(self, other: "Family") -> dict[str, float] | None:
+    def reduces_to(self, other: Family) -> dict[str, float] | None:
         """Return interior natural predictors, by equation, at which this family is `other`."""
         return {} if other == self else self.special_cases.get(type(other))
 
@@ -331,7 +331,7 @@ class Family:
         return varies and any(np.allclose(here, each, _SAME_DENSITY, 0) for each in turned)
 
     @property
-    def latent(self) -> "Family":
+    def latent(self) -> Family:
         """The family of the latent outcome."""
         return self
 

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from mlereg.derivatives import Array, Derivatives, Predictors, V, Values, symmetric
+from mlereg.derivatives import Array, Derivatives, Predictors, Values, symmetric
 from mlereg.families.base import SELECT, Family
 from mlereg.families.links import Link
 from mlereg.families.modifiers import modified
@@ -41,7 +41,7 @@ class LinkedFamily:
         u = self.family.parameters[equation].link.forward(self.links[equation].inverse(predictor))
         return np.where(np.isfinite(u), u, np.nan)[()]
 
-    def linear(self, equation: int, natural: V) -> V | Array:
+    def linear[V: Values](self, equation: int, natural: V) -> V | Array:
         """Invert `natural_one`."""
         if equation not in self.relinked:
             return natural

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -18,8 +19,8 @@ class Link:
     """
 
     name: str
-    forward: Callable[[Values], Array] = field(compare=False)
-    inverse: Callable[[Values], Array] = field(compare=False)
+    forward: Callable[[Any], Array] = field(compare=False)
+    inverse: Callable[[Any], Array] = field(compare=False)
     slopes: Callable[[Values], tuple[Values, Values]] = field(compare=False)
 
 

@@ -43,14 +43,14 @@ class Outcome:
     def rows(self) -> int:
         return self.y.shape[-1]
 
-    def map(self, change: Callable[[Array], Array]) -> "Outcome":
+    def map(self, change: Callable[[Array], Array]) -> Outcome:
         """Apply `change` to each part that is present, and to each constant."""
         parts = {name: getattr(self, name) for name in self.__match_args__}
         constants = {name: change(each) for name, each in parts.pop("constants").items()}
         present = {name: change(part) for name, part in parts.items() if part is not None}
         return Outcome(**present, constants=constants)
 
-    def take(self, rows: Array | slice) -> "Outcome":
+    def take(self, rows: Array | slice) -> Outcome:
         return self.map(lambda part: take(part, rows))
 
     @property
@@ -58,15 +58,15 @@ class Outcome:
         return self.censor_left is not None or self.truncate_left is not None
 
     @property
-    def uncensored(self) -> "Outcome":
+    def uncensored(self) -> Outcome:
         return replace(self, censor_left=None, censor_right=None)
 
     @property
-    def unlimited(self) -> "Outcome":
+    def unlimited(self) -> Outcome:
         """What the latent outcome's distribution needs of these rows."""
         return Outcome(var_weights=self.var_weights, constants=self.constants)
 
-    def seeing(self, y: Array) -> "Outcome":
+    def seeing(self, y: Array) -> Outcome:
         """Return what these limits would let one see of the values `y`."""
         if self.censor_left is None:
             return replace(self, y=y, lower=None, upper=None)
@@ -74,7 +74,7 @@ class Outcome:
         lower = np.where(y == self.censor_left, -np.inf, y)
         return replace(self, y=y).between(lower, np.where(y == self.censor_right, np.inf, y))
 
-    def between(self, lower: Values, upper: Values) -> "Outcome":
+    def between(self, lower: Values, upper: Values) -> Outcome:
         """Return these rows as known to lie in (lower, upper], and in the truncation window."""
         if self.truncate_left is not None:
             lower = np.maximum(lower, self.truncate_left)

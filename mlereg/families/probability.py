@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
-from typing import Protocol, TypeAlias
+from typing import Protocol
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from mlereg.families.base import Family, take
 from mlereg.families.numerics.tails import log1mexp
 from mlereg.families.outcome import Outcome
 
-RowFunction: TypeAlias = Callable[[Outcome, Predictors, int], Derivatives]
+type RowFunction = Callable[[Outcome, Predictors, int], Derivatives]
 
 
 class RowModel(Protocol):

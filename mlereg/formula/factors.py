@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from math import prod
 from types import SimpleNamespace
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -25,9 +25,9 @@ from mlereg.frames.foreign import native
 # A row's value may differ by so much when taken apart: BLAS rounds by the number of rows.
 _RELATIVE, _ABSOLUTE = 1e-9, 1e-13
 # Numbers as (rows,) or (rows, columns); labels; or a response's bounds.
-Value: TypeAlias = Array | Coded | Bounds
+type Value = Array | Coded | Bounds
 # Makes a stateful transform from its call site, its class and the call's arguments.
-Learner: TypeAlias = Callable[[int, type, tuple[Any, ...], dict[str, Any]], Learnt]
+type Learner = Callable[[int, type, tuple[Any, ...], dict[str, Any]], Learnt]
 
 
 @dataclass

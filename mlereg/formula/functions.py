@@ -183,7 +183,7 @@ def _without_overflow(function: Callable[..., Any], *args: Any) -> Any:
         return function(*args)
     try:
         result = function(*args)
-    except (ValueError, OverflowError):  # such as a negative power
+    except ValueError, OverflowError:  # such as a negative power
         return function(*map(widened, args))
     if _holds_integers(result):
         with suppress(TypeError, ValueError, LookupError):  # it takes integers only

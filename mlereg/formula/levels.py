@@ -45,11 +45,11 @@ class Tally:
     counts: Array
 
     @classmethod
-    def of(cls, labels: Coded) -> "Tally":
+    def of(cls, labels: Coded) -> Tally:
         counts = np.bincount(labels.codes, minlength=len(labels.levels))
         return cls(replace(labels[[]], contrast=freeze(labels.contrast)), counts)
 
-    def __add__(self, other: "Tally") -> "Tally":
+    def __add__(self, other: Tally) -> Tally:
         if len(self.counts) > 10 * MOST_COLUMNS and np.count_nonzero(self.counts) > MOST_COLUMNS:
             return self  # it will be refused; do not gather an identifier's every value
         counts = dict(zip(self.labels.levels, self.counts, strict=True))

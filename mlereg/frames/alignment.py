@@ -1,7 +1,7 @@
 """How a column's name, a Series or an array meets the rows of the user's data."""
 
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,8 @@ from mlereg.errors import DataError, counted, listing, nearest
 from mlereg.frames.columns import refuse_stata_missing
 from mlereg.frames.foreign import ForeignFrame, is_foreign_table, native, without_dictionary
 
-Frame: TypeAlias = pd.DataFrame | ForeignFrame
+type Frame = pd.DataFrame | ForeignFrame
+FRAMES = pd.DataFrame, ForeignFrame  # for isinstance
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias, TypeGuard, cast
+from typing import Any, TypeGuard, cast
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,7 @@ from mlereg.frames.foreign import without_dictionary
 # Squares of larger numbers overflow.
 LARGEST = 1e150
 # Positions, a mask or a slice.
-Selection: TypeAlias = Array | list[int] | slice
+type Selection = Array | list[int] | slice
 
 
 @dataclass(frozen=True)
@@ -41,10 +41,10 @@ class Coded:
     def __len__(self) -> int:
         return len(self.codes)
 
-    def __getitem__(self, rows: Selection) -> "Coded":
+    def __getitem__(self, rows: Selection) -> Coded:
         return replace(self, codes=self.codes[rows])
 
-    def copy(self) -> "Coded":
+    def copy(self) -> Coded:
         return self  # codes are always this package's own
 
     def to_pandas(self) -> pd.Categorical | Array:
@@ -54,7 +54,7 @@ class Coded:
 
 
 # An array of float64, int64 or bool; labels; or a pandas array of dates.
-Column: TypeAlias = Array | Coded | pd.api.extensions.ExtensionArray
+type Column = Array | Coded | pd.api.extensions.ExtensionArray
 
 
 def code(values: Any) -> Coded:
@@ -63,8 +63,7 @@ def code(values: Any) -> Coded:
         return values
     if isinstance(values, np.ndarray) and values.dtype == bool:
         return Coded(values.astype(np.intp), [False, True], intended=True)
-    plain = isinstance(values, pd.arrays.NumpyExtensionArray)  # pandas 2 warns of these
-    codes, levels = pd.factorize(np.asarray(values) if plain else values)
+    codes, levels = pd.factorize(values)
     return Coded(codes, levels.tolist())
 
 
@@ -178,11 +177,11 @@ class Table:
     def __len__(self) -> int:
         return len(self.index)
 
-    def take(self, rows: Selection) -> "Table":
+    def take(self, rows: Selection) -> Table:
         columns = {name: column[rows] for name, column in self.columns.items()}
         return Table(columns, self.index[rows], self.finite, self.single)
 
-    def assign(self, columns: Mapping[str, Column]) -> "Table":
+    def assign(self, columns: Mapping[str, Column]) -> Table:
         new = set(columns)
         return Table({**self.columns, **columns}, self.index, self.finite - new, self.single - new)
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+lazy import narwhals.stable.v2 as nw
 
 
 def _is_from(library: str, data: Any, *classes: str) -> bool:
@@ -52,7 +53,7 @@ class ForeignFrame:
     def head(self, rows: int) -> pd.DataFrame:
         return ForeignFrame(self.table[:rows])[list(self.columns.drop_duplicates(keep=False))]
 
-    def copy(self, deep: bool) -> "ForeignFrame":
+    def copy(self, deep: bool) -> ForeignFrame:
         return self  # its table cannot be edited
 
 
@@ -99,8 +100,6 @@ def _from_arrow(values: Any) -> Any:
 
 
 def _from_polars(values: Any) -> Any:
-    import narwhals.stable.v2 as nw
-
     series = nw.from_native(values, series_only=True)
     dtype: Any = series.dtype
     if dtype in (nw.Categorical, nw.Enum):

@@ -10,14 +10,14 @@ import pandas as pd
 
 from mlereg.derivatives import Array
 from mlereg.errors import DataError, NotApplicableError, listing
-from mlereg.frames.alignment import Alignment, Frame, in_level_order
+from mlereg.frames.alignment import FRAMES, Alignment, Frame, in_level_order
 from mlereg.frames.columns import Column, Table, convert, is_numeric, number_type
 from mlereg.frames.foreign import ForeignFrame, is_dask, is_foreign_table, native
 
 
 def as_frame(data: Any) -> Frame:
     """Accept a pandas, polars or Arrow table, a dict of columns, or one row."""
-    if isinstance(data, Frame):
+    if isinstance(data, FRAMES):
         return data
     if is_foreign_table(data):
         return ForeignFrame(data)
@@ -106,7 +106,7 @@ class Reading:
     missing: dict[str, int]
     dropped: int
 
-    def keep(self, mask: Array, missing_in: str | None = None) -> "Reading":
+    def keep(self, mask: Array, missing_in: str | None = None) -> Reading:
         """Drop further rows, as missing if `missing_in` names a cause."""
         if mask.all():
             return self

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -30,7 +30,6 @@ _REGION = {key: key for key in ("lower", "upper", "rows", "limits", "equal_rows"
 _FUNCTIONS = {key: key for key in ("loglike", "args", "grad", "hess", "rows")}
 # One function of the same data gives the same total, up to the order of its sums.
 _SAME_TOTAL = 1e-12
-_T = TypeVar("_T")
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,7 +122,7 @@ class HandwrittenFit(Fit):
             "A hand-written likelihood cannot draw responses. Use kind='pairs' or kind='cluster'."
         )
 
-    def nesting(self, other: "HandwrittenFit") -> Nested | None:
+    def nesting(self, other: HandwrittenFit) -> Nested | None:
         own, theirs = self.spec.nobs, other.spec.nobs
         if own != theirs and own > 0 and theirs > 0:
             raise NotApplicableError(f"The fits have different rows: {own:,} and {theirs:,}.")
@@ -152,7 +151,7 @@ class HandwrittenModel(StatsmodelsModel, saved_as="HandwrittenModel"):
 
     spec: HandwrittenSpecification
 
-    def _at(self, params: Any, measure: Callable[[Differences, Array], _T]) -> _T:
+    def _at[T](self, params: Any, measure: Callable[[Differences, Array], T]) -> T:
         point = in_order(params, self.exog_names, "params")
         with np.errstate(all="ignore"):
             return measure(Differences(self.spec.problem.function(), first_steps(point)), point)
@@ -188,7 +187,7 @@ class HandwrittenModel(StatsmodelsModel, saved_as="HandwrittenModel"):
             held = HandwrittenProblem(names=names, nobs=nobs, region=region, **functions)
         return cls.from_spec(HandwrittenSpecification(names, nobs, state["name"], held))
 
-    def _results(self, estimate: Estimate, cov: Covariance, use_t: bool) -> "HandwrittenResults":
+    def _results(self, estimate: Estimate, cov: Covariance, use_t: bool) -> HandwrittenResults:
         return HandwrittenResults(self, HandwrittenFit(self.spec, estimate, cov).using_t(use_t))
 
 

@@ -56,7 +56,7 @@ class Covariance:
     df: float | None = None
 
     @classmethod
-    def of(cls, estimate: Estimate) -> "Covariance":
+    def of(cls, estimate: Estimate) -> Covariance:
         """Return the model's own covariance."""
         factors = estimate.widening
         return cls(estimate.axes if factors is None else estimate.axes * factors[:, None])
@@ -119,7 +119,7 @@ class Choice:
         keywords: Mapping[str, Any] | None,
         pseudo: str | None,
         cluster: Callable[[Any], Clustering],
-    ) -> "Choice":
+    ) -> Choice:
         """Check a choice. `pseudo` is any keyword under which there is no likelihood."""
         keywords, asked = dict(keywords or {}), cov_type or ("HC0" if pseudo else "nonrobust")
         kind = {name.lower(): name for name in DESCRIPTIONS}.get(str(asked).lower())

@@ -31,7 +31,7 @@ class Effects:
     inverse: Inverse
 
     @classmethod
-    def of(cls, likelihood: Profiled, point: Array) -> "Effects":
+    def of(cls, likelihood: Profiled, point: Array) -> Effects:
         found, layout, absorbed = likelihood.solution(point), likelihood.layout, likelihood.absorbed
         assert found.inverse is not None
         inverse, centres = found.inverse, _centres(layout, absorbed)

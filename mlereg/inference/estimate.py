@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol, TypeAlias
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -16,7 +16,7 @@ FREE, FIXED, BOUNDARY, BOUND, KINK = "", "fixed", "at boundary", "at bound", "no
 # A restricted fit may exceed a maximum by this much, from the searches' tolerances alone.
 SAME_LLF = 1e-4
 
-RowSlopes: TypeAlias = Callable[[Block], tuple[Block, Array]]
+type RowSlopes = Callable[[Block], tuple[Block, Array]]
 
 
 @dataclass(frozen=True)

@@ -45,7 +45,7 @@ class Sketch:
     grouped: Sequence[int] = ()
 
     @classmethod
-    def of(cls, likelihood: Likelihood, params: Array, free: list[Array], width: int) -> "Sketch":
+    def of(cls, likelihood: Likelihood, params: Array, free: list[Array], width: int) -> Sketch:
         """Sketch a fit, for comparison with one of at most `width` coefficients."""
         layout, count = likelihood.layout, len(likelihood.layout.bases)
         rows: Any = likelihood.rows
@@ -58,7 +58,7 @@ class Sketch:
             layout, point, free, outcome, given, constant, rest[:count], rest[count:], grouped
         )
 
-    def same_outcome(self, other: "Sketch") -> bool:
+    def same_outcome(self, other: Sketch) -> bool:
         sizes = np.abs(self.outcome).max(axis=1, keepdims=True)
         return bool((np.abs(self.outcome - other.outcome) <= _SAME_SUM * sizes).all())
 

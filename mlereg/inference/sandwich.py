@@ -93,7 +93,7 @@ class Clusters:
     codes: list[tuple[Array, int]]
 
     @classmethod
-    def of(cls, labels: Sequence[pd.Series]) -> "Clusters":
+    def of(cls, labels: Sequence[pd.Series]) -> Clusters:
         factorized = [pd.factorize(each) for each in labels]
         if missing := np.any([codes < 0 for codes, _ in factorized], axis=0).sum():
             raise missing_labels(missing)

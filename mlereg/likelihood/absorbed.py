@@ -63,7 +63,7 @@ class Absorbed:
         """Return the effects that carry an equation's constant."""
         return next(span for term, span in self.spans.items() if term.equation == equation)
 
-    def only(self, equation: int) -> "Absorbed":
+    def only(self, equation: int) -> Absorbed:
         own = {term: span for term, span in self.spans.items() if term.equation == equation}
         return Absorbed(
             tuple(own), np.concatenate([self.free[:0], *(self.free[s] for s in own.values())])

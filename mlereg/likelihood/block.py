@@ -4,7 +4,7 @@ import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -13,8 +13,6 @@ from mlereg.families.base import take
 from mlereg.families.linked import Outcome
 from mlereg.linalg.matrix import Indicators, Matrix
 
-T = TypeVar("T")
-
 # Small enough that a block's columns and temporaries stay in cache.
 BLOCK_ROWS = 16384
 
@@ -22,8 +20,8 @@ BLOCK_ROWS = 16384
 class Summable(Protocol):
     """Anything that can be summed block by block."""
 
-    def total(
-        self, function: Callable[["Block"], T], combine: Callable[[T, T], T] = operator.add
+    def total[T](
+        self, function: Callable[[Block], T], combine: Callable[[T, T], T] = operator.add
     ) -> T:
         """Apply `function` to every block and combine the results in a fixed order."""
 
@@ -31,10 +29,10 @@ class Summable(Protocol):
 class Rows(Summable, Protocol):
     """A model's rows: in memory, or in partitions elsewhere."""
 
-    def on_sample(self, function: Callable[["Block"], T], step: int) -> T:
+    def on_sample[T](self, function: Callable[[Block], T], step: int) -> T:
         """Apply `function` to one block that holds about one row in `step`."""
 
-    def map(self, change: Callable[["Block"], "Block"]) -> "Rows":
+    def map(self, change: Callable[[Block], Block]) -> Rows:
         """Return the same rows with `change` applied to every block."""
 
 
@@ -57,7 +55,7 @@ def sample_rows(count: int, step: int) -> Array:
 
 def add_each(left: Sequence[Any], right: Sequence[Any]) -> list[Any]:
     """Combine blocks' results that are lists of sums."""
-    return list(map(operator.add, left, right))
+    return list(map(operator.add, left, right, strict=True))
 
 
 @dataclass(frozen=True)
@@ -85,7 +83,7 @@ class Block:
     def weigh(self, values: Any) -> Any:
         return values if self.weights is None else values * self.weights
 
-    def take(self, rows: Any) -> "Block":
+    def take(self, rows: Any) -> Block:
         return Block(
             self.outcome.take(rows),
             tuple(matrix.take(rows) for matrix in self.matrices),
@@ -112,36 +110,36 @@ class Block:
         return [slice(start, start + size) for start in range(0, max(len(self), 1), size)]
 
     @property
-    def pieces(self) -> list["Block"]:
+    def pieces(self) -> list[Block]:
         return [self] if len(self) <= BLOCK_ROWS else self._slices
 
     @cached_property
-    def _slices(self) -> list["Block"]:
+    def _slices(self) -> list[Block]:
         return [self.take(span) for span in self.spans]
 
-    def total(
-        self, function: Callable[["Block"], T], combine: Callable[[T, T], T] = operator.add
+    def total[T](
+        self, function: Callable[[Block], T], combine: Callable[[T, T], T] = operator.add
     ) -> T:
         with np.errstate(all="ignore"):
             return reduce(combine, map(function, self.pieces))
 
-    def map(self, change: Callable[["Block"], "Block"]) -> "Block":
+    def map(self, change: Callable[[Block], Block]) -> Block:
         return change(self)
 
-    def per_row(self, function: Callable[["Block"], Array]) -> Array:
+    def per_row(self, function: Callable[[Block], Array]) -> Array:
         """Join the blocks' results, which have rows on their last axis."""
         with np.errstate(all="ignore"):
             return np.concatenate([function(piece) for piece in self.pieces], axis=-1)
 
-    def sample(self, step: int) -> "Block":
+    def sample(self, step: int) -> Block:
         if step not in self._samples:
             self._samples[step] = self.take(sample_rows(len(self), step))
         return self._samples[step]
 
     @cached_property
-    def _samples(self) -> dict[int, "Block"]:
+    def _samples(self) -> dict[int, Block]:
         return {}
 
-    def on_sample(self, function: Callable[["Block"], T], step: int) -> T:
+    def on_sample[T](self, function: Callable[[Block], T], step: int) -> T:
         with np.errstate(all="ignore"):
             return function(self.sample(step))

@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import accumulate, pairwise
-from typing import TypeVar
 
 import numpy as np
 
@@ -15,8 +14,6 @@ from mlereg.families.linked import LinkedFamily
 from mlereg.likelihood.block import Block, Rows
 from mlereg.linalg.basis import Basis
 from mlereg.linalg.matrix import Matrix
-
-T = TypeVar("T")
 
 
 def slices_of(widths: Sequence[int]) -> list[slice]:
@@ -71,12 +68,12 @@ class Layout:
 
     def to_raw(self, working: Array) -> Array:
         """Map working coefficients, or columns of them, to the design's own."""
-        raw = np.concatenate(list(map(Basis.to_raw, self.bases, self.split(working))))
+        raw = np.concatenate(list(map(Basis.to_raw, self.bases, self.split(working), strict=True)))
         return self._shifted(raw, +1)
 
     def to_working(self, raw: Array) -> Array:
         return np.concatenate(
-            list(map(Basis.to_working, self.bases, self.split(self._shifted(raw, -1))))
+            list(map(Basis.to_working, self.bases, self.split(self._shifted(raw, -1)), strict=True))
         )
 
     @cached_property
@@ -96,7 +93,9 @@ class Layout:
     def in_basis(self, block: Block) -> Block:
         if all(basis.triangle is None for basis in self.bases):
             return block
-        return replace(block, matrices=tuple(map(Basis.apply, self.bases, block.matrices)))
+        return replace(
+            block, matrices=tuple(map(Basis.apply, self.bases, block.matrices, strict=True))
+        )
 
     def row_derivatives(self, point: Array, order: int, block: Block) -> Derivatives:
         """Return unweighted derivatives in the linear predictors, for a block in the basis."""
@@ -122,7 +121,7 @@ class Layout:
         rows = self.linked.information(block.outcome, self.predictors(point, block))
         return sum_hessian(block.matrices, block.weigh(rows))
 
-    def within(self, function: Callable[[Block], T], block: Block) -> T:
+    def within[T](self, function: Callable[[Block], T], block: Block) -> T:
         return function(self.in_basis(block))
 
 
@@ -144,17 +143,17 @@ class Likelihood:
     def __call__(self, point: Array, order: int) -> Derivatives:
         return self.total(partial(self.layout.sums, point, order))
 
-    def total(
+    def total[T](
         self, function: Callable[[Block], T], combine: Callable[[T, T], T] = operator.add
     ) -> T:
         """Sum `function` over the blocks, which it sees in the working basis."""
         return self.rows.total(partial(self.layout.within, function), combine)
 
-    def at(self, point: Array) -> "Likelihood":
+    def at(self, point: Array) -> Likelihood:
         """Return a likelihood whose rows hold, as offsets, any effects that follow the point."""
         return self
 
-    def holding(self, effects: Array) -> "Likelihood":
+    def holding(self, effects: Array) -> Likelihood:
         """Return a likelihood whose rows hold these effects as offsets, if it has any."""
         return self
 
@@ -162,12 +161,12 @@ class Likelihood:
         """Return the expected information, which shortens steps near an edge, if it is at hand."""
         return self.total(partial(self.layout.plain_information, point))
 
-    def on(self, block: Block) -> "Likelihood":
+    def on(self, block: Block) -> Likelihood:
         """Return the same model's likelihood on other rows."""
         size = len(block) if block.weights is None else float(block.weights.sum())
         return replace(self, rows=block, count=len(block), size=size)
 
-    def dispersed(self, dispersion: float) -> "Likelihood":
+    def dispersed(self, dispersion: float) -> Likelihood:
         """Return this likelihood with another `LinkedFamily.dispersion`."""
         if dispersion == (linked := self.layout.linked).dispersion:
             return self

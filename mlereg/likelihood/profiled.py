@@ -51,7 +51,7 @@ class Solution:
             return np.inf
         return float((point - self.point) ** 2 @ np.abs(self.derivatives.hessian.diagonal()))
 
-    def moved_to(self, point: Array) -> "Solution":
+    def moved_to(self, point: Array) -> Solution:
         return replace(
             self, point=point, effects=self.effects + self.response @ (point - self.point)
         )

@@ -26,7 +26,7 @@ class Rank:
     basis: Basis
 
     @classmethod
-    def full(cls, basis: Basis) -> "Rank":
+    def full(cls, basis: Basis) -> Rank:
         return cls(np.arange(basis.width), np.zeros((basis.width, 0)), basis)
 
 

@@ -52,7 +52,7 @@ class Basis:
     def _centred(self, values: Array, columns: Array | slice) -> Array:
         return values if self.centre is None else values - self.centre[columns, None]
 
-    def without_first(self, centred: bool = False) -> "Basis":
+    def without_first(self, centred: bool = False) -> Basis:
         """Return a basis for the columns after the constant; if `centred`, less their means."""
         if self.triangle is None or self.width == 1:
             return Basis(self.width - 1)
@@ -61,7 +61,7 @@ class Basis:
             return Basis(self.width - 1, self.triangle[1:, 1:], self.dense_only, means)
         return Basis(self.width - 1, upper_triangle(self.triangle[:, 1:]))
 
-    def select(self, kept: Array) -> "Basis":
+    def select(self, kept: Array) -> Basis:
         """Return a basis for the columns that are flagged."""
         if self.triangle is None or not kept.any():
             return Basis(int(kept.sum()))

@@ -6,7 +6,7 @@ A vector has the k entries of all G levels first, as (k, G) flattened, and then 
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -15,7 +15,7 @@ from mlereg.derivatives import Array
 from mlereg.linalg.roots import inverse_root
 
 # An array, or where most of it is zero, one of scipy's sparse arrays.
-Cross: TypeAlias = Any
+type Cross = Any
 # A pivot or an eigenvalue this small, beside its diagonal, is rounding error.
 _NULL = 1e-12
 
@@ -28,7 +28,7 @@ class Bordered:
     cross: Cross
     corner: Array
 
-    def __add__(self, other: "Bordered") -> "Bordered":
+    def __add__(self, other: Bordered) -> Bordered:
         parts = self.blocks + other.blocks, self.cross + other.cross, self.corner + other.corner
         return Bordered(*parts)
 
@@ -82,7 +82,7 @@ class Elimination:
     upward: Array
 
     @classmethod
-    def of(cls, matrix: Bordered, free: Array) -> "Elimination":
+    def of(cls, matrix: Bordered, free: Array) -> Elimination:
         """Eliminate the levels' entries that are `free`, and hold the others."""
         inverse, pivots = _invert_blocks(matrix.blocks, free.reshape(matrix.blocks.shape[1:]))
         reach = times_blocks(inverse, matrix.cross)

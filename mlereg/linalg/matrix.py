@@ -33,7 +33,7 @@ class Indicators:
     values: Array | None
     columns: Array
 
-    def take(self, rows: Any) -> "Indicators":
+    def take(self, rows: Any) -> Indicators:
         values = None if self.values is None else self.values[rows]
         return Indicators(self.codes[rows], values, self.columns)
 
@@ -49,7 +49,7 @@ class Indicators:
         sums = [self.sums(column if weights is None else column * weights) for column in dense]
         return np.reshape(sums, (len(dense), len(self.columns)))
 
-    def cross(self, other: "Indicators", weights: Any) -> Array:
+    def cross(self, other: Indicators, weights: Any) -> Array:
         if other is self:
             return np.diag(self.sums(self.weighted(weights)))
         shape = len(self.columns) + 1, len(other.columns) + 1
@@ -77,11 +77,11 @@ class Matrix:
     constant: bool = False
 
     @classmethod
-    def intercept(cls, rows: int) -> "Matrix":
+    def intercept(cls, rows: int) -> Matrix:
         return cls(np.broadcast_to(1.0, (1, rows)), constant=True)
 
     @classmethod
-    def of_groups(cls, codes: Array, count: int, values: Array | None = None) -> "Matrix":
+    def of_groups(cls, codes: Array, count: int, values: Array | None = None) -> Matrix:
         """Return one dummy column for each of `count` groups."""
         return cls(np.empty((0, len(codes))), (Indicators(codes, values, np.arange(count)),))
 
@@ -100,12 +100,12 @@ class Matrix:
             ordinary[group.columns] = False
         return np.flatnonzero(ordinary)
 
-    def take(self, rows: Any) -> "Matrix":
+    def take(self, rows: Any) -> Matrix:
         sparse = tuple(group.take(rows) for group in self.sparse)
         dense = self.dense[:, rows] if isinstance(rows, slice) else self.dense.take(rows, axis=1)
         return Matrix(dense, sparse, self.constant)
 
-    def select(self, kept: Array) -> "Matrix":
+    def select(self, kept: Array) -> Matrix:
         """Keep the columns at the ascending positions `kept`."""
         if len(kept) == self.width:
             return self
@@ -119,7 +119,7 @@ class Matrix:
             sparse.append(replace(group, codes=recode[group.codes], columns=columns))
         return Matrix(self.dense[position[self.dense_columns] >= 0], tuple(sparse))
 
-    def absolute(self) -> "Matrix":
+    def absolute(self) -> Matrix:
         sparse = (
             g if g.values is None else replace(g, values=np.abs(g.values)) for g in self.sparse
         )
@@ -162,7 +162,7 @@ class Matrix:
             total[group.columns] = group.sums(weights)
         return total
 
-    def cross(self, other: "Matrix", weights: Array | None = None) -> Array:
+    def cross(self, other: Matrix, weights: Array | None = None) -> Array:
         """Return X' diag(w) Z."""
         if self.constant:
             return other.sums(np.ones(self.rows) if weights is None else weights)[None]

@@ -177,7 +177,7 @@ def _search(
         rise = there.value - here.value
         ratio = np.divide(rise, model.gain(step))
         if np.isfinite(rise) and whole and local and there.gradient is not None:
-            remaining = np.sum((there.gradient @ model.axes) ** 2)
+            remaining = np.sum((there.gradient @ np.asarray(model.axes)) ** 2)
             if rise > -_LOCAL and remaining < max(model.decrement / 2, _ROUNDING):
                 ratio = 1.0
         if settings.curved and np.isfinite(rise) and ratio < _GOOD:

@@ -49,7 +49,7 @@ class Optimum:
     def value(self) -> float:
         return float(self.derivatives.value)
 
-    def after(self, iterations: int) -> "Optimum":
+    def after(self, iterations: int) -> Optimum:
         """Count the iterations that led to this search's start."""
         return replace(self, iterations=self.iterations + iterations) if iterations else self
 

@@ -17,7 +17,7 @@ class Subspace:
     directions: Array
 
     @classmethod
-    def solving(cls, rows: Array, values: Array, near: Array, units: Array) -> "Subspace":
+    def solving(cls, rows: Array, values: Array, near: Array, units: Array) -> Subspace:
         """Return the solutions of ``rows @ x = values``, with an origin close to `near`.
 
         `units` holds a typical size for each coefficient. Coefficients are

@@ -30,7 +30,7 @@ class PartitionClusters:
     names: list[str]
 
     @classmethod
-    def of(cls, rows: Any, ways: list[Any]) -> "PartitionClusters":
+    def of(cls, rows: Any, ways: list[Any]) -> PartitionClusters:
         for way in ways:
             if not isinstance(way, str):
                 raise DataError("With a Dask frame, groups must be one or two columns' names.")

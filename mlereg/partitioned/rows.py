@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial, reduce
 from itertools import accumulate
-from typing import Any, TypeVar
+from typing import Any
 
 import dask
 import numpy as np
@@ -20,7 +20,6 @@ from mlereg.frames.reading import Reading
 from mlereg.likelihood.block import Block, sample_rows
 from mlereg.progress import BAR, watched
 
-T = TypeVar("T")
 _FAN_IN = 8  # few enough results for one worker to hold, in a shallow tree
 
 
@@ -38,13 +37,13 @@ class Builder:
             block = change(block)
         return block
 
-    def apply(self, function: Callable[[Block], T], frame: pd.DataFrame) -> tuple[T, int] | None:
+    def apply[T](self, function: Callable[[Block], T], frame: pd.DataFrame) -> tuple[T, int] | None:
         return self.visit(lambda _, reading: function(self.block(reading)), frame)
 
     def total(self, function: Any, combine: Any, frame: pd.DataFrame, first: int = 0) -> Any:
         return self.apply(lambda block: replace(block, first=first).total(function, combine), frame)
 
-    def visit(
+    def visit[T](
         self, function: Callable[[pd.DataFrame, Reading], T], frame: pd.DataFrame
     ) -> tuple[Any, int] | None:
         """Return the function of a partition's usable rows, if any are left, and a checksum."""
@@ -69,12 +68,12 @@ class Partitions:
     checksum: int
     samples: dict[int, Any] = field(default_factory=dict)
 
-    def total(
+    def total[T](
         self, function: Callable[[Block], T], combine: Callable[[T, T], T] = operator.add
     ) -> T:
         return self.fold(partial(self.builder.total, function, combine), combine, self.parts)
 
-    def numbered_total(self, function: Callable[[Block], T], combine: Callable[[T, T], T]) -> T:
+    def numbered_total[T](self, function: Callable[[Block], T], combine: Callable[[T, T], T]) -> T:
         """Do as `total`, but count each block's `first` from the start of the whole frame.
 
         Dask fuses files by the columns read, so one frame's partitions differ between models.
@@ -83,7 +82,7 @@ class Partitions:
         total = partial(self.builder.total, function, combine)
         return self.fold(total, combine, self.parts, accumulate([0, *sizes]))
 
-    def fold(
+    def fold[T](
         self,
         function: Callable[..., tuple[T, int] | None],
         combine: Callable[[T, T], T],
@@ -100,7 +99,7 @@ class Partitions:
         both = fold(function, joined, *parts)
         return run(lazily(partial(_verified, self.checksum, finish))(both))
 
-    def on_sample(self, function: Callable[[Block], T], step: int) -> T:
+    def on_sample[T](self, function: Callable[[Block], T], step: int) -> T:
         # The sample is gathered on one worker, and stays there for the next use.
         if step not in self.samples:
             thinned = lazily(lambda frame: frame.take(sample_rows(len(frame), step)))
@@ -109,7 +108,7 @@ class Partitions:
         found = run(lazily(partial(self.builder.apply, whole))(self.samples[step]))
         return found and found[0]
 
-    def map(self, change: Callable[[Block], Block]) -> "Partitions":
+    def map(self, change: Callable[[Block], Block]) -> Partitions:
         return replace(self, builder=replace(self.builder, changes=(*self.builder.changes, change)))
 
 
@@ -162,7 +161,7 @@ def fold(
         present = [result for result in results if result is not None]
         return reduce(combine, present) if present else None
 
-    results, step = list(map(lazily(function), *parts)), lazily(combine_present)
+    results, step = list(map(lazily(function), *parts, strict=True)), lazily(combine_present)
     while len(results) > 1:
         results = [step(*results[i : i + _FAN_IN]) for i in range(0, len(results), _FAN_IN)]
     return results[0]

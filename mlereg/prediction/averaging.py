@@ -47,7 +47,7 @@ class Terms:
 
     def block(self, values: Mapping[str, Array], like: Block) -> Block:
         built = build_matrices(self.equations, values, len(like))
-        matrices = tuple(map(Matrix.select, built, self.kept))
+        matrices = tuple(map(Matrix.select, built, self.kept, strict=True))
         offsets = tuple(equation.offset(values) for equation in self.equations)
         return Block(like.outcome, matrices, offsets, like.weights)
 

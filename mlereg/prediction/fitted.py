@@ -194,7 +194,7 @@ class Fitted:
             shifts = [
                 each + self.levels.following(block, i, moves) for i, each in enumerate(shifts)
             ]
-        return list(map(np.multiply, shifts, self.natural_slopes(block)))
+        return list(map(np.multiply, shifts, self.natural_slopes(block), strict=True))
 
 
 def _relative_to_cuts(rows: Derivatives, family: Family) -> Derivatives:

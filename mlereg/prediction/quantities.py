@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -35,7 +35,7 @@ QUANTILES = ("median", "quantile")
 # Several values of y=. Anything else with a length has one value per row.
 LISTS = (list, tuple, range)
 
-Which: TypeAlias = str | Callable[[Distribution], Array]
+type Which = str | Callable[[Distribution], Array]
 
 
 def require_distribution(design: Design, what: str) -> None:
@@ -77,7 +77,7 @@ class Quantity:
         q: Any = None,
         y: Any = None,
         latent: bool = False,
-    ) -> "Quantity":
+    ) -> Quantity:
         family, every = design.family.latent if latent else design.family, design.every_equation
         parameters = family.equations
         if not callable(which) and which not in (*_METHODS, *parameters):
@@ -129,7 +129,7 @@ class Quantity:
             else self.which
         )
 
-    def per_row(self, design: Design, y: pd.Series) -> "Quantity":
+    def per_row(self, design: Design, y: pd.Series) -> Quantity:
         """Return this quantity at each row's own `y`, which may be one of the response's labels."""
         if (levels := design.response.levels) and not self.latent and y.isin(levels).any():
             known = y.notna().to_numpy()
@@ -138,7 +138,7 @@ class Quantity:
             return replace(self, argument=numbers)
         return replace(self, argument=y.to_numpy(float, na_value=np.nan))
 
-    def on(self, rows: Array | slice) -> "Quantity":
+    def on(self, rows: Array | slice) -> Quantity:
         return replace(self, argument=take(self.argument, rows))
 
     def __call__(self, distribution: Distribution) -> Array:

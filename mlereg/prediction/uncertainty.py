@@ -110,7 +110,7 @@ def _summarise(fitted: Fitted, quantity: Quantity, block: Block, alpha: float) -
         locations = (linked.natural_one(alone, predictor + sign * move) for sign in (-1, 1))
         extremes = [family.replacing(u, LOCATION, location) for location in locations]
     else:
-        extremes = [list(map(np.add, u, sign * reach)) for sign in (-1, 1)]
+        extremes = [list(map(np.add, u, sign * reach, strict=True)) for sign in (-1, 1)]
     ends = [fitted.at(quantity, extreme, block) for extreme in extremes]
     interval = [se, np.minimum.reduce([*ends, value]), np.maximum.reduce([*ends, value])]
     lacks = np.zeros(len(block), bool)

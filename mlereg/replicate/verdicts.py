@@ -15,15 +15,15 @@ class Check:
     rule: str
 
     @classmethod
-    def to_digits(cls, label: str, printed: str, ours: float) -> "Check":
+    def to_digits(cls, label: str, printed: str, ours: float) -> Check:
         return cls(label, printed, ours, 0.5 * 10 ** -_decimals(printed), "printed digits")
 
     @classmethod
-    def estimate(cls, label: str, reference: str, ours: float, se: float) -> "Check":
+    def estimate(cls, label: str, reference: str, ours: float, se: float) -> Check:
         return cls(label, reference, ours, 0.001 * se, "0.001 SE")
 
     @classmethod
-    def relative(cls, label: str, reference: str, ours: float, share: float) -> "Check":
+    def relative(cls, label: str, reference: str, ours: float, share: float) -> Check:
         return cls(label, reference, ours, share * abs(float(reference)), f"{100 * share:g}%")
 
     @property

@@ -48,7 +48,7 @@ def one_axes(ax: Any) -> Any:
 
 def level_axis(ax: Any, levels: Sequence[Any]) -> Array:
     places = np.arange(len(levels))
-    shown = places[:: 1 + len(levels) // 40]
+    shown = range(0, len(levels), 1 + len(levels) // 40)
     crowded = sum(len(str(levels[i])) for i in shown) > 60
     ax.set_xticks(shown, [plain(levels[i]) for i in shown], rotation=90 * crowded)
     ax.set_xlim(-0.6, len(levels) - 0.4)

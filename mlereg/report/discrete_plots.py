@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+lazy from matplotlib import colormaps
 
 from mlereg.derivatives import Array
 from mlereg.report.axes import ACCENT, GREY, INK, legend, level_axis, one_axes, plain, tidy, wrapped
@@ -14,8 +15,6 @@ def stacked(
 ) -> Any:
     """Stack each category's probability along a grid, the lowest category at the bottom."""
     ax = one_axes(ax)
-    from matplotlib import colormaps
-
     places = level_axis(ax, grid) if isinstance(grid, list) else grid
     colours, bottoms = (
         colormaps["viridis"](np.linspace(0.1, 0.95, len(labels))),

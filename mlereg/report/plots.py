@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import special
+lazy from matplotlib import colors
 
 from mlereg.derivatives import Array
 from mlereg.report.axes import (
@@ -31,8 +32,6 @@ def _interval(alpha: float) -> str:
 
 def _cloud(ax: Any, x: Array, y: Array) -> None:
     """Show rows as points, or as a density where points would blot."""
-    from matplotlib import colors
-
     if len(x) <= _MOST_POINTS:
         alpha, many = float(np.clip(15 / np.sqrt(len(x)), 0.15, 0.8)), len(x) > 1000
         ax.scatter(x, y, s=7, color=GREY, alpha=alpha, linewidths=0, zorder=2, rasterized=many)

@@ -58,7 +58,7 @@ class Table(table.SimpleTable):
     def lines(self, widths: Sequence[int]) -> list[str]:
         pad = str.rjust if self.has_header else str.ljust
         return [
-            "  ".join([name.ljust(widths[0]), *map(pad, cells, widths[1:])]).rstrip()
+            "  ".join([name.ljust(widths[0]), *map(pad, cells, widths[1:], strict=True)]).rstrip()
             for name, *cells in self.rows
         ]
 

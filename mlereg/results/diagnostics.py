@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import linalg
+lazy from statsmodels.regression.linear_model import WLS
 
 from mlereg.derivatives import Array
 from mlereg.design.new_rows import Needs
@@ -172,8 +173,6 @@ def compare_ols(fit: RegressionFit) -> pd.DataFrame:
     pandas.DataFrame
         ``coef``, ``ols_coef``, ``se`` and ``ols_se``.
     """
-    from statsmodels.regression.linear_model import WLS
-
     spec, family = fit.spec, fit.spec.design.family
     block = spec.block.take(np.flatnonzero(~np.isnan(spec.block.outcome.y)))
     location, span = family.position(LOCATION), spec.spans[LOCATION]

@@ -3,15 +3,11 @@
 import copy
 from collections.abc import Callable
 from functools import wraps
-from typing import Any, Concatenate, ParamSpec, Self, TypeVar, cast
+from typing import Any, Concatenate, Self, cast
 
 from mlereg import storage
 from mlereg.loading import MODELS, restore
 from mlereg.results.record import Fit, Specification
-
-F = TypeVar("F", bound=Fit)
-T = TypeVar("T")
-P = ParamSpec("P")
 
 
 class Model:
@@ -52,7 +48,9 @@ class Model:
         return copy.copy(self)  # a specification never changes
 
 
-def method(function: Callable[Concatenate[F, P], T]) -> Callable[Concatenate[Any, P], T]:
+def method[F: Fit, **P, T](
+    function: Callable[Concatenate[F, P], T],
+) -> Callable[Concatenate[Any, P], T]:
     """Make a function of the record a method of the results, with its signature and docstring."""
 
     @wraps(function)
@@ -62,6 +60,6 @@ def method(function: Callable[Concatenate[F, P], T]) -> Callable[Concatenate[Any
     return on_record
 
 
-def figure(read: Callable[[Fit], T], doc: str) -> T:
+def figure[T](read: Callable[[Fit], T], doc: str) -> T:
     """Make a value of the record a read-only attribute of the results, with its type."""
     return cast("T", property(lambda self: read(self._record), doc=doc))

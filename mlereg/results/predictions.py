@@ -20,6 +20,7 @@ from mlereg.prediction.fitted import Fitted
 from mlereg.prediction.quantities import LISTS, Quantity, require_distribution
 from mlereg.prediction.uncertainty import Prediction, draw_outcomes
 from mlereg.results.regression_record import RegressionFit, RegressionSpecification
+lazy from mlereg.partitioned.predict import predict_lazily
 
 _Arrays = Mapping[str, Any]
 # The keywords that give new rows' further matrices, with their defaults.
@@ -261,8 +262,6 @@ def predict_with(
     asked = [{"q": q, "y": y, keyword: value} for value in values]
     quantities = [Quantity.of(fitted.design, which, latent=latent, **each) for each in asked]
     if is_dask(new):
-        from mlereg.partitioned.predict import predict_lazily
-
         lazy = predict_lazily(fitted, quantities, new)
         labels = dict(enumerate(map(str, values)))
         return lazy.rename(columns=labels) if several else lazy[0].rename(None)

@@ -83,7 +83,7 @@ class Fit:
         """The model in one line."""
         raise NotImplementedError
 
-    def nesting(self, other: Self) -> "Nested | None":
+    def nesting(self, other: Self) -> Nested | None:
         """Place the smaller fit in the larger; refuse likelihoods that are not on one scale."""
         raise NotImplementedError
 
@@ -205,7 +205,7 @@ class Fit:
             )
         return self.choice
 
-    def likelihood_ratio(self, restricted: "Fit") -> ChiSquared:
+    def likelihood_ratio(self, restricted: Fit) -> ChiSquared:
         large, small = self.estimate, restricted.estimate
         if small.llf > large.llf + SAME_LLF:
             raise FitError(

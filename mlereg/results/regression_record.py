@@ -39,6 +39,7 @@ from mlereg.prediction.fitted import Fitted
 from mlereg.prediction.levels import FittedLevels
 from mlereg.report import wording
 from mlereg.results.record import Fit, Nested, Specification
+lazy from mlereg.partitioned.clusters import PartitionClusters
 
 # Two searches that end at one maximum agree on its log-likelihood to this.
 _SAME_MAXIMUM = 1e-6
@@ -154,8 +155,6 @@ class RegressionSpecification(Specification):
     def clusters(self, groups: object) -> Clustering:
         rows, ways = self.plain_likelihood.rows, ways_of(groups)
         if self.sample.table is None:
-            from mlereg.partitioned.clusters import PartitionClusters
-
             return PartitionClusters.of(rows, ways)
         return Clusters.of([self.sample.alignment.series(way, "groups") for way in ways])
 
@@ -177,7 +176,7 @@ class RegressionFit(Fit):
     @classmethod
     def of(
         cls, spec: RegressionSpecification, request: Request, reml: bool | None
-    ) -> "RegressionFit":
+    ) -> RegressionFit:
         """Find and check the maximum, and give it the observed information's covariance."""
         estimate, problem = fit(spec.sample, spec.likelihood, request, reml)
         return cls(spec, estimate, Covariance.of(estimate), Choice(), problem)
@@ -262,7 +261,7 @@ class RegressionFit(Fit):
         free[list(estimate.fixed)] = 0.0
         return resampler(problem, estimate, clusters, free, refit), cov.lacking
 
-    def constant_in(self, equations: Collection[str], reml: bool = False) -> "RegressionFit":
+    def constant_in(self, equations: Collection[str], reml: bool = False) -> RegressionFit:
         """Fit the model with only an intercept, and any offset, in some equations."""
         old = self.spec
         sample = old.sample.with_constant(list(map(old.design.family.position, equations)))
@@ -273,7 +272,7 @@ class RegressionFit(Fit):
         return self.of(spec, Request(fixed=fixed), reml)
 
     @cached_property
-    def null(self) -> "RegressionFit":
+    def null(self) -> RegressionFit:
         self.refuse_analytic("A null model")
         if self.estimate.reml:
             raise NotApplicableError(
@@ -302,7 +301,7 @@ class RegressionFit(Fit):
         free = self.problem.free_directions(self.estimate.fixed)
         return Sketch.of(self.problem.likelihood, self.estimate.params, free, width)
 
-    def nesting(self, other: "RegressionFit") -> Nested | None:
+    def nesting(self, other: RegressionFit) -> Nested | None:
         own, theirs, reml = self.spec, other.spec, self.estimate.reml
         other.refuse_analytic("A comparison of likelihoods")
         if reml != other.estimate.reml:

@@ -10,7 +10,7 @@ from functools import partial
 from importlib import import_module
 from math import isclose
 from types import ModuleType
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from scipy import sparse, stats
@@ -43,7 +43,6 @@ from mlereg.linalg.bordered import Inverse
 from mlereg.storage.constants import reduce, refuse_rows
 
 State = dict[str, Any]
-_Record = TypeVar("_Record")
 
 # The keys of each record. "key=attribute" keeps a key when its attribute takes another name.
 _KEYS: dict[type, str] = {
@@ -75,7 +74,7 @@ def fields_of(record: Any, **nested: Any) -> State:
     return {key: getattr(record, name) for key, name in _keys(type(record))} | nested
 
 
-def record_of(kind: type[_Record], state: State, **nested: Any) -> _Record:
+def record_of[Record](kind: type[Record], state: State, **nested: Any) -> Record:
     return kind(**{name: state[key] for key, name in _keys(kind) if key in state} | nested)
 
 

@@ -172,5 +172,5 @@ def _zone(text: str) -> tzinfo | None:
     try:
         parts = zone_file(text)
         return read_zone_file(parts[1]) if parts else pd.DatetimeTZDtype(tz=text).tz
-    except (KeyError, ValueError, TypeError):
+    except KeyError, ValueError, TypeError:
         return None

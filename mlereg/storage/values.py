@@ -11,7 +11,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta, timezone, tzinfo
 from typing import Any
-from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
@@ -19,8 +18,7 @@ import pandas as pd
 from mlereg.errors import DataError
 from mlereg.frames.foreign import unwrapped
 
-# Under protocol 5, arrays that NumPy 2 wrote do not open in NumPy 1.26.
-PROTOCOL = 4
+PROTOCOL = 4  # that of every released format
 # A dict with this key stands for another value: the kind named, built from its "parts".
 _KIND = "mlereg_kind"
 _SCALARS = {type(None), bool, int, float, str, bytes}
@@ -179,15 +177,13 @@ def _array_parts(values: Any) -> tuple[Any, ...]:
 
 
 def _nullable(values: Any, dtype: str) -> Any:
-    # pandas 2 would read "str" as a cast that writes None out, and Arrow may be absent.
-    if dtype != "str":
-        with suppress(ImportError, TypeError, NotImplementedError):
-            return pd.array(values, dtype)
+    with suppress(ImportError, TypeError, NotImplementedError):  # Arrow may be absent
+        return pd.array(values, dtype)
     return pd.Series(np.where(pd.isna(values), np.nan, values)).array
 
 
 def _dtype(values: Any) -> Any:
-    """Keep pandas 3 from taking an array of objects for text."""
+    """Keep pandas from taking an array of objects for text."""
     return values.dtype if isinstance(values, np.ndarray) else None
 
 
@@ -209,12 +205,7 @@ def _frame(columns: list[Any], index: pd.Index, names: pd.Index) -> pd.DataFrame
 
 
 def read_zone_file(key: str | None) -> tzinfo:
-    zone = pd.DatetimeTZDtype(tz=f"dateutil/{key}" if key else "tzlocal()").tz
-    try:
-        _in_zone(pd.DatetimeIndex([0]), zone).tz_localize(None)
-    except AttributeError:  # pandas 2 cannot use the zone files of dateutil 4
-        return ZoneInfo(str(key))
-    return zone
+    return pd.DatetimeTZDtype(tz=f"dateutil/{key}" if key else "tzlocal()").tz
 
 
 def _in_zone(utc: Any, zone: tzinfo | None) -> Any:

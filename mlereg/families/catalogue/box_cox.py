@@ -72,7 +72,7 @@ class BoxCox(Standalone):
     @jets.differentiated
     def log_density(self, y: Array, u: Sequence[Jet]) -> Jet:
         log = np.log(y)
-        return self._log_density_of_log(log - u[0], *u[1:]) - log - self._log_kept(*u[1:])
+        return self._log_density_of_log(-u[0] + log, *u[1:]) - log - self._log_kept(*u[1:])
 
     @jets.differentiated
     def log_tail(self, y: Array, u: Sequence[Jet], upper: bool) -> Jet:

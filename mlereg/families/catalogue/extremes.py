@@ -80,14 +80,14 @@ class GeneralisedExtremeValue(Standalone):
     @jets.differentiated
     def log_density(self, y: Array, u: Sequence[Jet]) -> Jet:
         location, log_scale, xi = u
-        reduced = _reduced((y - location) * jets.exp(-log_scale), xi)
+        reduced = _reduced(jets.exp(-log_scale) * (y - location), xi)
         return (-1.0 - xi) * reduced - jets.exp(-reduced) - log_scale
 
     @jets.differentiated
     def log_tail(self, y: Array, u: Sequence[Jet], upper: bool) -> Jet:
         location, log_scale, xi = u
         mirrored = _MINIMUM.log_cdf if upper else _MINIMUM.log_sf
-        z = (y - location) * jets.exp(-log_scale)
+        z = jets.exp(-log_scale) * (y - location)
         return _tail(z, xi, upper, lambda reduced: jets.through(mirrored, -reduced))
 
     def ends(self, u: Predictors) -> tuple[Values, Values]:
@@ -131,12 +131,12 @@ class GeneralisedPareto(Standalone):
     @jets.differentiated
     def log_density(self, y: Array, u: Sequence[Jet]) -> Jet:
         log_sigma, xi = u
-        return (-1.0 - xi) * _reduced(y * jets.exp(-log_sigma), xi) - log_sigma
+        return (-1.0 - xi) * _reduced(jets.exp(-log_sigma) * y, xi) - log_sigma
 
     @jets.differentiated
     def log_tail(self, y: Array, u: Sequence[Jet], upper: bool) -> Jet:
         log_sigma, xi = u
-        z = y * jets.exp(-log_sigma)
+        z = jets.exp(-log_sigma) * y
         return _tail(z, xi, upper, lambda reduced: -reduced if upper else jets.log1mexp(-reduced))
 
     def ends(self, u: Predictors) -> tuple[Values, Values]:

@@ -89,7 +89,9 @@ class LogDensityFamily(Family):
         self.function, self.frozen, self.start = function, distribution, start
         self.name = name or str(getattr(function, "__name__", "custom"))
         starts = [None] * len(named) if start is None else start
-        self.parameters = tuple(map(_parameter, EQUATIONS, named, named.values(), starts))
+        self.parameters = tuple(
+            map(_parameter, EQUATIONS, named, named.values(), starts, strict=True)
+        )
         lower = -np.inf if support[0] is None else float(support[0])
         upper = np.inf if support[1] is None else float(support[1])
         words = f"{'whole ' if discrete else ''}numbers between {lower:g} and {upper:g}"

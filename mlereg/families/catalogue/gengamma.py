@@ -61,7 +61,7 @@ class GeneralisedGamma(Standalone):
     @jets.differentiated
     def log_density(self, y: Array, u: Sequence[Jet]) -> Jet:
         (location, log_scale, q), log = u, np.log(y)
-        return log_gamma.log_density((log - location) * jets.exp(-log_scale), q) - (log_scale + log)
+        return log_gamma.log_density(jets.exp(-log_scale) * (log - location), q) - (log_scale + log)
 
     @jets.differentiated
     def log_tail(self, y: Array, u: Sequence[Jet], upper: bool) -> Jet:

@@ -90,7 +90,7 @@ def _log_density_of_log(log: Jet, log_mean: Jet, log_phi: Jet, logit: Jet) -> Je
 def _log_positive_tail(log: Array, u: Sequence[Jet], upper: bool, biased: bool = False) -> Jet:
     """Return a tail at log y without the atom; if `biased`, its share of the mean instead."""
     log_rate = _log_rate_jet(*u)
-    log_size = log - u[0] + log_rate
+    log_size = log_rate - u[0] + log
     outer = jets.through(partial(compound.log_outer_tail, biased=biased), log_size, log_rate, -u[2])
     outer, whole = (
         (outer - log_rate, jets.constant(0.0))

@@ -44,7 +44,7 @@ def watch(function: Callable[[Array], Any], y: Array) -> tuple[Array, list[Array
     sides = []
 
     class Watched(np.ndarray):
-        def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
+        def __array_ufunc__(self, ufunc: Any, method: str, /, *inputs: Any, **options: Any) -> Any:  # type: ignore[override]
             def plain(each: Any) -> Any:
                 return np.asarray(each) if isinstance(each, Watched) else each
 
@@ -84,7 +84,9 @@ class Integral:
         most, batch = max(64, 20_000 // max(rows, 1)), max(1, 10_000 // max(rows, 1))
         for level in range(_LEVELS):
             cuts = range(batch, len(starts), batch)
-            batches = map(self._panels, np.split(starts, cuts), np.split(lengths, cuts))
+            batches = map(
+                self._panels, np.split(starts, cuts), np.split(lengths, cuts), strict=True
+            )
             value, size, mass, error, mass_error, far, turns = np.concatenate(list(batches), axis=1)
             scale = total[1] + size.sum(axis=0)
             rough = (error > _AIM * scale) | (mass_error > _AIM)

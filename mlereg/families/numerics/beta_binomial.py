@@ -60,7 +60,7 @@ class BetaBinomialFrozen(Frozen):
             log = log + rising + special.xlogy(count, shape / (a + b))
         return np.where(possible | np.isnan(y), log + 0 * y, -np.inf)
 
-    def _reflected(self) -> "BetaBinomialFrozen":
+    def _reflected(self) -> BetaBinomialFrozen:
         trials, a, b = self.parameters
         return BetaBinomialFrozen(trials, b, a)
 

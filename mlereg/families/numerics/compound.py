@@ -9,6 +9,7 @@ wide, a sum over every h-th term, times h, is the same to rounding.
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice, pairwise
+from typing import Any
 
 import numpy as np
 
@@ -32,7 +33,7 @@ _NODES, _COARSE_ERROR = np.linspace(-4, 4, 201), 1e-6
 _GREATEST_MODE = 1e15
 
 
-def _deviance(j: Values, mode: Values) -> Array:
+def _deviance(j: Values, mode: Values) -> Any:
     gap = j - mode
     return j * np.log1p(gap / mode) - gap
 

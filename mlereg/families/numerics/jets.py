@@ -6,7 +6,7 @@ through it. Derivatives are found only when they are asked for, and zeros are ne
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property, wraps
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -14,8 +14,7 @@ from mlereg.derivatives import Array, Orders, Predictors, Values, next_entries, 
 from mlereg.families import links
 from mlereg.families.numerics import tails
 
-_Key = TypeVar("_Key")
-Operand: TypeAlias = "Jet | Values"
+type Operand = "Jet | Values"
 
 
 class Jet:
@@ -24,13 +23,14 @@ class Jet:
     `orders` are those of the function in its `inputs`, of which plain numbers are constants.
     """
 
-    __array_ufunc__ = None  # so that an array on the left leaves the operation to this class
+    # So that an array on the left leaves the operation to this class.
+    __array_ufunc__: ClassVar[None] = None
 
     def __init__(self, orders: Orders, *inputs: Operand) -> None:
         self.value, self._orders, self._inputs = next_value(orders), orders, inputs
 
     @cached_property
-    def _slopes(self) -> list[tuple[Values, "Jet"]]:
+    def _slopes(self) -> list[tuple[Values, Jet]]:
         pairs = zip(next_entries(self._orders), self._inputs, strict=True)
         return [(slope, each) for slope, each in pairs if isinstance(each, Jet)]
 
@@ -69,19 +69,19 @@ class Jet:
         yield [self.gradient.get(i, 0.0) for i in range(count)]
         yield [self.hessian.get((i, j), 0.0) for i in range(count) for j in range(i + 1)]
 
-    def __add__(self, other: Operand) -> "Jet":
+    def __add__(self, other: Operand) -> Jet:
         return _linear(self.value + value_of(other), (1.0, 1.0), self, other)
 
-    def __sub__(self, other: Operand) -> "Jet":
+    def __sub__(self, other: Operand) -> Jet:
         return _linear(self.value - value_of(other), (1.0, -1.0), self, other)
 
-    def __rsub__(self, other: Values) -> "Jet":
+    def __rsub__(self, other: Values) -> Jet:
         return _linear(other - self.value, (-1.0,), self)
 
-    def __neg__(self) -> "Jet":
+    def __neg__(self) -> Jet:
         return _linear(-self.value, (-1.0,), self)
 
-    def __mul__(self, other: Operand) -> "Jet":
+    def __mul__(self, other: Operand) -> Jet:
         factor = value_of(other)
         return Jet(iter([self.value * factor, (factor, self.value), (0.0, 1.0, 0.0)]), self, other)
 
@@ -100,8 +100,8 @@ def _times(a: Values, b: Values) -> Values:
     return b if _is(a, 1.0) else a if _is(b, 1.0) else a * b
 
 
-def _summed(terms: Iterable[tuple[_Key, Values]]) -> dict[_Key, Values]:
-    total: dict[_Key, Values] = {}
+def _summed[Key](terms: Iterable[tuple[Key, Values]]) -> dict[Key, Values]:
+    total: dict[Key, Values] = {}
     for key, term in terms:
         total[key] = total[key] + term if key in total else term
     return total
@@ -201,7 +201,9 @@ class _Chosen(Jet):
         self.value = np.where(condition, first.value, second.value)
         self._condition, self._first, self._second = condition, first, second
 
-    def _merged(self, first: dict[_Key, Values], second: dict[_Key, Values]) -> dict[_Key, Values]:
+    def _merged[Key](
+        self, first: dict[Key, Values], second: dict[Key, Values]
+    ) -> dict[Key, Values]:
         return {
             key: np.where(self._condition, first.get(key, 0.0), second.get(key, 0.0))
             for key in first | second

@@ -48,7 +48,7 @@ def stirling_error(x: Any) -> Iterator[Any]:
 
 def stirling_gap(x: Any, base: Any) -> Iterator[Any]:
     """Yield each order of `stirling_error` at `x`, less the same at `base`."""
-    return map(operator.sub, stirling_error(x), stirling_error(base))
+    return map(operator.sub, stirling_error(x), stirling_error(base), strict=True)
 
 
 def stirling_steps(counts: Any, base: Any) -> Iterator[Any]:

@@ -1,7 +1,7 @@
 """The distribution of the observed outcome, with its moments and other expectations."""
 
 from collections.abc import Callable, Iterator
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
@@ -14,7 +14,7 @@ from mlereg.families.numerics.axis import Axis
 from mlereg.families.numerics.integrated import Integrated
 from mlereg.families.predictive.limited import Limited, quietly
 
-Function: TypeAlias = Callable[[Array], Array]
+type Function = Callable[[Array], Array]
 
 # The tanh-sinh rule on (0, 1). It is exact to about 1e-10 for a quantile function,
 # although that is infinite at the ends.
@@ -66,7 +66,9 @@ class Distribution(Limited):
         if np.isfinite(value).all():
             return value
         # Rows that could not be integrated at all have had their warning.
-        known = np.isfinite(self.parameters).all(axis=0) & ~getattr(self._base, "failed", np.False_)
+        known = np.isfinite(np.array(self.parameters)).all(axis=0) & ~getattr(
+            self._base, "failed", np.False_
+        )
         if (known & ~np.isfinite(value)).any():
             self.warn(
                 f"The {what} is inf or NaN on some rows: it does not exist, or barely exists, "
@@ -75,7 +77,7 @@ class Distribution(Limited):
             )
         return value
 
-    def _at_any_scale(self, quantity: Callable[["Distribution"], Array]) -> Array:
+    def _at_any_scale(self, quantity: Callable[[Distribution], Array]) -> Array:
         """Return a quantity, also where var_weights are unknown if the scale leaves it alone."""
         family, u, weights = self._family, self._u, self._limits.var_weights
         if weights is None or not np.isnan(weights).any():
@@ -124,7 +126,10 @@ class Distribution(Limited):
     def _mean(self) -> Array:
         ends = (np.clip(limit, *self._window) for limit in self._clip)
         inner = self._family.partial_mean(self._given, *ends) if self._limits.limited else None
-        if inner is None or (np.isnan(inner) & ~np.isnan(self.parameters).any(axis=0)).any():
+        if (
+            inner is None
+            or (np.isnan(inner) & ~np.isnan(np.array(self.parameters)).any(axis=0)).any()
+        ):
             return self._moment("mean", lambda: np.positive, 1)
         total = inner / self._outside[2]
         for limit, upper in zip(self._clip, (False, True), strict=True):

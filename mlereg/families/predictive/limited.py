@@ -202,7 +202,9 @@ class Limited:
         return np.where(np.isinf(draws), np.nan, np.clip(draws, *self._clip))
 
     def _drawable(self) -> Array:
-        usable = np.isfinite(self.parameters).all(axis=0) & ~np.isnan(self._base.support()[0])
+        usable = np.isfinite(np.array(self.parameters)).all(axis=0) & ~np.isnan(
+            self._base.support()[0]
+        )
         if self.discrete and np.isinf(self._family.support.upper):
             # A heavy tail has no moments to judge by, so the location is judged too.
             reach = np.nan_to_num([self._base.mean(), 40 * self._base.var() ** 0.5], posinf=0)

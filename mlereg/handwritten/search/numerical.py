@@ -20,7 +20,7 @@ class Function:
     gradient: Callable[[Array], Array] | None = None
     hessian: Callable[[Array], Array] | None = None
 
-    def within(self, space: Subspace) -> "Function":
+    def within(self, space: Subspace) -> Function:
         """Return the function of a subspace's coordinates."""
         at, along = space.point, space.directions
         terms, gradient, hessian = self.terms, self.gradient, self.hessian
@@ -40,7 +40,7 @@ class Line(NamedTuple):
     behind: float
 
     @classmethod
-    def through(cls, function: Function, point: Array, value: float, step: Array) -> "Line":
+    def through(cls, function: Function, point: Array, value: float, step: Array) -> Line:
         step = (point + step) - point  # exactly representable
         return cls(step, function.value(point + step) - value, function.value(point - step) - value)
 
