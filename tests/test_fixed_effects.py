@@ -131,7 +131,7 @@ def test_degrees_of_freedom_of_disconnected_factors(seed):
     fit = regression("y ~ x + fe(g) + fe(t) + fe(h)", data).fit()
     # On collinear dummies, least squares' pseudo-inverse may keep a column of rounding error.
     dummies = linalg.orth(pd.get_dummies(data[["g", "t", "h"]].astype(str), dtype=float))
-    ols = smf.ols("y ~ 0 + x + dummies", {**data, "dummies": dummies}).fit()
+    ols = smf.ols("y ~ 0 + x + dummies", data).fit()
     assert fit.df_resid_inference == ols.df_resid
     assert fit.bse.x == pytest.approx(ols.bse.x)
 

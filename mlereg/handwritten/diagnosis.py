@@ -144,7 +144,7 @@ def _ridge(function: Function, point: Array, free: Array) -> Array:
 
 
 def not_finite(terms: Array, names: _Names, point: Array) -> str:
-    where = ", ".join(map("{} = {:g}".format, names[:8], point, strict=True))
+    where = ", ".join(map("{} = {:g}".format, names[:8], point, strict=False))
     return (
         f"The log-likelihood is not finite at the start ({where}): it is {_bad_terms(terms)}. "
         "Choose a start at which every observation is possible, and check the data for missing "

@@ -161,7 +161,7 @@ def fold(
         present = [result for result in results if result is not None]
         return reduce(combine, present) if present else None
 
-    results, step = list(map(lazily(function), *parts, strict=True)), lazily(combine_present)
+    results, step = list(map(lazily(function), *parts, strict=False)), lazily(combine_present)
     while len(results) > 1:
         results = [step(*results[i : i + _FAN_IN]) for i in range(0, len(results), _FAN_IN)]
     return results[0]

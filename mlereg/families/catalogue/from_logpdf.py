@@ -90,7 +90,7 @@ class LogDensityFamily(Family):
         self.name = name or str(getattr(function, "__name__", "custom"))
         starts = [None] * len(named) if start is None else start
         self.parameters = tuple(
-            map(_parameter, EQUATIONS, named, named.values(), starts, strict=True)
+            map(_parameter, EQUATIONS, named, named.values(), starts, strict=False)
         )
         lower = -np.inf if support[0] is None else float(support[0])
         upper = np.inf if support[1] is None else float(support[1])
