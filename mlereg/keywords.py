@@ -22,11 +22,13 @@ _ADVICE = {
     "selection exog_select": "Use mlereg.regression, with select='seen ~ z'.",
     "groups group cluster clusters cluster_col id": (
         f"For clustered standard errors use {_CLUSTER}; for an effect of each group, add "
-        "fe(column) to the formula."
+        "fe(column) or (1 | column) to the formula."
     ),
     "robust vce vcov se_type": f"Use fit(cov_type='HC1'), or {_CLUSTER}.",
     "cov_type cov_kwds use_t reml fixed start_params method maxiter": "Pass it to fit().",
     "strata": "For a scale in each stratum, give the model scale='~ C(column)'.",
+    "random re_formula vc_formula": "Add a term such as (1 + x | g) to the formula.",
+    "quadrature nAGQ intpoints": "Use fit(quadrature=n).",
     "absorb fe fixef": "Add fe(column) to the formula.",
     "left right ll ul": "Give the model censor=(left, right) or truncate=(left, right).",
     "dist distr": "Give the model family=.",

@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Collection, Mapping
 from dataclasses import asdict, replace
 from functools import partial
+from numbers import Integral
 from typing import Any, Self, cast
 
 import numpy as np
@@ -43,6 +44,7 @@ from mlereg.likelihood.objective import Layout, Likelihood
 from mlereg.linalg.basis import Basis
 from mlereg.newton.methods import checked_maxiter, method_name, print_iteration
 from mlereg.prediction.fitted import Fitted
+from mlereg.results.mixed_record import MixedFit
 from mlereg.results.predictions import MATRICES, predict_with
 from mlereg.results.regression import RegressionResults
 from mlereg.results.regression_record import RegressionFit, RegressionSpecification
@@ -183,6 +185,11 @@ class Regression(StatsmodelsRegression, saved_as="Regression"):
 
     def _raw(self, params: Any) -> tuple[Likelihood, Array]:
         """Return the likelihood in the design's own coefficients, and the point asked for."""
+        if self.spec.design.random:
+            raise NotApplicableError(
+                "With random effects, rows have no likelihood of their own, and the coefficients "
+                "lack the variances. Use the fit's llf or profile, or fit(fixed=...)."
+            )
         bases = tuple(Basis(basis.width) for basis in self.spec.sample.bases)
         raw = replace(self.spec.plain_likelihood, layout=Layout(self.spec.linked, bases))
         if self.spec.design.groupings:
@@ -244,7 +251,7 @@ class Regression(StatsmodelsRegression, saved_as="Regression"):
     ) -> Any:
         """Predict at any coefficients; the arguments are those of the results' ``predict``."""
         spec, point = self.spec, in_order(params, self.spec.names, "params")
-        if spec.design.groupings:
+        if spec.design.all_groupings:
             raise NotApplicableError(
                 "The coefficients alone lack the effects. Use the fit's predict."
             )
@@ -263,6 +270,7 @@ class Regression(StatsmodelsRegression, saved_as="Regression"):
         use_t: bool | None = None,
         fixed: Mapping[str, float] | None = None,
         reml: bool | None = None,
+        quadrature: int | None = None,
         **unknown: Any,
     ) -> RegressionResults:
         """Find and check the maximum.
@@ -286,11 +294,14 @@ class Regression(StatsmodelsRegression, saved_as="Regression"):
             Whether to use Student's t. With clusters that is the default, on their number
             less one; otherwise it is on n less the number of location coefficients.
         fixed : dict, optional
-            Values at which to hold some coefficients.
+            Values at which to hold some coefficients, or variance components.
         reml : bool, optional
             By default, ``fe()`` and plain factors of many short groups are corrected for, by
             REML or its kin, and other models are not. False is always plain maximum likelihood.
-            True also restricts a normal model without groups.
+            True also restricts a normal model without groups, or with random effects in its mean.
+        quadrature : int, optional
+            The nodes for each random effect; 1 is Laplace's approximation. By default, one
+            factor of one or two effects gets as many as the exact maximum needs.
 
         Returns
         -------
@@ -309,10 +320,12 @@ class Regression(StatsmodelsRegression, saved_as="Regression"):
         """
         if unknown:
             refuse_unknown(unknown, list(inspect.signature(self.fit).parameters)[:-1])
+        if quadrature is not None and not (isinstance(quadrature, Integral) and quadrature >= 1):
+            raise DataError(f"quadrature must be a whole number from 1 up, not {quadrature!r}.")
         names = self.spec.names
         request = Request(
             start=None if start_params is None else in_order(start_params, names, "start_params"),
-            fixed={} if fixed is None else by_position(fixed, names, "fixed"),
+            fixed={} if fixed is None else by_position(fixed, self.spec.all_names, "fixed"),
             method=method_name(method),
             maxiter=checked_maxiter(maxiter),
             report=print_iteration if disp else None,
@@ -325,8 +338,12 @@ class Regression(StatsmodelsRegression, saved_as="Regression"):
         ):
             cov_type = "HC1"  # short groups shrink the residuals
         choice = Choice.of(cov_type, cov_kwds, self.spec.pseudo, self.spec.clusters)
-        fit = RegressionFit.of(self.spec, request, reml).with_covariance(choice)
+        fit = self._record.of(self.spec, request, reml, quadrature).with_covariance(choice)
         return RegressionResults(self, fit.using_t(use_t))
+
+    @property
+    def _record(self) -> type[RegressionFit]:
+        return MixedFit if self.spec.design.random else RegressionFit
 
     @classmethod
     def _from_state(cls, state: storage.State) -> Self:
@@ -334,7 +351,7 @@ class Regression(StatsmodelsRegression, saved_as="Regression"):
         return cls.from_spec(RegressionSpecification(*parts))
 
     def _results(self, estimate: Estimate, cov: Covariance, use_t: bool) -> RegressionResults:
-        return RegressionResults(self, RegressionFit(self.spec, estimate, cov).using_t(use_t))
+        return RegressionResults(self, self._record(self.spec, estimate, cov).using_t(use_t))
 
 
 def _by_equation(by_keyword: dict[str, Any]) -> dict[str, Any]:

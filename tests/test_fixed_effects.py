@@ -6,6 +6,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
 from scipy import linalg
@@ -131,7 +132,7 @@ def test_degrees_of_freedom_of_disconnected_factors(seed):
     fit = regression("y ~ x + fe(g) + fe(t) + fe(h)", data).fit()
     # On collinear dummies, least squares' pseudo-inverse may keep a column of rounding error.
     dummies = linalg.orth(pd.get_dummies(data[["g", "t", "h"]].astype(str), dtype=float))
-    ols = smf.ols("y ~ 0 + x + dummies", data).fit()
+    ols = sm.OLS(data.y, pd.DataFrame(dummies, data.index).assign(x=data.x)).fit()
     assert fit.df_resid_inference == ols.df_resid
     assert fit.bse.x == pytest.approx(ols.bse.x)
 

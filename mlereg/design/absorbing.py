@@ -18,7 +18,7 @@ from mlereg.likelihood.redundant import find_redundant
 from mlereg.linalg.basis import Basis
 
 # The most effects times other coefficients, whose table of how they follow is held whole.
-_MOST_RESPONSES = 200_000_000
+MOST_RESPONSES = 200_000_000
 
 
 def in_order_of_size(groupings: Sequence[Grouping], columns: int) -> tuple[Grouping, ...]:
@@ -31,10 +31,10 @@ def in_order_of_size(groupings: Sequence[Grouping], columns: int) -> tuple[Group
             f"count towards the limit of {MOST_COLUMNS:,} columns, and {further[0].name} has "
             f"{counted(len(further[0].levels), 'level')}. Use coarser groups for it."
         )
-    if sum(sizes) * columns > _MOST_RESPONSES:
+    if sum(sizes) * columns > MOST_RESPONSES:
         raise DataError(
             f"{counted(sum(sizes), 'effect')} times {counted(columns, 'other column')} pass the "
-            f"limit of {_MOST_RESPONSES:,}. Move the other factors into fe()."
+            f"limit of {MOST_RESPONSES:,}. Move the other factors into fe()."
         )
     return first, *further
 

@@ -13,6 +13,7 @@ from mlereg.design.arguments import LIMITS, table_arguments
 from mlereg.design.equations import Equation, build_matrices
 from mlereg.design.groupings import Grouping
 from mlereg.design.plan import RESPONSE
+from mlereg.design.random_terms import RandomDesign
 from mlereg.design.response import limits_of, observe, snapped
 from mlereg.design.selection import OF_OUTCOME, Selection, joined
 from mlereg.errors import DataError, listing
@@ -62,6 +63,7 @@ class Design:
     groupings: tuple[Grouping, ...] = ()
     absorbed: Absorbed = field(default_factory=Absorbed)
     relation: Array | None = None
+    random: RandomDesign | None = None
 
     def equation(self, name: str) -> Equation:
         return self.equations[self.family.position(name)]
@@ -139,7 +141,9 @@ class Design:
         return range(len(self.equations))
 
     def codes(self, equations: Collection[int]) -> list[str]:
-        return list(dict.fromkeys(code for i in equations for code in self.equations[i].codes))
+        own = [self.equations[i] for i in equations]
+        own += [term.columns for term in self.random.within(equations)] if self.random else []
+        return list(dict.fromkeys(code for each in own for code in each.codes))
 
     def variables(self, equations: Collection[int]) -> list[str]:
         """Return the data's variables that these equations read."""
@@ -202,9 +206,17 @@ class Design:
         empty = Matrix(np.broadcast_to(0.0, (0, len(table))))
         matrices = tuple(built.get(i, empty) for i in self.every_equation)
         offsets = (e.offset(values) if i in built else None for i, e in enumerate(self.equations))
-        return Block(outcome, matrices, tuple(offsets), self.weights(table))
+        covariates = self.random and self.random.covariates(values, equations, len(table))
+        return Block(outcome, matrices, tuple(offsets), self.weights(table), covariates=covariates)
+
+    @property
+    def all_groupings(self) -> tuple[Grouping, ...]:
+        """Those of a block's `groups`. A model has fixed effects or random ones."""
+        return self.random.groupings if self.random else self.groupings
 
     def needed_groupings(self, equations: Collection[int]) -> list[Grouping]:
+        if self.random:
+            return [self.random.groupings[t.grouping] for t in self.random.within(equations)]
         names = {self.family.equations[i] for i in equations}
         return [each for each in self.groupings if names & set(each.equations)]
 
@@ -215,13 +227,13 @@ class Design:
         equations: Collection[int],
         known: Mapping[str, Any] | None = None,
     ) -> Block:
-        """Give a block its rows' levels; the first, where the `equations` need none."""
-        if not self.groupings:
+        """Give a block its rows' levels; any, where they are not needed or not given."""
+        if not self.all_groupings:
             return block
         needed, groups = [each.name for each in self.needed_groupings(equations)], []
-        for each in self.groupings:
-            codes = np.zeros(len(table), np.intp)
-            if each.name in needed and len(table):
+        for each in self.all_groupings:
+            codes = np.arange(len(table)) if self.random else np.zeros(len(table), np.intp)
+            if each.name in needed and len(table) and table.columns.keys() >= set(each.columns):
                 codes = each.codes(table, (known or {}).get(each.key))
             groups.append(Indicators(codes, None, np.arange(len(each.levels))))
         return replace(block, groups=tuple(groups))
@@ -272,7 +284,7 @@ class Design:
                 relations[np.arange(len(left_out)), left_out] = -1.0
                 sizes = matrix.absolute().dot(np.abs(relations))
                 estimable &= (np.abs(matrix.dot(relations)) <= _ALIAS_ROUNDING * sizes).all(axis=0)
-        for group in wide.groups:
+        for group in wide.groups if self.groupings else ():
             estimable &= group.codes < len(group.columns)
         for i in self.absorbed.equations:
             matrix, relation = wide.matrices[i], self.equations[i].relation

@@ -1,4 +1,4 @@
-"""The factors of ``fe()``: found in formulas, given their levels, and coded."""
+"""The factors that have effects, fixed or random: given their levels, and coded."""
 
 import ast
 from collections.abc import Callable, Mapping, Sequence
@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_numeric_dtype
 
 from mlereg.derivatives import Array
 from mlereg.errors import DataError, counted, listing
@@ -23,7 +24,7 @@ Labels = tuple[Array, pd.Index]
 
 @dataclass(frozen=True)
 class Grouping:
-    """One variable of ``fe()``, or the combinations of several, with effects in some `equations`.
+    """One variable, or the combinations of several, with fixed effects in some `equations`.
 
     Attributes
     ----------
@@ -46,6 +47,10 @@ class Grouping:
         return f"fe({self.name})"
 
     @property
+    def named_levels(self) -> pd.Index:
+        return self.levels.set_names([factor.code for factor in self.factors])
+
+    @property
     def columns(self) -> list[str]:
         return [name for factor in self.factors for name in factor.columns]
 
@@ -62,11 +67,14 @@ class Grouping:
         return codes, levels
 
     def codes(self, table: Table, labels: Labels | None = None) -> Array:
-        """Return each row's level; for one that was dropped, the number of levels."""
+        """Return each row's level. From the number of levels up, they were dropped or are new."""
         codes, found = labels or self.labels(table)
         if found is self.levels:
             return codes
         places = self.levels.get_indexer(found)
+        if not self.equations:
+            self._refuse_retyped(found[places < 0])
+            return np.where(places < 0, len(self.levels) + np.arange(len(found)), places)[codes]
         if len(unseen := np.flatnonzero((places < 0) & ~found.isin(self.dropped))):
             rows = counted(np.isin(codes, unseen).sum())
             raise DataError(
@@ -74,6 +82,20 @@ class Grouping:
                 "effect. Recode or drop those rows."
             )
         return np.where(places < 0, len(self.levels), places)[codes]
+
+    def _refuse_retyped(self, new: pd.Index) -> None:
+        """A label that only changed its type would silently lose its own random effect."""
+        for i, factor in enumerate(self.factors if len(new) else ()):
+            ours, theirs = self.levels.get_level_values(i), new.get_level_values(i)
+            if is_numeric_dtype(ours) != is_numeric_dtype(theirs) and not theirs.isin(ours).any():
+                numbers = [
+                    pd.to_numeric(each.astype(str), errors="coerce") for each in (ours, theirs)
+                ]
+                if numbers[1].dropna().isin(numbers[0]).any():
+                    raise DataError(
+                        f"{factor.code} was fitted with labels such as {listing(ours[:1])}, but "
+                        f"here has {listing(theirs[:1])}. Convert it with astype()."
+                    )
 
 
 def _labels(factor: Factor, table: Table) -> Labels:
@@ -86,7 +108,7 @@ def _labels(factor: Factor, table: Table) -> Labels:
         order, levels = pd.factorize(levels, sort=True)
         return order[codes], levels
     if np.ndim(value) != 1:
-        raise DataError(f"In fe(), {factor.code} must be one label per row.")
+        raise DataError(f"To give groups, {factor.code} must be one label per row.")
     codes, levels = pd.factorize(value, sort=True)
     return codes, pd.Index(levels)
 

@@ -11,6 +11,7 @@ from mlereg.derivatives import Array
 from mlereg.design.arguments import LIMITS, WEIGHTS, argument_key
 from mlereg.design.design import Design
 from mlereg.design.observed import read_observed
+from mlereg.design.random_terms import CONDITIONAL, MARGINAL, NONE, with_effects_as
 from mlereg.design.selection import COMPLETE
 from mlereg.errors import DataError, counted, warn
 from mlereg.families.base import SCALE, TRIALS
@@ -30,6 +31,7 @@ class Needs:
     weights: bool = False
     var_weights: bool = True
     constants: bool = True
+    effects: str = CONDITIONAL
 
 
 @dataclass(frozen=True)
@@ -53,9 +55,13 @@ class NewRows:
 def read_new(design: Design, frame: pd.DataFrame, needs: Needs) -> NewRows:
     """Apply the fitted design to `frame`."""
     sources: dict[str, Any] = {name: name for name in design.variables(needs.equations)}
-    sources |= {
-        name: name for each in design.needed_groupings(needs.equations) for name in each.columns
-    }
+    grouped = [name for each in design.needed_groupings(needs.equations) for name in each.columns]
+    if needs.effects == CONDITIONAL:
+        _require_groups(design, grouped, frame)
+    if needs.effects != NONE:
+        # Even integrated over, the effects of one level are shared by its simulated rows.
+        optional = needs.effects == MARGINAL
+        sources |= {name: name for name in grouped if not optional or _is_whole(frame, name)}
     scaled = needs.var_weights and SCALE in (design.family.equations[i] for i in needs.equations)
     for name, source in design.arguments.items():
         if name in WEIGHTS:
@@ -89,6 +95,18 @@ def read_new(design: Design, frame: pd.DataFrame, needs: Needs) -> NewRows:
         )
         reading, block = reading.keep(estimable), block.take(np.flatnonzero(estimable))
     return NewRows(reading.table, block, frame.index, reading.positions)
+
+
+def _is_whole(frame: pd.DataFrame, name: str) -> bool:
+    return name in frame.columns and not frame[name].isna().any()
+
+
+def _require_groups(design: Design, names: list[str], frame: pd.DataFrame) -> None:
+    if design.random and (absent := [name for name in names if name not in frame.columns]):
+        raise DataError(
+            f"The new rows have no column {absent[0]!r}, which gives each its own random effects. "
+            "Add it, or pass effects='marginal' for levels at large, or 'zero' for a typical one."
+        )
 
 
 def _why_undetermined(design: Design) -> str:
@@ -138,7 +156,7 @@ def build(design: Design, table: Table, needs: Needs) -> tuple[Block, Array]:
         limits = design.limits(table) if needs.limits else design.limits(table).unlimited
         wide = design.wide_block(table, limits, design.values(table, codes), needs.equations)
         wide = design.grouped(wide, table, needs.equations)
-    return design.narrow(wide), design.estimable(wide)
+    return with_effects_as(design.narrow(wide), needs.effects), design.estimable(wide)
 
 
 def require_rowwise(factors: Iterable[Factor]) -> None:

@@ -19,6 +19,7 @@ from mlereg.design.arguments import (
 )
 from mlereg.design.groupings import Grouping, take_groupings
 from mlereg.design.observed import read_observed
+from mlereg.design.random_terms import random_groupings
 from mlereg.design.selection import Selection
 from mlereg.errors import DataError, counted, listing
 from mlereg.families.base import LOCATION, SELECT, TRIALS, ZERO, Family
@@ -69,6 +70,7 @@ class Plan:
     scope: Mapping[str, object] = field(default_factory=dict)
     selection: Selection | None = None
     groupings: tuple[Grouping, ...] = ()
+    random_groupings: tuple[Grouping, ...] = ()
 
     def __post_init__(self) -> None:
         for equation, formula in self.formulas.items():
@@ -97,13 +99,12 @@ class Plan:
         # Keep only the names that a query refers to, since the scope may have to travel.
         names = re.findall(r"@(\w+)", options.subset) if isinstance(options.subset, str) else ()
         queried = {name: snapshot(scope[name]) for name in names if name in scope}
-        selection = None
+        selection, random = None, random_groupings(formulas, own)
         if chooser := formulas.get(SELECT):
             indicator = bind(str(chooser.response), frame, scope, variables)
-            selection = Selection.of(indicator, chooser.codes, groupings)
-        return cls(
-            family, formulas, response, factors, variables, options, queried, selection, groupings
-        )
+            selection = Selection.of(indicator, chooser.codes, (*groupings, *random))
+        parts = family, formulas, response, factors, variables, options, queried
+        return cls(*parts, selection, groupings, random)
 
     @property
     def expressions(self) -> dict[str, Factor]:

@@ -15,7 +15,10 @@ from mlereg.design.arguments import table_arguments
 from mlereg.design.categories import settle_response
 from mlereg.design.design import Design
 from mlereg.design.equations import Equation, code_equation, refuse_wide
+from mlereg.design.groupings import Grouping
+from mlereg.design.identified import review_random
 from mlereg.design.plan import RESPONSE, Plan, describe_missing
+from mlereg.design.random_terms import code_random
 from mlereg.design.review import count_apart, review_response
 from mlereg.errors import DataError, counted, listing, warn
 from mlereg.families.base import LOCATION, SCALE, TRIALS
@@ -43,7 +46,7 @@ class Survey:
     """What some rows say about the design. Surveys of separate rows add.
 
     `shapes` holds a `Tally` for each categorical factor, and for the others a width.
-    `levels` holds the labels of each ``fe()``. `checksum` is for rows that will be read again.
+    `levels` holds the labels of each grouping. `checksum` is for rows that will be read again.
     """
 
     count: int
@@ -184,7 +187,8 @@ def survey(plan: Plan, reading: Reading) -> tuple[Survey, dict[str, Any]]:
     if plan.family.support.categories and is_numeric(y := values.get(RESPONSE)) and y.ndim == 1:
         shapes[RESPONSE] = Tally.of(as_labels(y))
     weights = arguments.get("freq_weights", arguments.get("prob_weights"))
-    labels = {each.key: each.labels(table) for each in plan.groupings if len(table)}
+    groupings = (*plan.groupings, *plan.random_groupings)
+    labels = {each.key: each.labels(table) for each in groupings if len(table)}
     found = Survey(
         len(table),
         float(len(table) if weights is None else weights.sum()),
@@ -250,14 +254,22 @@ def learn(plan: Plan, found: Survey, from_arrays: bool = False) -> Design:
     arguments = {k: v if isinstance(v, str | float) else None for k, v in given}
     unit = found.weight / found.count if "prob_weights" in arguments else 1.0
     parts = plan.response, plan.factors, tuple(equations), arguments, unit, from_arrays
-    groupings = tuple(replace(each, levels=found.levels[each.key]) for each in plan.groupings)
-    for each in groupings:
-        for i, factor in enumerate(each.factors):
-            if (labels := each.levels.get_level_values(i)).dtype.kind == "O":
-                warn_of_lookalikes(factor.code, labels.unique().tolist())
+    groupings, random = (
+        tuple(_with_levels(each, found) for each in own)
+        for own in (plan.groupings, plan.random_groupings)
+    )
     if groupings:
         groupings = in_order_of_size(groupings, sum(len(each.names) for each in equations))
-    return Design(family, *parts, plan.selection, groupings)
+    coded = code_random(family, plan.formulas, random, plan.factors, contrasts) if random else None
+    return Design(family, *parts, plan.selection, groupings, random=coded)
+
+
+def _with_levels(grouping: Grouping, found: Survey) -> Grouping:
+    levels = found.levels[grouping.key]
+    for i, factor in enumerate(grouping.factors):
+        if (labels := levels.get_level_values(i)).dtype.kind == "O":
+            warn_of_lookalikes(factor.code, labels.unique().tolist())
+    return replace(grouping, levels=levels)
 
 
 def _unprefixed(equation: Equation, plan: Plan) -> Equation:
@@ -288,6 +300,9 @@ def finish(design: Design, found: Survey, wide: Rows, idle: int) -> Sample:
         centred = design.family.parameters[i].intercept or design.family.equations[i] == LOCATION
         bases.append(rank.basis.without_first(centred) if equation.anchored else rank.basis)
     design = replace(design, equations=tuple(equations))
+    if design.random:
+        assert isinstance(wide, Block)
+        review_random(design, bases, design.narrow(wide))
     if design.groupings:
         design, bases = absorb(design, bases, wide)
     if spanned := design.spanned:
@@ -320,7 +335,7 @@ def prepare(plan: Plan, frame: Frame, from_arrays: bool = False) -> Sample:
     found, known = survey(plan, reading)
     design = learn(plan, found, from_arrays)
     wide = design.observed(table, known)
-    if design.groupings:
+    if design.groupings and not design.random:
         before, (design, count, weight) = design, without_idle_levels(design, wide)
         wide, kept = recoded(before, design, wide)
         reading = reading if kept is None else reading.keep(kept)

@@ -25,7 +25,7 @@ COMPLETE = "complete="
 class Selection:
     """The `indicator` left of the ~ in ``select=``, and the `codes` of the factors right of it.
 
-    Every row needs those, and the `columns` of any ``fe()``.
+    Every row needs those, and the `columns` of any groupings.
     """
 
     indicator: Factor
@@ -89,4 +89,6 @@ def joined(outcome_part: Block, seen: Array, rest: Block, equations: list[int]) 
     # Any valid weight will do for the others, and equal ends mark them as not censored.
     outcome: Outcome = outcome_part.outcome.map(lambda part: spread(part, 1.0))
     outcome = replace(outcome, y=spread(outcome_part.outcome.y, np.nan))
+    if rest.covariates is not None:
+        rest = replace(rest, covariates=rest.covariates + spread(outcome_part.covariates))
     return replace(rest, outcome=outcome, matrices=tuple(matrices), offsets=tuple(offsets))

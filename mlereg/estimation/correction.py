@@ -127,7 +127,7 @@ def choose(
     if not (reml or (grouped and reml is None)):
         return None
     if not grouped:
-        _require_plain_normal(sample, linked, fixed)
+        require_plain_normal(sample, linked, fixed)
     sampled = design.weighting == "prob_weights"
     weight = family.log_weight(jets.variables([0.0] * len(spans)))
     if weight is None or design.limited or at in linked.relinked:
@@ -169,18 +169,20 @@ def _scale_df(sample: Sample, linked: LinkedFamily) -> float:
         raise NotApplicableError(
             f"Each of the scale's effects has {df:.1f} observations to itself, and needs 4 to "
             f"weight its rows. Take the factor out of the scale, or use a random effect (1 | "
-            f"{sample.short_groups[0]}), which mlereg lacks. fit(reml=False) gives the biased "
+            f"{sample.short_groups[0]}). fit(reml=False) gives the biased "
             "estimates."
         )
     return df
 
 
-def _require_plain_normal(sample: Sample, linked: LinkedFamily, fixed: Collection[int]) -> None:
+def require_plain_normal(sample: Sample, linked: LinkedFamily, fixed: Collection[int]) -> None:
     design, location = sample.design, linked.family.position(LOCATION)
     obstacles = {
         f"the {design.family.name} family": not design.family.least_squares,
         "censoring or truncation": design.limited or design.response.gives_bounds,
         "a link on the mean": location in linked.relinked,
+        "random effects outside the mean": design.random
+        and design.random.structure.varied != [location],
         "prob_weights": design.weighting == "prob_weights",
         "fixed location coefficients": any(i < sample.bases[location].width for i in fixed),
     }
@@ -200,7 +202,7 @@ def _require_long_groups(sample: Sample, enough: int) -> None:
         raise NotApplicableError(
             f"With {length:.1f} observations for each effect of {name}, this {family} model's "
             f"estimates are biased, and its correction needs {enough}. Use coarser groups, or "
-            f"a random effect (1 | {name}), which mlereg lacks. A normal or Poisson model of "
+            f"a random effect (1 | {name}). A normal or Poisson model of "
             "the mean needs no long groups. fit(reml=False) gives the biased estimates."
         )
 

@@ -12,6 +12,7 @@ written once, and a caller that wants only the value pays for no more.
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from functools import cached_property
+from itertools import zip_longest
 from types import MappingProxyType
 from typing import Any, ClassVar, Literal, NamedTuple
 
@@ -268,7 +269,7 @@ class Family:
 
     def replacing(self, u: Predictors, equation: str, value: Values) -> list[Values]:
         """Return the predictors with one equation's replaced."""
-        return [value if name == equation else v for name, v in zip(self.equations, u, strict=True)]
+        return [value if name == equation else v for name, v in zip_longest(self.equations, u)]
 
     def weighted(self, u: Predictors, var_weights: Values) -> list[Values]:
         """Return the natural predictors of rows whose variance is divided by these weights."""

@@ -3,7 +3,7 @@
 import ast
 import keyword
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
@@ -12,6 +12,7 @@ import patsy
 from mlereg.derivatives import Array
 from mlereg.errors import DataError, listing
 from mlereg.families.base import LOCATION, SELECT
+from mlereg.formula.bars import take_bars
 from mlereg.formula.functions import BINOMIAL
 from mlereg.formula.syntax import parse_expression
 
@@ -22,6 +23,16 @@ _DOTTED = re.compile(r"(?<![\w.])[^\W\d]\w*\.[\w.]*")
 
 
 @dataclass(frozen=True)
+class Bar:
+    """A term such as ``(1 + x | g)``: its `effects`, in each combination of the `grouping`."""
+
+    text: str
+    effects: Formula
+    grouping: tuple[str, ...]
+    correlated: bool
+
+
+@dataclass(frozen=True)
 class Formula:
     """A formula's response, terms and offsets, as Python code. The intercept is the empty term."""
 
@@ -29,14 +40,17 @@ class Formula:
     response: str | None
     terms: tuple[tuple[str, ...], ...]
     offsets: tuple[str, ...] = ()
+    bars: tuple[Bar, ...] = ()
 
     @property
     def codes(self) -> list[str]:
-        return list(dict.fromkeys([code for term in self.terms for code in term] + [*self.offsets]))
+        random = [code for bar in self.bars for code in bar.effects.codes]
+        own = [code for term in self.terms for code in term]
+        return list(dict.fromkeys([*own, *self.offsets, *random]))
 
     @property
     def is_constant(self) -> bool:
-        return self.terms == ((),) and not self.offsets
+        return self.terms == ((),) and not (self.offsets or self.bars)
 
 
 def parse_formula(text: str, equation: str = LOCATION) -> Formula:
@@ -71,6 +85,29 @@ def parse_hypothesis(hypothesis: Any, names: list[str]) -> tuple[Array, Array]:
 
 @lru_cache(maxsize=256)
 def _parse(text: str) -> Formula:
+    rest, found = take_bars(text)
+    bars = tuple(bar for each in found for bar in _bars(*each))
+    return replace(_parse_plain(rest), text=text, bars=bars)
+
+
+def _bars(left: str, bar: str, right: str) -> list[Bar]:
+    """Return one for each term right of the bar, of which ``a/b`` makes two."""
+    effects, groups = _parse_plain(f"~ {left or 0}"), _parse_plain(f"~ 0 + {right or 0}")
+    if (
+        not (effects.terms and groups.terms and all(groups.terms))
+        or effects.offsets
+        or groups.offsets
+    ):
+        raise DataError(
+            f"({left} {bar} {right}) needs effects left of the bar and groups right of it, as in "
+            "(1 + x | g)."
+        )
+    return [
+        Bar(f"({left} {bar} {':'.join(term)})", effects, term, bar == "|") for term in groups.terms
+    ]
+
+
+def _parse_plain(text: str) -> Formula:
     if remedy := _misreading(text):
         raise DataError(f"In {text!r}, {remedy}.")
     try:
@@ -163,12 +200,10 @@ def _misreading(text: str) -> str | None:
         return f"^ is not a power in Python. Write {example}, or (a + b)**2 for interactions"
     if re.search(r"(\w|\([^()+*/]*\))\s*\*\*|(?<![\w.])([\w.]+)\s*[*:]\s*\2(?![\w.])", right):
         return f"a term crossed with itself is just that term. For a power, write {example}"
-    if re.search(r"\(\s*[01]\b[^()]*\|", unquoted):
-        return "mlereg has no random effects. Write fe(g), or cluster the errors by g"
     if "|" in outline:
         return (
-            "| does not separate equations. Write regression('y ~ x', data, scale='~ z'), or for "
-            "fixed effects 'y ~ x + fe(g)'"
+            "| does not separate equations. Write regression('y ~ x', data, scale='~ z'); for "
+            "fixed effects 'y ~ x + fe(g)'; and for random ones 'y ~ x + (1 | g)'"
         )
     if re.search(r"(?<![\w.])\.(?![\w.])", right):
         listed = "'y ~ ' + ' + '.join(data.columns.drop('y'))"

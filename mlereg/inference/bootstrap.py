@@ -79,15 +79,28 @@ class Bootstrap:
 
 
 def run_bootstrap(
-    replicate: Replicator, params: pd.Series, nrep: int, kind: str, seed: Any, lacking: Array
+    replicate: Replicator,
+    params: pd.Series,
+    places: Array,
+    nrep: int,
+    kind: str,
+    seed: Any,
+    lacking: Array,
 ) -> Bootstrap:
-    """Run `nrep` replicates. `lacking` flags coefficients that one cluster or row informs."""
+    """Run `nrep` replicates, and keep the coefficients at `places`.
+
+    `lacking` flags those of them that one cluster or row informs.
+    """
     if not (isinstance(nrep, int | np.integer) and nrep >= 2):
         raise DataError(f"nrep must be a whole number from 2 up, not {nrep!r}.")
     generator = np.random.default_rng(seed)
     with progress("bootstrap", "replicate", range(nrep)) as rounds:
         results = (replicate(generator) for _ in rounds)
-        rows = [(each.params, each.status) for each in results if each is not None]
+        rows = [
+            (each.params[places], np.array(each.status)[places])
+            for each in results
+            if each is not None
+        ]
     whole = [row for row in rows if not np.isnan(row[0]).any()]
     # Where resampled rows seldom lose a level, the model is the one with every level.
     rows = whole if kind == "pairs" and 2 * len(whole) > nrep else rows
@@ -126,7 +139,7 @@ def resampler(
     """
     scores = problem.scores(estimate)
     rows = in_memory(scores.rows, "bootstrap()")
-    draw = _weights(rows, clusters, scores.weighting == "freq_weights")
+    draw = resampled_weights(rows, clusters, scores.weighting == "freq_weights")
     with np.errstate(all="ignore"):
         design, working = scores.at(rows)[0], scores.to_working(free)
 
@@ -153,7 +166,7 @@ def resampler(
     return replicate
 
 
-def _weights(
+def resampled_weights(
     block: Block, clusters: Clusters | None, frequencies: bool
 ) -> Callable[[np.random.Generator], Array]:
     """Return a function that draws a resample's row weights."""

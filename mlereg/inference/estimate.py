@@ -8,6 +8,7 @@ import numpy as np
 
 from mlereg.derivatives import Array
 from mlereg.inference.effects import Effects
+from mlereg.inference.random_effects import RandomEffects
 from mlereg.likelihood.block import Block, Rows
 from mlereg.linalg.matrix import Indicators
 
@@ -74,6 +75,7 @@ class Estimate:
     correction: str = ""
     effects: Effects | None = None
     widening: Array | None = None
+    random: RandomEffects | None = None
 
     @property
     def fixed(self) -> dict[int, float]:

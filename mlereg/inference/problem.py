@@ -27,7 +27,7 @@ from mlereg.inference.sandwich import in_memory, repeated, whole_frequencies
 from mlereg.inference.score import ChiSquared, score_statistic
 from mlereg.likelihood.block import Block
 from mlereg.likelihood.expected import expected_information
-from mlereg.likelihood.objective import Likelihood
+from mlereg.likelihood.objective import Layout, Likelihood
 from mlereg.likelihood.profiled import Profiled
 from mlereg.likelihood.restricted import separate_axes
 from mlereg.linalg.matrix import Indicators
@@ -191,11 +191,20 @@ class RegressionProblem:
             order = repeated(whole_frequencies(block, what), what, "Use kind='pairs'.")
             block = replace(block, weights=None).take(order)
         linked, limits = layout.linked, block.outcome
-        u = linked.natural(block.predictors(layout.split(estimate.params)), limits.var_weights)
+        u = linked.natural(
+            self.simulated_predictors(estimate, block, generator), limits.var_weights
+        )
         y = Distribution(linked.family, u, limits, len(block)).rvs(random_state=generator)
         simulated = replace(block, outcome=limits.seeing(y.astype(float)))
-        problem = replace(self, likelihood=self.likelihood.on(simulated))
-        return problem.refit(estimate.params, estimate.fixed)
+        return self.on(simulated).refit(estimate.params, estimate.fixed)
+
+    def on(self, block: Block) -> RegressionProblem:
+        return replace(self, likelihood=self.likelihood.on(block))
+
+    def simulated_predictors(
+        self, estimate: Estimate, block: Block, generator: np.random.Generator
+    ) -> list[Array]:
+        return block.predictors(self.likelihood.layout.split(estimate.params))
 
 
 def grouping_of(grouping: int, block: Block) -> Indicators:
@@ -225,6 +234,16 @@ def fit(
     return _estimate(solution, request, correction), problem
 
 
+def limit_status(layout: Layout, freed: Mapping[int, Array]) -> tuple[list[str], list[str]]:
+    """Mark the coefficients that only stand in for limiting models, and name any such models."""
+    if not freed:
+        return [FREE] * layout.width, []
+    loadings = np.abs(layout.to_raw(np.hstack(list(freed.values()))))
+    moved = (loadings > _ROUNDING * loadings.max(axis=0)).any(axis=1)
+    models = " and ".join(layout.linked.family.limits[i].model for i in freed)
+    return [BOUNDARY if each else FREE for each in moved], [f"the family is {models}"]
+
+
 def _estimate(solution: End, request: Request, correction: Correction | None) -> Estimate:
     layout, end, params = solution.likelihood.layout, solution.optimum, solution.params
     dispersion = layout.linked.dispersion
@@ -233,14 +252,9 @@ def _estimate(solution: End, request: Request, correction: Correction | None) ->
     # Where each short group has a scale of its own, the cross terms are no mere chance.
     if correction and name == REML and not np.delete(correction.dummies, location).any():
         axes = separate_axes(axes, location)
-    axes, status = layout.to_raw(axes), [FREE] * len(params)
-    kind, message = "critical", end.stop.value
-    if solution.freed:
-        loadings = np.abs(layout.to_raw(np.hstack(list(solution.freed.values()))))
-        moved = (loadings > _ROUNDING * loadings.max(axis=0)).any(axis=1)
-        status = [BOUNDARY if each else FREE for each in moved]
-        models = " and ".join(layout.linked.family.limits[i].model for i in solution.freed)
-        kind, message = "bound", f"at the boundary where the family is {models}"
+    axes, (status, limits) = layout.to_raw(axes), limit_status(layout, solution.freed)
+    kind = "bound" if limits else "critical"
+    message = f"at the boundary where {limits[0]}" if limits else end.stop.value
     for position, value in request.fixed.items():
         params[position], axes[position], status[position] = value, 0.0, FIXED
     method, df = describe_method(request.method), len(params) - len(request.fixed)

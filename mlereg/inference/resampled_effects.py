@@ -16,6 +16,17 @@ from mlereg.likelihood.redundant import find_redundant
 from mlereg.linalg.matrix import Indicators
 
 
+def with_copies(block: Block, weights: Array, nested: Sequence[bool]) -> Block:
+    """Repeat rows as their new `weights` say. In `nested` groupings, copies are new levels."""
+    rows = np.repeat(np.arange(len(block)), np.rint(weights / block.row_weights).astype(int))
+    block, copy = block.take(rows), np.arange(len(rows)) - np.searchsorted(rows, rows)
+    groups = []
+    for group, within in zip(block.groups, nested, strict=True):
+        codes, levels = pd.factorize(group.codes + within * copy * len(group.columns))
+        groups.append(Indicators(codes, None, np.arange(len(levels))))
+    return replace(block, groups=tuple(groups))
+
+
 def refit_with_effects(
     problem: RegressionProblem,
     nested: Sequence[bool],
@@ -26,14 +37,8 @@ def refit_with_effects(
     """Refit with row `weights`. `nested` flags the groupings whose levels lie within clusters."""
     block, layout = problem.likelihood.rows, problem.likelihood.layout
     assert isinstance(block, Block)
-    rows = np.repeat(np.arange(len(block)), np.rint(weights / block.row_weights).astype(int))
-    block, copy = block.take(rows), np.arange(len(rows)) - np.searchsorted(rows, rows)
-    groups = []
-    for group, within in zip(block.groups, nested, strict=True):
-        codes, levels = pd.factorize(group.codes + within * copy * len(group.columns))
-        groups.append(Indicators(codes, None, np.arange(len(levels))))
-    block, old = replace(block, groups=tuple(groups)), problem.sample.design.absorbed
-    terms = tuple(term._replace(size=len(groups[term.grouping].columns)) for term in old.terms)
+    block, old = with_copies(block, weights, nested), problem.sample.design.absorbed
+    terms = tuple(t._replace(size=len(block.groups[t.grouping].columns)) for t in old.terms)
     absorbed = find_redundant(block, terms, layout.bases, layout.linked.family).absorbed
     likelihood = with_effects(Likelihood(block, layout, 0, 0.0).on(block), absorbed)
     correction = problem.correction and replace(problem.correction, absorbed=absorbed)

@@ -1,7 +1,7 @@
 """Fixed effects: where each stands among all of them, and sums over their levels."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
@@ -79,11 +79,7 @@ class Absorbed:
 
     def applied(self, values: Array, block: Block) -> Block:
         """Return the block with these effects in its offsets."""
-        offsets = list(block.offsets)
-        for i in self.equations:
-            own = self.lookup(values, block, i)
-            offsets[i] = own if (offset := offsets[i]) is None else own + offset
-        return replace(block, offsets=tuple(offsets))
+        return block.shifted({i: self.lookup(values, block, i) for i in self.equations})
 
     def sums(self, block: Block, slopes: Array | Sequence[Array]) -> Array:
         """Sum each equation's row values into its effects."""

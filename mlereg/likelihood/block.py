@@ -1,14 +1,14 @@
 """Aligned rows of everything that the likelihood reads."""
 
 import operator
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from typing import Any, Protocol
 
 import numpy as np
 
-from mlereg.derivatives import Array
+from mlereg.derivatives import Array, OptionalArray
 from mlereg.families.base import take
 from mlereg.families.linked import Outcome
 from mlereg.linalg.matrix import Indicators, Matrix
@@ -63,7 +63,8 @@ class Block:
     """The outcome, a design and an offset for each equation, and the likelihood's weights.
 
     `first` is the position of the first row in the block that this one was cut from.
-    `groups` are the rows' levels in each factor of ``fe()``, the largest first.
+    `groups` are the rows' levels in each factor that has effects, the largest first. Random
+    effects multiply the (effects, rows) `covariates`.
     """
 
     outcome: Outcome
@@ -72,6 +73,7 @@ class Block:
     weights: Array | None = None
     first: int = 0
     groups: tuple[Indicators, ...] = ()
+    covariates: OptionalArray = None
 
     def __len__(self) -> int:
         return self.matrices[0].rows
@@ -91,6 +93,7 @@ class Block:
             take(self.weights, rows),
             self.first + (rows.start or 0) if isinstance(rows, slice) else 0,
             tuple(group.take(rows) for group in self.groups),
+            take(self.covariates, rows),
         )
 
     def predictors(self, coefficients: Sequence[Array]) -> list[Any]:
@@ -100,6 +103,13 @@ class Block:
             matrix.dot(values) if offset is None else matrix.dot(values) + offset
             for matrix, offset, values in parts
         ]
+
+    def shifted(self, moves: Mapping[int, Array]) -> Block:
+        """Return the block with more in some equations' offsets."""
+        offsets = list(self.offsets)
+        for i, move in moves.items():
+            offsets[i] = move if (offset := offsets[i]) is None else move + offset
+        return replace(self, offsets=tuple(offsets))
 
     @cached_property
     def spans(self) -> list[slice]:

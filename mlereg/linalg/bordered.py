@@ -18,6 +18,8 @@ from mlereg.linalg.roots import inverse_root
 type Cross = Any
 # A pivot or an eigenvalue this small, beside its diagonal, is rounding error.
 _NULL = 1e-12
+# Entries of an inverse that are held at once.
+_MOST_ENTRIES = 4_000_000
 
 
 @dataclass(frozen=True)
@@ -141,6 +143,30 @@ def _invert_blocks(blocks: Array, free: Array) -> tuple[Array, Array]:
             share = left[b, a] * reciprocal
             left[b], rows[b] = left[b] - share * left[a], rows[b] - share * rows[a]
     return inverse, pivots
+
+
+def entries_on_rows(inverse: Inverse, levels: Array, further: list[Array]) -> list[list[Array]]:
+    """Return the inverse's entries among each row's effects: its level's, and then the border's.
+
+    The rows' `levels` ascend, and `further` holds their places in the border.
+    """
+    count, size = inverse.blocks.shape[1:]
+    if not further:
+        return [list(each) for each in inverse.blocks.take(levels, axis=2)]
+    corner, blocks = inverse.root @ inverse.root.T, inverse.blocks.copy()
+    cross, step = np.empty((count, len(further), len(levels))), 1 + _MOST_ENTRIES // len(corner)
+    for first in range(0, size, step):
+        last = min(first + step, size)
+        rows = slice(*np.searchsorted(levels, [first, last]))
+        reach = [inverse.reach[a * size + first : a * size + last] for a in range(count)]
+        for a, own in enumerate(reach):
+            following = own @ corner
+            blocks[a, :, first:last] += [(each * following).sum(axis=1) for each in reach]
+            cross[a, :, rows] = [-following[levels[rows] - first, each[rows]] for each in further]
+    top = [[*blocks[a].take(levels, axis=1), *cross[a]] for a in range(count)]
+    return top + [
+        [*cross[:, c], *(corner[own, each] for each in further)] for c, own in enumerate(further)
+    ]
 
 
 def trace_products(inverse: Inverse, matrices: list[Bordered]) -> Array:

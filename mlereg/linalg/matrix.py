@@ -59,6 +59,23 @@ class Indicators:
 
 
 @dataclass(frozen=True, slots=True)
+class Runs(Indicators):
+    """Plain dummies whose rows lie together from their `starts`, which makes sums faster."""
+
+    starts: Array
+
+    @classmethod
+    def of(cls, labels: Array) -> Runs:
+        """Number the runs of equal labels."""
+        first = np.append(True, labels[1:] != labels[:-1])
+        starts = np.flatnonzero(first)
+        return cls(first.cumsum() - 1, None, np.arange(len(starts)), starts)
+
+    def sums(self, weights: Any) -> Array:
+        return np.add.reduceat(weights, self.starts, axis=-1)
+
+
+@dataclass(frozen=True, slots=True)
 class Matrix:
     """Some rows of one equation's design.
 

@@ -33,7 +33,7 @@ def predict_lazily(fitted: Fitted, quantities: Sequence[Quantity], data: Any) ->
 
     predictor(pd.DataFrame(columns=data.columns))  # a missing column is reported now, not later
     named = [each for each in (*design.arguments.values(), *arguments) if isinstance(each, str)]
-    named += [name for each in design.groupings for name in each.columns]
+    named += [name for each in design.all_groupings for name in each.columns]
     wanted = {*design.variables(quantities[0].needs.equations), *named}
     columns = [name for name in data.columns if name in wanted] or list(data.columns[:1])
     return data[columns].map_partitions(predictor, meta=dict.fromkeys(range(len(arguments)), "f8"))

@@ -33,6 +33,11 @@ _OUTSIDE = "_outside"
 def prepare_partitions(plan_for: Callable[[pd.DataFrame], Plan], data: Any) -> Sample:
     """Do for a Dask frame what `mlereg.design.sample.prepare` does in memory."""
     plan = plan_for(make_meta(data))
+    if plan.random_groupings:
+        raise DataError(
+            "Random effects need each level's rows together, which partitions do not promise. Pass "
+            "data[columns].compute(), or keep the Dask frame and write fe(g)."
+        )
     columns = _needed_columns(plan, data)
     parts = data[columns].to_delayed()
     factors = plan.expressions

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -65,6 +66,10 @@ class Chunk:
         self.table, self.rows, self.collapse = table, block, collapse
         self.block = self._reduced(block)
         self.predictors = fitted.predictors(self.block)
+        if collapse:
+            self.predictors += [
+                np.average(each, 0, block.weights, keepdims=True) for each in fitted.spreads(block)
+            ]
         self._values: dict[str, Array] = {}
 
     def _reduced(self, block: Block) -> Block:
@@ -79,9 +84,9 @@ class Chunk:
     def _gradient(self, slopes: Array) -> Array:
         """Sum slopes in the predictors. A mean row passes its own on to every row's effects."""
         gradient = self.fitted.gradient(self.block, slopes)
-        if self.collapse and self.rows.groups:
+        if self.collapse and self.fitted.levels:
             shares = self.rows.row_weights / self.rows.row_weights.sum()
-            gradient[len(self.fitted.params) :] = self.design.absorbed.sums(
+            gradient[len(self.fitted.params) :] = self.fitted.levels.sums(
                 self.rows, slopes * shares
             )
         return gradient
@@ -99,37 +104,62 @@ class Chunk:
         """Sum the effect that passes through one factor, whose own derivative is given."""
         change = self._reduced(terms.block(self.values(terms.codes) | {key: derivative}, self.rows))
         moves, (_, slopes, curvatures) = terms.predictors(change), self.here.parts
-        effect = sum((slope * move).sum() for slope, move in zip(slopes, moves, strict=True))
-        turns: Any = sum(each * move for each, move in zip(curvatures, moves, strict=True))
+        effect = sum((slope * move).sum() for slope, move in zip(slopes, moves, strict=False))
+        turns: Any = sum(each * move for each, move in zip(curvatures, moves, strict=False))
         gradient = self._gradient(turns)
         gradient += self.fitted.gradient(change, slopes, terms.positions)
         return np.append(effect, gradient)
 
     def level(self, terms: Terms, changed: Collection[str], columns: dict[str, Column]) -> Array:
         """Sum the quantity with some variables set to other values."""
-        values, table = self.values(terms.codes), self.table.assign(columns)
-        old = self._reduced(terms.block(values, self.rows))
-        new = self._reduced(terms.block(values | self.design.values(table, changed), self.rows))
-        parts = zip(self.predictors, terms.predictors(old), terms.predictors(new), strict=True)
-        predictors = [whole - before + after for whole, before, after in parts]
-        block = self.block
+        values, table, rows = self.values(terms.codes), self.table.assign(columns), self.rows
         if moved := self.design.arguments_from(columns):
             # A regressor that is also a limit takes the limit with it.
             limits = {argument_key(name): columns[source] for name, source in moved.items()}
             table = table.assign(limits)
-            block = self._reduced(replace(self.rows, outcome=self.design.limits(table)))
-        rows = self.fitted.derivatives(self.quantity, predictors, block, 1)
-        value, slopes = block.weigh(rows).parts
+            rows = replace(rows, outcome=self.design.limits(table))
+        if self.has_random_slopes(changed):
+            built = build(self.design, table, self._needs)[0]
+            rows = replace(
+                rows, matrices=built.matrices, offsets=built.offsets, covariates=built.covariates
+            )
+            return Chunk(
+                self.fitted, self.quantity, table, rows, self.collapse
+            ).total() * self.determined(table)
+        old = self._reduced(terms.block(values, self.rows))
+        new = self._reduced(terms.block(values | self.design.values(table, changed), self.rows))
+        parts = zip_longest(
+            self.predictors, terms.predictors(old), terms.predictors(new), fillvalue=0.0
+        )
+        predictors = [whole - before + after for whole, before, after in parts]
+        block = self._reduced(rows) if moved else self.block
+        value, slopes = block.weigh(
+            self.fitted.derivatives(self.quantity, predictors, block, 1)
+        ).parts
         gradient = self._gradient(slopes)
         before, after = (self.fitted.gradient(each, slopes, terms.positions) for each in (old, new))
         gradient += after - before
         return np.append(value.sum(), gradient) * self.determined(table)
 
+    def total(self) -> Array:
+        """Sum the quantity as the rows are."""
+        rows = self.fitted.derivatives(self.quantity, self.predictors, self.block, 1)
+        value, slopes = self.block.weigh(rows).parts
+        return np.append(value.sum(), self._gradient(slopes))
+
+    @property
+    def _needs(self) -> Needs:
+        return Needs(self.design.every_equation, effects=self.quantity.needs.effects)
+
+    def has_random_slopes(self, codes: Collection[str]) -> bool:
+        terms = self.design.random.terms if self.design.random else ()
+        return any(code in term.columns.codes for term in terms for code in codes)
+
     def determined(self, table: Table) -> float:
         """Return 1, or NaN if the changed rows need a column that was left out as collinear."""
         if not self.design.incomplete:
             return 1.0
-        _, estimable = build(self.design, table, Needs(self.design.every_equation))
+        _, estimable = build(self.design, table, self._needs)
         return 1.0 if estimable.all() else np.nan
 
 
@@ -152,10 +182,10 @@ class Slope:
     def __call__(self, chunk: Chunk, span: slice) -> Any:
         if any(factor.levels is not None for factor in self.factors.values()):
             return np.nan  # a step, such as I(x > 0)
-        if moved := chunk.design.arguments_from(self.keys):
-            return (
-                np.nan if TRIALS in moved else self._through_limits(chunk)
-            )  # trials move in steps
+        if TRIALS in (moved := chunk.design.arguments_from(self.keys)):
+            return np.nan  # trials move in steps
+        if moved or chunk.has_random_slopes(self.factors):
+            return self._by_levels(chunk)
         pairs = self.terms.items()
         total = sum(chunk.slope(each, code, self._derivative(chunk, code)) for code, each in pairs)
         if not chunk.design.incomplete:
@@ -163,8 +193,8 @@ class Slope:
         halfway = (chunk.table.numbers(self.keys[0]) + self._range[0] + self._range[2] / 3) / 2
         return total * chunk.determined(self._moved(chunk.table, halfway))
 
-    def _through_limits(self, chunk: Chunk) -> Array:
-        """Difference the whole quantity, for a variable that is also a limit."""
+    def _by_levels(self, chunk: Chunk) -> Array:
+        """Difference the whole quantity, for a variable that is a limit or has a random slope."""
         x, step = chunk.table.numbers(self.keys[0]), 10 * _STEP * self._range[2]
         terms = Terms(chunk.fitted, self.factors)
 

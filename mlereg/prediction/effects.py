@@ -10,17 +10,18 @@ import pandas as pd
 from mlereg.derivatives import Array
 from mlereg.design.arguments import LIMITS, with_whole_trials
 from mlereg.design.new_rows import Needs, NewRows, build
+from mlereg.families.predictive.distribution import Distribution
+from mlereg.families.predictive.mixture import Mixed
 from mlereg.frames.columns import Column, Table
 from mlereg.inference.wald import estimate_table
 from mlereg.likelihood.block import Block
 from mlereg.prediction.averaging import Chunk, Slope, Summand, Terms, average, users_of
 from mlereg.prediction.fitted import Fitted
-from mlereg.prediction.quantities import Quantity
+from mlereg.prediction.quantities import Quantity, Which
 from mlereg.prediction.variables import Variable, means_of
 
 # Some variables, each with the value that it is set to.
 Scenario = Sequence[tuple[Variable, Any]]
-COMPONENTS = ("between", "within", "total")
 
 
 class Margins:
@@ -88,7 +89,7 @@ def marginal_effects(
     at_mean: bool,
 ) -> Margins:
     """Average each number's slope, and each level's change from its reference."""
-    rows = _at_means(fitted, rows, variables) if at_mean else rows
+    rows = _at_means(fitted, rows, variables, quantity.needs.effects) if at_mean else rows
     variables = [variable for variable in variables if not variable.only_in_offsets]
     summands: list[Summand] = []
     for variable in variables:
@@ -108,7 +109,9 @@ def marginal_effects(
     return Margins(fitted, quantity, effects)
 
 
-def _at_means(fitted: Fitted, rows: NewRows, variables: Sequence[Variable]) -> NewRows:
+def _at_means(
+    fitted: Fitted, rows: NewRows, variables: Sequence[Variable], effects: str
+) -> NewRows:
     """Set every number to its mean. Factors keep their rows, and enter at their shares."""
     means, weights = (
         means_of(fitted.design, rows.table, variables, rows.block.weights),
@@ -116,7 +119,9 @@ def _at_means(fitted: Fitted, rows: NewRows, variables: Sequence[Variable]) -> N
     )
     table = rows.table.assign({name: mean.repeat(len(rows.table)) for name, mean in means.items()})
     table = with_whole_trials(table)
-    block = build(fitted.design, table, Needs(fitted.design.every_equation, limits=True))[0]
+    block = build(
+        fitted.design, table, Needs(fitted.design.every_equation, limits=True, effects=effects)
+    )[0]
     return replace(rows, table=table, block=replace(block, weights=weights))
 
 
@@ -138,19 +143,32 @@ def first_difference(
     return Margins(fitted, quantity, {quantity.label + given: difference})._table(alpha)
 
 
-def decompose(fitted: Fitted, block: Block, mean: Quantity) -> Array:
-    """Return Var(E[y|x]), E[Var(y|x)] and their sum, each followed by its gradient."""
-    variance = replace(Quantity.of(fitted.design, "var", latent=mean.latent), warn=mean.warn)
+def decompose(fitted: Fitted, block: Block, mean: Quantity) -> dict[str, Array]:
+    """Return Var(E[y|x]), E[Var(y|x)] and their sum, each followed by its gradient.
+
+    With random effects, the second is split into what those add and what is left given them.
+    """
+    names: list[Which] = ["var", _variance_within] if fitted.design.random else ["var"]
+    variances = [
+        replace(Quantity.of(fitted.design, each, latent=mean.latent), warn=mean.warn)
+        for each in names
+    ]
     size = block.row_weights.sum()
     centre = block.row_weights @ fitted.values(mean, block) / size
-    sums = np.zeros((2, fitted.width + 1))
+    sums = np.zeros((1 + len(names), fitted.width + 1))
     for span in fitted.chunks(len(block)):
         rows = block.take(span)
         predictors = fitted.predictors(rows)
         level, slopes = fitted.derivatives(mean, predictors, rows, 1).parts
         # The centre's own movement drops out, because deviations from it sum to zero.
-        between = (level - centre) ** 2, 2 * (level - centre) * slopes
-        within = fitted.derivatives(variance, predictors, rows, 1).parts
-        for total, (value, gradient) in zip(sums, (between, within), strict=True):
+        parts = [[(level - centre) ** 2, 2 * (level - centre) * slopes]]
+        parts += [fitted.derivatives(each, predictors, rows, 1).parts for each in variances]
+        for total, (value, gradient) in zip(sums, parts, strict=True):
             total += np.append(rows.weigh(value).sum(), fitted.gradient(rows, rows.weigh(gradient)))
-    return np.vstack([sums, sums.sum(axis=0)]) / size
+    between, given, within = sums[[0, 1, -1]] / size
+    groups = {"groups": given - within} if fitted.design.random else {}
+    return {"between": between, **groups, "within": within, "total": between + given}
+
+
+def _variance_within(distribution: Distribution) -> Array:
+    return distribution.var_within() if isinstance(distribution, Mixed) else distribution.var()

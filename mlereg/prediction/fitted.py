@@ -11,16 +11,19 @@ from mlereg.design.design import Design
 from mlereg.errors import NotApplicableError, counted, warn
 from mlereg.families.base import LOCATION, Family
 from mlereg.families.linked import LinkedFamily
-from mlereg.families.links import LOG
+from mlereg.families.links import IDENTITY, LOG
 from mlereg.families.numerics.differences import STEP, differences
 from mlereg.families.outcome import Outcome
+from mlereg.families.predictive.averaged import Averaged
 from mlereg.families.predictive.distribution import Distribution
+from mlereg.families.predictive.mixture import Mixed
 from mlereg.inference.covariance import Covariance
 from mlereg.inference.wald import root
 from mlereg.likelihood.block import Block
 from mlereg.likelihood.objective import slices_of
 from mlereg.prediction.levels import FittedLevels
 from mlereg.prediction.quantities import QUANTILES, Quantity
+from mlereg.prediction.random_levels import RandomLevels
 
 
 @dataclass(frozen=True)
@@ -33,15 +36,15 @@ class Fitted:
     covariance: Covariance
     # The factor by which fitting the coefficients biases the squared scale down.
     shrinkage: float = 1.0
-    levels: FittedLevels | None = None
+    levels: FittedLevels | RandomLevels | None = None
 
     @property
     def width(self) -> int:
-        """The length of a gradient: in the coefficients, and then any fixed effects."""
-        return len(self.params) + len(self.design.absorbed.free)
+        """The length of a gradient: in the coefficients, and then any effects."""
+        return len(self.params) + (self.levels.size if self.levels else 0)
 
     def with_effects(self, block: Block) -> Block:
-        """Return the block with any fixed effects in its offsets."""
+        """Return the block with any known effects in its offsets."""
         return block if self.levels is None else self.levels.applied(block)
 
     @cached_property
@@ -54,11 +57,21 @@ class Fitted:
         return (slice(start, start + size) for start in range(0, max(count, 1), size))
 
     def predictors(self, block: Block) -> list[Values]:
-        """Return the linear predictors; 0 for an equation that was not built."""
+        """Return the linear predictors, 0 for equations that were not built, and any `spreads`."""
         pairs = zip(self.spans, block.matrices, strict=True)
-        return self.with_effects(block).predictors(
-            [self.params[span][: matrix.width] for span, matrix in pairs]
-        )
+        own = [self.params[span][: matrix.width] for span, matrix in pairs]
+        return [*self.with_effects(block).predictors(own), *self.spreads(block)]
+
+    def spreads(self, block: Block) -> list[Array]:
+        """Return the deviations that new levels' random effects add to their equations."""
+        return self.levels.spreads(block) if self.levels else []
+
+    @property
+    def _varied(self) -> list[int]:
+        return self.design.random.structure.varied if self.design.random else []
+
+    def is_mixed(self, u: Predictors) -> bool:
+        return len(u) > len(self.spans)
 
     def natural(self, block: Block) -> Predictors:
         return self.linked.natural(self.predictors(block), block.outcome.var_weights)
@@ -69,7 +82,23 @@ class Fitted:
     def distribution(
         self, u: Predictors, limits: Outcome, count: int, latent: bool
     ) -> Distribution:
-        return Distribution(self.family(latent), u, limits.unlimited if latent else limits, count)
+        family, limits, own = (
+            self.family(latent),
+            limits.unlimited if latent else limits,
+            u[: len(self.spans)],
+        )
+        pairs = zip(self._varied, u[len(own) :], strict=False)
+        if spreads := {i: np.abs(sd) + np.zeros(count) for i, sd in pairs if np.any(sd)}:
+            return Mixed.of(Averaged(self.linked, family, own, spreads, limits, count))
+        return Distribution(family, own, limits, count)
+
+    def log_likelihood(self, block: Block) -> Array:
+        found = self.distribution(self.natural(block), block.outcome, len(block), False)
+        if isinstance(found, Mixed):
+            return found.log_likelihood()
+        return self.linked.log_likelihood(
+            block.outcome, self.predictors(block)[: len(self.spans)], 0
+        ).value
 
     def warn_out_of_range(self, block: Block, equations: Collection[int]) -> None:
         """Count the rows where a link has put a parameter outside its range."""
@@ -115,15 +144,21 @@ class Fitted:
         """
         self.require_smooth(quantity, u, block)
         family = self.family(quantity.latent).given(block.outcome.constants)
-        if len(quantity.needs.equations) < len(u):
+        i, alone = quantity.needs.equations[0], len(quantity.needs.equations) < len(self.spans)
+        averaged = self.is_mixed(u) and i in self._varied and self.linked.links[i] is not IDENTITY
+        if alone and not averaged:
             # The quantity is one parameter, and the other equations may not have been built.
-            (i,), value = quantity.needs.equations, self.at(quantity, u, block)
+            value = self.at(quantity, u, block)
             (first, second), shape = family.parameters[i].link.slopes(u[i]), (len(u), len(block))
             gradient, hessian = np.zeros(shape), np.zeros((len(u), *shape))
             # Adding the value's zero carries its NaN along.
             gradient[i], hessian[i, i] = first + 0 * value, second + 0 * value
             return Derivatives(value, gradient, hessian if order > 1 else None)
-        units = family.units(u)
+        units = list(family.units(u[: len(self.spans)]))
+        for j in self._varied if self.is_mixed(u) else ():
+            slope = np.abs(self.linked.slopes(j, self.linked.linear(j, u[j]))[0])
+            units[j] = slope if alone else units[j]
+            units.append(units[j] / slope)
         if steps:
             pairs = zip(steps, units, strict=True)
             units = [np.clip(4 * step / STEP, unit, 250 * unit) for step, unit in pairs]
@@ -151,10 +186,10 @@ class Fitted:
     def gradient(self, block: Block, weights: Array, places: Sequence[Array | slice] = ()) -> Array:
         """Sum (equations, rows) weights into the coefficients, or into those at `places`."""
         total = np.zeros(self.width)
-        if block.groups:
-            total[len(self.params) :] = self.design.absorbed.sums(block, weights)
+        if self.levels and block.groups:
+            total[len(self.params) :] = self.levels.sums(block, weights)
         places = places or self.spans
-        for place, matrix, row in zip(places, block.matrices, weights, strict=True):
+        for place, matrix, row in zip(places, block.matrices, weights, strict=False):
             if matrix.width:
                 total[place] = matrix.sums(row)
         return total
@@ -182,7 +217,8 @@ class Fitted:
 
     def natural_slopes(self, block: Block) -> list[Values]:
         """Return each natural predictor's slope in its linear one."""
-        return [self.linked.slopes(i, each)[0] for i, each in enumerate(self.predictors(block))]
+        linked, pairs = self.linked, enumerate(self.predictors(block))
+        return [linked.slopes(i, each)[0] if i in linked.relinked else 1.0 for i, each in pairs]
 
     def natural_moves(self, block: Block, moves: Array) -> list[Array]:
         """Return how each column of coefficient `moves` shifts each row's natural predictors."""
@@ -190,10 +226,8 @@ class Fitted:
             matrix.dot(moves[span].T)
             for span, matrix in zip(self.spans, block.matrices, strict=True)
         ]
-        if self.levels is not None:
-            shifts = [
-                each + self.levels.following(block, i, moves) for i, each in enumerate(shifts)
-            ]
+        for i, own in self.levels.following(block, moves).items() if self.levels else ():
+            shifts[i : i + 1] = [sum(shifts[i : i + 1], own)]
         return list(map(np.multiply, shifts, self.natural_slopes(block), strict=True))
 
 

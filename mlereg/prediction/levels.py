@@ -17,14 +17,25 @@ class FittedLevels:
     absorbed: Absorbed
     effects: Effects
 
+    @property
+    def size(self) -> int:
+        return len(self.absorbed.free)
+
     def applied(self, block: Block) -> Block:
         return self.absorbed.applied(self.effects.values, block) if block.groups else block
 
-    def following(self, block: Block, equation: int, moves: Array) -> Array | float:
-        """Return how each column of coefficient `moves` shifts the rows' effects."""
-        if equation not in self.absorbed.equations or not block.groups:
-            return 0.0
-        return (self.absorbed.lookup(self.effects.response, block, equation) @ moves).T
+    def spreads(self, block: Block) -> list[Array]:
+        """Return the further predictors of levels whose effects are unknown."""
+        return []
+
+    def sums(self, block: Block, weights: Array) -> Array:
+        """Sum the rows' slopes in their predictors into a gradient in the effects."""
+        return self.absorbed.sums(block, weights)
+
+    def following(self, block: Block, moves: Array) -> dict[int, Array]:
+        """Return how each column of coefficient `moves` shifts the predictors through effects."""
+        response, absorbed = self.effects.response, self.absorbed
+        return {i: (absorbed.lookup(response, block, i) @ moves).T for i in absorbed.equations}
 
     def covariance(self, block: Block) -> Array:
         """Return the noise's (equations, equations, rows) covariance in the linear predictors."""
@@ -42,6 +53,11 @@ class FittedLevels:
         for a, term in enumerate(absorbed.leading):
             found[term.equation] += (draws * vectors[:, a]).sum(axis=2)[:, places]
         return found
+
+    def new_effects(
+        self, block: Block, generator: np.random.Generator, count: int, moves: Array | None
+    ) -> dict[int, Array]:
+        return {}
 
     def folded(self, gradients: Array) -> tuple[Array, Array]:
         """Split gradients in the coefficients and then the effects.

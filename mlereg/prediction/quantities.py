@@ -12,6 +12,7 @@ from mlereg.derivatives import Array
 from mlereg.design.arguments import CENSOR
 from mlereg.design.design import Design
 from mlereg.design.new_rows import Needs
+from mlereg.design.random_terms import CONDITIONAL, check_effects
 from mlereg.errors import DataError, NotApplicableError, listing, nearest
 from mlereg.families.base import LOCATION, SCALE, Family, take
 from mlereg.families.outcome import Outcome
@@ -77,7 +78,9 @@ class Quantity:
         q: Any = None,
         y: Any = None,
         latent: bool = False,
+        effects: str = CONDITIONAL,
     ) -> Quantity:
+        check_effects(design.random, effects)
         family, every = design.family.latent if latent else design.family, design.every_equation
         parameters = family.equations
         if not callable(which) and which not in (*_METHODS, *parameters):
@@ -112,6 +115,7 @@ class Quantity:
             needs = Needs([family.position(which)], var_weights=which == SCALE, constants=False)
         elif which == "mean" and family.location_is_mean and not limited:
             needs = Needs([family.position(LOCATION)], var_weights=False, constants=False)
+        needs = replace(needs, effects=effects)
         if isinstance(y, Hashable) and y in design.labels and not latent:
             return cls(which, design.labels[y], needs, latent, str(y))
         return cls(which, y if q is None else q, needs, latent)

@@ -6,9 +6,9 @@ import numpy as np
 from scipy import special
 
 from mlereg.derivatives import Array
-from mlereg.families.base import Family, Predictors
+from mlereg.families.base import Predictors
 from mlereg.families.outcome import Outcome
-from mlereg.families.predictive.distribution import Distribution, Once
+from mlereg.families.predictive.distribution import Once
 from mlereg.families.predictive.limited import as_generator
 from mlereg.likelihood.block import Block
 from mlereg.prediction.fitted import Fitted
@@ -73,12 +73,12 @@ def scores(fitted: Fitted, block: Block, alpha: float) -> dict[str, float]:
     fitted.warn_out_of_range(block, fitted.design.every_equation)
     for span in fitted.chunks(len(block)):
         rows = block.take(span)
-        log = fitted.linked.log_likelihood(rows.outcome, fitted.predictors(rows), 0).value
+        log = fitted.log_likelihood(rows)
         sums[0], sizes[0] = sums[0] + log @ rows.row_weights, sizes[0] + rows.row_weights.sum()
         if len(seen := np.flatnonzero(~np.isnan(rows.outcome.y))) < len(rows):
             rows, log = rows.take(seen), log[seen]
         y = observed(rows.outcome)
-        crps = _crps(fitted.design.family, fitted.natural(rows), rows.outcome, y, warn)
+        crps = _crps(fitted, fitted.natural(rows), rows.outcome, y, warn)
         lower, upper = observation_interval(fitted, rows, predictor_covariance(fitted, rows), alpha)
         covered = np.where(np.isnan(y + log), np.nan, (lower <= y) & (y <= upper))
         sums[1:] += np.array([crps, covered, upper - lower]) @ rows.row_weights
@@ -86,10 +86,12 @@ def scores(fitted: Fitted, block: Block, alpha: float) -> dict[str, float]:
     return dict(zip(("log_score", "crps", "coverage", "width"), sums / sizes, strict=True))
 
 
-def _crps(family: Family, u: Predictors, limits: Outcome, y: Array, warn: Once) -> Array:
+def _crps(fitted: Fitted, u: Predictors, limits: Outcome, y: Array, warn: Once) -> Array:
     def integrate(y: Array, u: Predictors) -> Array:
-        distribution = Distribution(family, u, limits, len(y))
+        distribution = fitted.distribution(u, limits, len(y), False)
         distribution.warn = warn
         return distribution.crps(y)
 
-    return integrate(y, u) if limits.limited else family.crps(y, u, integrate)
+    if limits.limited or fitted.is_mixed(u):
+        return integrate(y, u)
+    return fitted.design.family.crps(y, u, integrate)

@@ -8,7 +8,7 @@ import pandas as pd
 from scipy import special
 
 from mlereg.derivatives import Array, symmetric
-from mlereg.design.new_rows import NewRows
+from mlereg.design.new_rows import Needs, NewRows
 from mlereg.families.base import LOCATION, Predictors
 from mlereg.families.links import IDENTITY, LOG, OF_PROBABILITY, SOFTPLUS
 from mlereg.families.modifiers import modified
@@ -17,6 +17,7 @@ from mlereg.families.predictive.limited import as_generator
 from mlereg.inference.collapse import loads
 from mlereg.inference.wald import critical_value
 from mlereg.likelihood.block import Block
+from mlereg.linalg.matrix import Matrix
 from mlereg.prediction.fitted import Fitted
 from mlereg.prediction.quantities import Quantity
 
@@ -194,6 +195,12 @@ def observation_interval(
 def _probit_slopes(fitted: Fitted, u: Predictors, limits: Outcome, y: Array, latent: bool) -> Array:
     """Return the slopes of the normal score of P(Y <= y) in the natural predictors."""
     family = fitted.family(latent)
+    if fitted.is_mixed(u):
+        score = Quantity(lambda each: special.ndtri(each.cdf(y)), 0, Needs(range(len(u))), latent)
+        rows = Block(limits, (Matrix.intercept(len(y)),), (None,))
+        return np.nan_to_num(
+            fitted.natural_derivatives(score, u, rows, 1).gradient, posinf=0, neginf=0
+        )
     below = replace(limits, y=y).between(-np.inf, np.where(y >= family.support.upper, np.inf, y))
     log, slopes = modified(family, below).log_interval(below, u, 1).parts
     score = special.ndtri(np.exp(log))
@@ -222,13 +229,16 @@ def draw_outcomes(
     generator, root = as_generator(seed), fitted.covariance.root
     moves = root @ generator.standard_normal((root.shape[1], nsim)) if uncertainty else None
     noise = fitted.levels.noise(block, generator, nsim) if fitted.levels and uncertainty else {}
-    draws, size = np.empty((nsim, len(block))), max(1, 500_000 // nsim)
+    new = fitted.levels.new_effects(block, generator, nsim, moves) if fitted.levels else {}
+    draws, size, count = np.empty((nsim, len(block))), max(1, 500_000 // nsim), len(fitted.spans)
     for start in range(0, len(block), size):
         rows = block.take(slice(start, start + size))
-        shape = nsim, len(rows)
-        u = fitted.natural(rows)
+        shape, predictors = (nsim, len(rows)), fitted.predictors(rows)[:count]
+        for i, own in new.items():
+            predictors[i] = predictors[i] + own[:, start : start + size]
+        u = fitted.linked.natural(predictors, rows.outcome.var_weights)
         if moves is not None:
-            shifts = fitted.natural_moves(rows, moves)
+            shifts = fitted.natural_moves(rows, moves)[:count]
             for i, own in noise.items():
                 shifts[i] = (
                     shifts[i] + own[:, start : start + size] * fitted.natural_slopes(rows)[i]

@@ -1,6 +1,6 @@
 """The data's variables, as things that can be set to other values."""
 
-from collections.abc import Iterable
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -57,7 +57,11 @@ def _in_levels_of(present: Coded, labels: Coded) -> Coded:
 
 def variables_of(design: Design, table: Table) -> dict[str, Variable]:
     """Return the regressors' variables by name."""
-    keys = {key for each in design.equations for piece in each.pieces for key in piece.factors}
+    equations = [
+        *design.equations,
+        *(t.columns for t in (design.random.terms if design.random else ())),
+    ]
+    keys = {key for each in equations for piece in each.pieces for key in piece.factors}
     in_terms = {name for key in keys for name in design.factors[key].columns}
     names = design.variables(design.every_equation)
     if design.from_arrays:
@@ -108,11 +112,13 @@ def _levels(design: Design, name: str, table: Table) -> list[Any] | None:
 
 
 def means_of(
-    design: Design, table: Table, variables: Iterable[Variable], weights: Any
+    design: Design, table: Table, variables: Collection[Variable], weights: Any
 ) -> dict[str, Array]:
     """Return the mean of each column of numbers that is not a factor."""
     factors = {key for variable in variables if variable.levels for key in variable.keys}
     factors |= {name for each in design.groupings for name in each.columns}
+    regressors = {key for variable in variables for key in variable.keys}
+    factors |= {name for each in design.all_groupings for name in each.columns} - regressors
     return {
         name: np.array([np.average(column, weights=weights)])
         for name, column in table.columns.items()

@@ -24,6 +24,8 @@ from mlereg.report.axes import (
 
 # Beyond this many rows, a density is shaded in place of points.
 _MOST_POINTS = 5000
+# A caterpillar plot draws so many levels, and names so many.
+_MOST_LEVELS, _MOST_LABELS = 400, 60
 
 
 def _interval(alpha: float) -> str:
@@ -129,6 +131,37 @@ def coefficients(panels: Mapping[str, pd.DataFrame], alpha: float, fig: Any) -> 
         ax.set_ylim(len(table) - 0.4, -0.6)
         tidy(ax, title=caption)
     axes[-1].set_xlabel(f"estimate and {_interval(alpha)}")
+    return fig
+
+
+def caterpillar(
+    name: str, effects: pd.DataFrame, margins: pd.DataFrame, alpha: float, fig: Any
+) -> Any:
+    """Draw each column between its margins. Of very many levels, evenly spaced ranks are shown."""
+    order = np.argsort(effects.iloc[:, 0].to_numpy(), stable=True)
+    ranks = np.unique(np.linspace(0, len(order) - 1, _MOST_LEVELS).round().astype(int))
+    labelled, width = len(order) <= _MOST_LABELS, effects.shape[1]
+    fig = fig or figure(1.4 + 3.0 * width, max(0.17 * len(order) + 1.2, 2.4) if labelled else 4.8)
+    axes = fig.subplots(1, width, sharey=True, squeeze=False)[0]
+    for ax, column in zip(axes, effects, strict=True):
+        value, margin = (each[column].to_numpy()[order[ranks]] for each in (effects, margins))
+        ax.axvline(0, color=GREY, linewidth=0.8, linestyle=":")
+        ax.hlines(
+            ranks + 1,
+            value - margin,
+            value + margin,
+            color=INK,
+            alpha=0.9 if labelled else 0.3,
+            linewidth=1,
+        )
+        ax.plot(value, ranks + 1, "o", color=INK, markersize=3.5 if labelled else 1.2)
+        tidy(ax, f"effect and {_interval(alpha)}", title=column)
+    if labelled:
+        labels = [
+            ":".join(map(str, x)) if isinstance(x, tuple) else x for x in effects.index[order]
+        ]
+        axes[0].set_yticks(ranks + 1, list(map(plain, labels)), fontsize="small")
+    axes[0].set_ylabel(plain(name if labelled else f"{name}, by rank"))
     return fig
 
 

@@ -130,15 +130,23 @@ class Summary(summary.Summary):
 
 
 def coefficient_table(
-    caption: str, names: list[str], columns: Array, status: list[str], letter: str, alpha: float
+    caption: str, names: Array, columns: Array, status: Array, letter: str, alpha: float
 ) -> Table:
-    """Format rows of (estimate, standard error, statistic, p value, lower, upper)."""
+    """Format (estimate, error, statistic, p value, lower, upper); without `letter`, no test."""
     levels = f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"
-    rows = [["", "coef", "std err", letter, f"P>|{letter}|", *levels]]
+    rows = [["", "coef", "std err", letter, letter and f"P>|{letter}|", *levels]]
     for name, (value, se, statistic, p, *ends), mark in zip(names, columns, status, strict=True):
         if mark or not se > 0:
             rows.append([name, number(value), mark or "constrained", "", "", "", ""])
         else:
             test = [f"{statistic:.3f}" if abs(statistic) < 1e6 else f"{statistic:.2e}", f"{p:.3f}"]
-            rows.append([name, number(value), number(se), *test, *map(number, ends)])
+            rows.append(
+                [
+                    name,
+                    number(value),
+                    number(se),
+                    *(test if letter else [""] * 2),
+                    *map(number, ends),
+                ]
+            )
     return Table(rows, caption)

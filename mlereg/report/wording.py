@@ -13,6 +13,7 @@ from mlereg.families.base import EQUATIONS, LOCATION, SELECT, Family
 from mlereg.families.linked import LinkedFamily
 from mlereg.families.zeros import WithZeros
 from mlereg.inference.estimate import BOUNDARY, Estimate
+from mlereg.inference.mixed_problem import NOTABLE_ERROR
 from mlereg.likelihood.objective import slices_of
 
 Description = tuple[str, list[tuple[str, str]], list[str]]
@@ -89,7 +90,7 @@ def describe_regression(
         for name, each in zip(family.equations, design.equations, strict=True)
         for code in each.offsets
     ]
-    facts += _on_effects(sample)
+    facts += _on_effects(sample) + _on_random(design, estimate)
     if estimate.correction and sample.short_groups:
         groups = " and ".join(sample.short_groups)
         facts.append(
@@ -108,7 +109,7 @@ def describe_regression(
     facts += [("Converged", search), ("Maximum", convergence.message)]
     notes = [f"Left out as collinear: {', '.join(design.omitted)}."] if design.omitted else []
     notes += [f"Absorbed by the fixed effects: {', '.join(design.spanned)}."] * bool(design.spanned)
-    notes += _on_selection(design, estimate)
+    notes += _on_selection(design, estimate) + _notes_on_random(design, estimate)
     spans = slices_of([basis.width for basis in sample.bases])
     notes += [
         f"At boundary: the {family.parameters[i].meaning} runs to "
@@ -138,10 +139,39 @@ def _on_effects(sample: Sample) -> list[tuple[str, str]]:
     return facts + [("Dropped with levels", counted(sample.idle))] * bool(sample.idle)
 
 
+def _on_random(design: Design, estimate: Estimate) -> list[tuple[str, str]]:
+    if not (design.random and estimate.random):
+        return []
+    levels = [f"{len(each.levels):,} of {each.name}" for each in design.random.groupings]
+    nodes = estimate.random.nodes
+    methods = {0: "exact", 1: "Laplace's approximation"}
+    return [
+        ("Levels", ", ".join(levels)),
+        ("Integral", methods.get(nodes, f"adaptive quadrature, {nodes} nodes")),
+    ]
+
+
+def _notes_on_random(design: Design, estimate: Estimate) -> list[str]:
+    if not (design.random and estimate.random):
+        return []
+    notes = []
+    if BOUNDARY in estimate.status[len(design.names) :]:
+        notes.append(
+            "At boundary: a variance is zero, or some effects are perfectly correlated. The "
+            "maximum is sound. For an interval, pass that name to conf_int(method='profile')."
+        )
+    if (error := estimate.random.error) > NOTABLE_ERROR:
+        notes.append(
+            f"The levels of {design.random.groupings[0].name} are thin for Laplace's "
+            f"approximation: some estimates are off by roughly {error:.1f} standard errors or more."
+        )
+    return notes
+
+
 def _on_selection(design: Design, estimate: Estimate) -> list[str]:
     if design.selection is None:
         return []
-    rho = np.tanh(estimate.params[-1])
+    rho = np.tanh(estimate.params[len(design.names) - 1])
     notes = [f"The errors' correlation is tanh(rho_Intercept) = {rho:.4f}."]
     own, others = (design.variables([design.family.position(name)]) for name in (SELECT, LOCATION))
     if set(own) <= set(others):

@@ -178,7 +178,7 @@ def compare(*fits: Results, names: Sequence[str] | None = None) -> pd.DataFrame:
         raise DataError(f"names needs {len(fits)} labels, one per fit, but has {len(names)}.")
     tests = [(np.nan,) * 3]
     for above, fit in pairwise(results._record for results in fits):
-        if type(above) is not type(fit):
+        if type(above.spec) is not type(fit.spec):
             raise NotApplicableError(
                 "A regression cannot be compared with a hand-written likelihood."
             )

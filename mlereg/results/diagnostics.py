@@ -99,13 +99,13 @@ def test_heteroskedasticity(fit: RegressionFit) -> pd.DataFrame:
         "Score" (Breusch-Pagan) trust the family's shape, and are NaN with
         ``prob_weights``. "Wald" uses this fit's covariance, and under ``use_t`` the F
         distribution; it is NaN at a boundary. "Robust score"
-        (Koenker's, for the normal family) holds under any kurtosis. With fixed effects the score
+        (Koenker's, for the normal family) holds under any kurtosis. With group effects the score
         tests are NaN, and after an analytic correction so is "LR".
     """
     design, width = fit.spec.design, len(fit.index)
     problem, placed = replace(fit.problem, correction=None), None
     # The score tests are made at the maximum-likelihood fit, which short groups bias.
-    grouped = bool(design.groupings or (fit.corrected and fit.spec.sample.short_groups))
+    grouped = bool(design.all_groupings or (fit.corrected and fit.spec.sample.short_groups))
     if SCALE in design.family.equations and not fit.spec.effects_in(SCALE):
         null = fit.constant_in([SCALE], reml=grouped and fit.corrected)
         _refuse_limit(null)
@@ -129,7 +129,7 @@ def test_heteroskedasticity(fit: RegressionFit) -> pd.DataFrame:
         robust = score(fit.score_choice() or Choice("HC0"))
     wald = ratio = classical = ChiSquared(np.nan, np.nan, df)
     if not fit.estimate.irregular[fit.spec.spans[SCALE]].any():
-        (test,) = wald_tests(fit, [("the scale", _scale_slopes(fit, directions))])
+        (test,) = wald_tests(fit, [("the scale", _scale_slopes(fit, directions)[:, fit.places])])
         wald = ChiSquared(float(test.statistic) * (df if fit.use_t else 1), float(test.pvalue), df)
     if not (sampled or fit.estimate.correction == ANALYTIC):
         again = fit.estimate.reml and not grouped

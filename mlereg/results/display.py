@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mlereg.coefficients import position_of
 from mlereg.design.new_rows import Needs
+from mlereg.design.random_terms import CONDITIONAL, MARGINAL, check_effects
 from mlereg.errors import DataError, NotApplicableError, counted
 from mlereg.families.base import EQUATIONS, LOCATION, SCALE, SELECT, TRIALS, ZERO, prefix_of
 from mlereg.inference.covariance import why_blind
@@ -19,7 +19,9 @@ from mlereg.report import discrete_plots, plots
 from mlereg.report.summary import Summary, coefficient_table
 from mlereg.results.diagnostics import quantile_residuals
 from mlereg.results.intervals import conf_int, profile, profile_interval
+from mlereg.results.mixed_record import MixedFit
 from mlereg.results.predictions import predict
+from mlereg.results.random_effects import levels_with_intervals
 from mlereg.results.record import Fit
 from mlereg.results.regression_record import RegressionFit
 
@@ -49,19 +51,26 @@ def summary(
         It prints, renders in notebooks, and has ``as_text``, ``as_html``,
         ``as_latex`` and ``as_csv``.
     """
-    names = [str(name) for name in (fit.index if xname is None else xname)]
-    if len(names) != len(fit.index):
-        raise DataError(f"xname needs {len(fit.index)} names, but has {len(names)}.")
+    if xname is not None and len(xname) != len(fit.places):
+        raise DataError(f"xname needs {len(fit.places)} names, but has {len(xname)}.")
+    names = np.array([str(name) for name in fit.index], object)
+    names[fit.places] = names[fit.places] if xname is None else [str(name) for name in xname]
     tests = [fit.estimate.params, fit.errors, fit.statistics, fit.pvalues]
     columns = np.column_stack([*tests, fit.intervals(alpha)])
     letter, lacking = "t" if fit.use_t else "z", fit.covariance.lacking
     marks = zip(fit.estimate.status, lacking, strict=True)
-    status = [mark or "not estimable" * bool(lacks) for mark, lacks in marks]
+    status = np.array([mark or "not estimable" * bool(lacks) for mark, lacks in marks], object)
     blocks = [
-        coefficient_table(caption, names[span], columns[span], status[span], letter, alpha)
+        coefficient_table(caption, names[own], columns[own], status[own], letter, alpha)
         for caption, span in fit.sections()
-        if names[span]
+        if len(own := np.intersect1d(np.arange(len(names))[span], fit.places))
     ]
+    if isinstance(fit, MixedFit):
+        own = np.arange(len(names))[fit.components]
+        columns[own, 0] = fit.component_values
+        blocks.append(
+            coefficient_table("Random effects", names[own], columns[own], status[own], "", alpha)
+        )
     heading, facts, notes = fit.describe()
     facts = [(name, yname if yname and name == "Response" else value) for name, value in facts]
     facts.append(("Covariance", f"{fit.covariance.kind} ({fit.covariance.description})"))
@@ -89,7 +98,8 @@ def plot_coefficients(
     -------
     matplotlib.figure.Figure
     """
-    table = conf_int(fit, alpha).assign(estimate=fit.estimate.params)[~fit.estimate.irregular]
+    estimate = fit.shown.estimate
+    table = conf_int(fit, alpha).assign(estimate=estimate.params)[~estimate.irregular]
     is_intercept = table.index.isin(_INTERCEPTS)
     table = table if intercepts or is_intercept.all() else table[~is_intercept]
     panels = {caption: table[table.index.isin(fit.index[span])] for caption, span in fit.sections()}
@@ -109,7 +119,7 @@ def plot_profile(fit: Fit, name: str, alpha: float = 0.05, ax: Any = None) -> An
     -------
     matplotlib.figure.Figure
     """
-    position = position_of(name, fit.spec.names)
+    position = fit.position(name)
     estimate, ends = fit.estimate, profile_interval(fit, position, alpha)
     table, se = profile(fit, name), np.linalg.norm(estimate.axes[position])
     table["llf"] -= estimate.llf
@@ -118,9 +128,32 @@ def plot_profile(fit: Fit, name: str, alpha: float = 0.05, ax: Any = None) -> An
     return plots.profile(table, fit.index[position], ends, alpha, ax)
 
 
-def _along(fit: RegressionFit, name: str, limits: bool) -> Section:
+def plot_random_effects(
+    fit: Fit, grouping: str | None = None, alpha: float = 0.05, fig: Any = None
+) -> Any:
+    """Draw a caterpillar plot: each level's effects with their intervals, in order of the first.
+
+    Parameters
+    ----------
+    grouping : str, optional
+        By default, the one that has the most effects.
+    alpha : float, default 0.05
+    fig : matplotlib.figure.Figure, optional
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+    """
+    return plots.caterpillar(*levels_with_intervals(fit, grouping, alpha), alpha, fig)
+
+
+def _along(fit: RegressionFit, name: str, limits: bool, effects: str | None = None) -> Section:
     spec = fit.spec
-    needs = Needs(spec.design.every_equation, limits)
+    if spec.design.random and effects == CONDITIONAL:
+        raise DataError("The plot's rows belong to no level. Pass effects='marginal' or 'zero'.")
+    effects = effects or (MARGINAL if spec.design.random else CONDITIONAL)
+    check_effects(spec.design.random, effects)
+    needs = Needs(spec.design.every_equation, limits, effects=effects)
     return section_along(spec.design, spec.own_rows.table, spec.own_rows.block.weights, name, needs)
 
 
@@ -133,6 +166,7 @@ def plot_fit(
     Offsets, variance weights and limits that differ by row are held at a value that a
     tenth of the rows share, or else at their means. The title gives all these values.
     Only rows with those levels, offsets, weights and limits are drawn as points.
+    Random effects are integrated over.
     Successes are drawn as shares of their trials, and ordered answers as stacked probabilities.
 
     Parameters
@@ -193,6 +227,7 @@ def plot_effect(
     q: Any = None,
     y: Any = None,
     latent: bool = False,
+    effects: str | None = None,
     alpha: float = 0.05,
     ax: Any = None,
 ) -> Any:
@@ -205,6 +240,8 @@ def plot_effect(
     variable : str
     which, q, y, latent
         As in ``predict``.
+    effects : {"marginal", "zero"}, optional
+        By default, random effects are integrated over.
     alpha : float, default 0.05
     ax : matplotlib.axes.Axes, optional
 
@@ -215,7 +252,7 @@ def plot_effect(
     quantity = Quantity.of(fit.spec.design, which, q, y, latent)
     if np.ndim(y) or isinstance(quantity.argument, str):
         raise DataError("The plot's rows are not the data's, so y= must be one number.")
-    section = _along(fit, variable, limits=not latent)
+    section = _along(fit, variable, not latent, effects)
     table = Prediction(fit.fitted, quantity, section.rows).summary_frame(alpha)
     label = f"{quantity.label} of {'latent ' * latent}{fit.spec.response}"
     return plots.effect(variable, section.grid, table, label, section.held, alpha, ax)

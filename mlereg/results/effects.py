@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 
 from mlereg.design.new_rows import NewRows
+from mlereg.design.random_terms import CONDITIONAL, MARGINAL, with_effects_as
 from mlereg.errors import DataError, counted
 from mlereg.families.base import prefix_of
 from mlereg.frames.columns import Table
 from mlereg.inference.wald import critical_value
-from mlereg.prediction import effects
+from mlereg.prediction.effects import Margins, decompose, first_difference, marginal_effects
 from mlereg.prediction.quantities import Quantity
 from mlereg.prediction.variables import Variable, find_variable, variables_of
 from mlereg.results.predictions import on_rows, per_row, rows_for
@@ -31,7 +32,8 @@ def get_margeff(
     q: Any = None,
     y: Any = None,
     latent: bool = False,
-) -> effects.Margins:
+    effects: str = CONDITIONAL,
+) -> Margins:
     """Return each variable's effect on a quantity, through all formulas at once.
 
     A number gets its derivative, and each level of a factor its change from the reference.
@@ -41,7 +43,7 @@ def get_margeff(
     quantity
         `which` by position. Alone, it cannot be a word that statsmodels reads as `at`
         there, such as "mean" or "median".
-    which, q, y, latent
+    which, q, y, latent, effects
         As in `predict`.
     at : {"overall", "mean"} or DataFrame, default "overall"
         Average over the fitted rows; evaluate with numbers at their means and
@@ -72,19 +74,19 @@ def get_margeff(
     named = isinstance(at, str)
     if named and at not in ("overall", "mean"):
         raise DataError(f"at must be 'overall', 'mean' or a frame of rows, not {at!r}.")
-    quantity, rows, variables = _scene(fit, which, q, y, latent, None if named else at)
+    quantity, rows, variables = _scene(fit, which, q, y, latent, effects, None if named else at)
     at_mean = named and at == "mean"
     if at_mean and np.ndim(quantity.argument):
         raise DataError("at='mean' is one row, so y= must be one number.")
     seen, wanted = _seen(fit, rows), list(variables.values())
-    return effects.marginal_effects(fit.fitted, quantity, rows, wanted, seen, at_mean)
+    return marginal_effects(fit.fitted, quantity, rows, wanted, seen, at_mean)
 
 
 def _scene(
-    fit: RegressionFit, which: Any, q: Any, y: Any, latent: bool, new: Any
+    fit: RegressionFit, which: Any, q: Any, y: Any, latent: bool, effects: str, new: Any
 ) -> tuple[Quantity, NewRows, dict[str, Variable]]:
     design = fit.spec.design
-    quantity = Quantity.of(design, which, q, y, latent)
+    quantity = Quantity.of(design, which, q, y, latent, effects)
     needs = replace(quantity.needs, equations=design.every_equation, limits=not latent)
     rows = rows_for(fit.spec, new, replace(needs, weights=True), {})
     quantity = per_row(quantity, fit.spec, new, rows)
@@ -105,6 +107,7 @@ def contrast(
     q: Any = None,
     y: Any = None,
     latent: bool = False,
+    effects: str = CONDITIONAL,
     at: Any = None,
     alpha: float = 0.05,
 ) -> pd.DataFrame:
@@ -115,7 +118,7 @@ def contrast(
     first, second : dict
         For each variable a value, or a function of its column, such as
         ``lambda x: x + 1``. Other variables keep each row's own values.
-    which, q, y, latent
+    which, q, y, latent, effects
         As in `predict`.
     at : DataFrame, optional
         The rows to average over; by default, the fitted ones.
@@ -132,14 +135,14 @@ def contrast(
     >>> fit.contrast({"educate": 16}, {"educate": 12}, "sd").estimate.round(2).item()
     0.73
     """
-    quantity, rows, variables = _scene(fit, which, q, y, latent, at)
+    quantity, rows, variables = _scene(fit, which, q, y, latent, effects, at)
 
     def setting(name: str, value: Any) -> tuple[Variable, Any]:
         variable = find_variable(variables, name)
         return variable, on_rows(value, name, fit.spec, at, rows) if np.ndim(value) else value
 
     scenarios = [[setting(*item) for item in each.items()] for each in (first, second)]
-    return effects.first_difference(fit.fitted, quantity, rows, scenarios, alpha)
+    return first_difference(fit.fitted, quantity, rows, scenarios, alpha)
 
 
 def decompose_variance(
@@ -158,23 +161,26 @@ def decompose_variance(
     -------
     pandas.DataFrame
         The rows "between" (the variance of the fitted means), "within" (the mean of
-        the fitted variances) and "total", under each group. The columns are
+        the fitted variances) and "total", under each group. With random effects, "groups" is
+        what those add, and "between" is that of means over them. The columns are
         ``variance``, ``share``, ``se``, ``ci_lower`` and ``ci_upper``.
     """
     own_rows = fit.spec.own_rows
     table, block = own_rows.table, own_rows.block
+    block = with_effects_as(block, MARGINAL) if fit.spec.design.random else block
     mean = Quantity.of(fit.spec.design, latent=latent)
 
     def split(rows: Any) -> pd.DataFrame:
         with np.errstate(all="ignore"):
-            sums = effects.decompose(fit.fitted, block.take(rows), mean)
+            parts = decompose(fit.fitted, block.take(rows), mean)
+            sums = np.array(list(parts.values()))
             variance, se = sums[:, 0], fit.fitted.errors(sums[:, 1:])
             # On the log scale, so that the interval stays positive.
             relative = np.where(variance > 0, se / variance, 0)
             factor = np.exp(critical_value(alpha, fit.covariance.df) * relative)
             columns = {"variance": variance, "share": variance / variance[-1], "se": se}
             columns |= {"ci_lower": variance / factor, "ci_upper": variance * factor}
-        return pd.DataFrame(columns, effects.COMPONENTS)
+        return pd.DataFrame(columns, list(parts))
 
     if by is None:
         return split(slice(None))
@@ -195,6 +201,7 @@ def fixed_effects(fit: RegressionFit) -> dict[str, pd.Series]:
     for term, span in design.absorbed.spans.items() if found else ():
         grouping = design.groupings[term.grouping]
         name = prefix_of(design.family.equations[term.equation]) + grouping.name
-        levels = grouping.levels.set_names([factor.code for factor in grouping.factors])
-        named[name] = pd.Series(found and found.values[span], levels, name=name, copy=True)
+        named[name] = pd.Series(
+            found and found.values[span], grouping.named_levels, name=name, copy=True
+        )
     return named

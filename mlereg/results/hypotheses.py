@@ -43,6 +43,7 @@ def t_test(
         Another covariance.
     use_t : bool, optional
     """
+    fit = fit.shown
     (rows, values), covariance = _constraints(fit, r_matrix), _covariance_or(fit, cov_p)
     effect, se = rows @ fit.estimate.params, wald.root(covariance.variances(rows @ covariance.axes))
     se[rows[:, fit.estimate.irregular].any(axis=1)] = np.nan
@@ -71,6 +72,7 @@ def wald_test(
     >>> print(round(fit.wald_test("educate = 0, scale_educate = 0").statistic))
     799
     """
+    fit = fit.shown
     rows, values = _constraints(fit, r_matrix)
     found = wald.joint_statistic(fit.estimate, _covariance_or(fit, cov_p), rows, values)
     return _joint_result(fit, *found, use_f)
@@ -118,6 +120,7 @@ def wald_test_terms(
     scalar : bool
         As in `wald_test`.
     """
+    fit = fit.shown
     terms, identity = np.array(fit.spec.terms, object), np.eye(len(fit.estimate.params))
     free = np.array([not status for status in fit.estimate.status], bool)
     groups = [(term, (terms == term) & free) for term in dict.fromkeys(terms)]
@@ -137,7 +140,7 @@ def wald_test_terms(
 
 def _nested(fit: Fit, results: Any) -> Nested:
     other = getattr(results, "_record", None)
-    if not isinstance(other, type(fit)):
+    if not (isinstance(other, Fit) and isinstance(other.spec, type(fit.spec))):
         raise NotApplicableError(
             f"This fit cannot be tested against a {type(results).__name__}. Pass the results of "
             "the same kind of model."
@@ -183,7 +186,7 @@ def score_test(fit: Fit, restricted: Any = None) -> ChiSquared:
     (statistic, pvalue, df)
     """
     if isinstance(restricted, Mapping):
-        fixed = fit.estimate.fixed | by_position(restricted, fit.spec.names, "The restriction")
+        fixed = fit.estimate.fixed | by_position(restricted, fit.spec.all_names, "The restriction")
         if (found := fit.problem.refit(fit.estimate.params, fixed)) is None:
             raise FitError(f"There is no maximum under the restriction {dict(restricted)}.")
         return fit.problem.score_test(found, fit.estimate.fixed, fit.score_choice())

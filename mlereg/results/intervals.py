@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mlereg.coefficients import position_of
 from mlereg.derivatives import Array
 from mlereg.errors import DataError, FitError, NotApplicableError, warn
 from mlereg.inference import wald
@@ -25,12 +24,12 @@ def conf_int(fit: Fit, alpha: float = 0.05, cols: Any = None, method: str = "wal
     alpha : float, default 0.05
         One minus the level.
     cols : list of str or int, optional
-        The coefficients wanted; by default, all.
+        The coefficients or variance components wanted; by default, all coefficients.
     method : {"wald", "profile"}
         A profile interval holds the values that a likelihood-ratio test accepts.
     """
-    wanted = range(len(fit.index)) if cols is None else np.atleast_1d(np.array(cols, object))
-    positions = [position_of(each, fit.spec.names) for each in wanted]
+    wanted = range(len(fit.places)) if cols is None else np.atleast_1d(np.array(cols, object))
+    positions = list(map(fit.position, wanted))
     if method == "wald":
         ends = fit.intervals(alpha)[positions]
     elif method == "profile":
@@ -72,7 +71,7 @@ def profile(fit: Fit, name: str, values: Sequence[float] | None = None) -> pd.Da
     pandas.DataFrame
         ``value``, ``llf``, and ``z``, the signed root of the likelihood-ratio statistic.
     """
-    position = position_of(name, fit.spec.names)
+    position = fit.position(name)
     if fit.estimate.status[position] == FIXED:
         raise NotApplicableError(f"{name} was fixed, so it has no profile.")
     profile = _profiler(fit, position)
@@ -159,4 +158,5 @@ def bootstrap(
         replicate, lacking = fit.simulator(), np.zeros(len(fit.index), bool)
     else:
         replicate, lacking = fit.resampler(clusters if isinstance(clusters, Clusters) else None)
-    return run_bootstrap(replicate, fit.series(fit.estimate.params), nrep, kind, seed, lacking)
+    params, places = fit.series(fit.estimate.params), fit.places
+    return run_bootstrap(replicate, params, places, nrep, kind, seed, lacking[places])

@@ -9,6 +9,7 @@ import pandas as pd
 
 from mlereg.design.arrays import EXOG, new_frame
 from mlereg.design.new_rows import Needs, NewRows, read_new
+from mlereg.design.random_terms import CONDITIONAL, check_effects, with_effects_as
 from mlereg.design.selection import OF_OUTCOME
 from mlereg.errors import DataError, NotApplicableError, nearest
 from mlereg.families.base import LOCATION
@@ -44,6 +45,7 @@ def predict(
     q: Any = None,
     y: Any = None,
     latent: bool = False,
+    effects: str = CONDITIONAL,
     **arrays: Any,
 ) -> Any:
     """Predict a quantity.
@@ -63,6 +65,9 @@ def predict(
         a Series or a column's name gives each row its own value.
     latent : bool, default False
         Whether to describe the outcome before censoring, truncation or selection.
+    effects : {"conditional", "marginal", "zero"}, default "conditional"
+        Random effects at each level's own estimates, and for a new level integrated over;
+        integrated over for all rows; or at zero.
     exog_scale, exog_shape, exog_tail, exog_zero : array_like, optional
         For a model made from arrays.
 
@@ -78,18 +83,23 @@ def predict(
     0  0.31  5.02
     1  1.04  9.08
     """
-    return predict_with(fit.spec, fit.fitted, exog, which, q, y, latent, arrays)
+    return predict_with(fit.spec, fit.fitted, exog, which, q, y, latent, arrays, effects)
 
 
 @spelt_out(MATRICES)
 def get_distribution(
-    fit: RegressionFit, exog: Any = None, latent: bool = False, **arrays: Any
+    fit: RegressionFit,
+    exog: Any = None,
+    latent: bool = False,
+    *,
+    effects: str = CONDITIONAL,
+    **arrays: Any,
 ) -> Distribution:
     """Return the rows' predictive distributions, at the estimates.
 
     Parameters
     ----------
-    exog, latent, exog_scale, exog_shape, exog_tail, exog_zero
+    exog, latent, effects, exog_scale, exog_shape, exog_tail, exog_zero
         As in `predict`.
 
     Returns
@@ -99,7 +109,7 @@ def get_distribution(
         ``var``, ``std``, ``median``, ``interval`` and ``expect``.
     """
     require_distribution(fit.spec.design, "get_distribution")
-    fitted, rows = fit.fitted, whole_rows(fit.spec, exog, latent, arrays)
+    fitted, rows = fit.fitted, whole_rows(fit.spec, exog, latent, arrays, effects)
 
     def whole(values: Any) -> Any:
         return rows.spread(np.broadcast_to(values, len(rows.block)))
@@ -121,13 +131,14 @@ def get_prediction(
     q: Any = None,
     y: Any = None,
     latent: bool = False,
+    effects: str = CONDITIONAL,
     **arrays: Any,
 ) -> Prediction:
     """Predict a quantity with its interval, and an interval for a new observation.
 
     Parameters
     ----------
-    exog, which, q, y, latent, exog_scale, exog_shape, exog_tail, exog_zero
+    exog, which, q, y, latent, effects, exog_scale, exog_shape, exog_tail, exog_zero
         As in `predict`.
 
     Returns
@@ -142,8 +153,8 @@ def get_prediction(
        mean  mean_se  obs_ci_lower  obs_ci_upper
     0  3.86     0.06         -0.86          8.58
     """
-    quantity = Quantity.of(fit.spec.design, which, q, y, latent)
-    rows = whole_rows(fit.spec, exog, latent, arrays)
+    quantity = Quantity.of(fit.spec.design, which, q, y, latent, effects)
+    rows = whole_rows(fit.spec, exog, latent, arrays, effects)
     quantity, outcome = per_row(quantity, fit.spec, exog, rows), rows.block.outcome
     unknown = outcome.var_weights is not None and np.isnan(outcome.var_weights).any()
     if unknown and not quantity.needs.var_weights:
@@ -161,13 +172,14 @@ def simulate(
     *,
     uncertainty: bool = True,
     latent: bool = False,
+    effects: str = CONDITIONAL,
     **arrays: Any,
 ) -> pd.DataFrame:
     """Draw outcomes.
 
     Parameters
     ----------
-    exog, latent, exog_scale, exog_shape, exog_tail, exog_zero
+    exog, latent, effects, exog_scale, exog_shape, exog_tail, exog_zero
         As in `predict`.
     nsim : int, default 1000
     seed : int or numpy.random.Generator, optional
@@ -182,7 +194,7 @@ def simulate(
     require_distribution(fit.spec.design, "Simulation")
     if not (isinstance(nsim, int | np.integer) and nsim > 0):
         raise DataError(f"nsim must be a whole number from 1 up, not {nsim!r}.")
-    rows = whole_rows(fit.spec, exog, latent, arrays)
+    rows = whole_rows(fit.spec, exog, latent, arrays, effects)
     with np.errstate(all="ignore"):
         fit.fitted.warn_out_of_range(rows.block, fit.spec.design.every_equation)
         draws = draw_outcomes(fit.fitted, rows.block, nsim, seed, uncertainty, latent)
@@ -193,7 +205,7 @@ def rows_for(spec: RegressionSpecification, new: Any, needs: Needs, arrays: _Arr
     """Read new rows, or for None take the fitted ones."""
     design, arrays = spec.design, {**arrays, EXOG[LOCATION]: new}
     for name in arrays.keys() - EXOG.values():
-        known = ["which", "q", "y", "latent", *EXOG.values()]
+        known = ["which", "q", "y", "latent", "effects", *EXOG.values()]
         raise TypeError(f"Unknown keyword {name!r}. {nearest(name, known)}")
     given = {name: arrays[key] for name, key in EXOG.items() if arrays.get(key) is not None}
     if np.isscalar(new):
@@ -204,9 +216,12 @@ def rows_for(spec: RegressionSpecification, new: Any, needs: Needs, arrays: _Arr
     if not given:
         # The likelihood's own rows lack only the outcome's regressors, where it is not seen.
         outcome = any(design.family.equations[i] in OF_OUTCOME for i in needs.equations)
-        if outcome and not needs.response:
-            return spec.own_rows
-        return NewRows(spec.table, spec.block, spec.table.index)
+        own = (
+            spec.own_rows
+            if outcome and not needs.response
+            else NewRows(spec.table, spec.block, spec.table.index)
+        )
+        return replace(own, block=with_effects_as(own.block, needs.effects))
     if not design.from_arrays:
         if given.keys() - {LOCATION}:
             raise DataError("A formula model takes all its variables from one frame.")
@@ -218,9 +233,14 @@ def rows_for(spec: RegressionSpecification, new: Any, needs: Needs, arrays: _Arr
     return read_new(design, new_frame(design, given, needs.equations), needs)
 
 
-def whole_rows(spec: RegressionSpecification, new: Any, latent: bool, arrays: _Arrays) -> NewRows:
+def whole_rows(
+    spec: RegressionSpecification, new: Any, latent: bool, arrays: _Arrays, effects: str
+) -> NewRows:
     """Read all that the rows' distributions need."""
-    return rows_for(spec, new, Needs(spec.design.every_equation, limits=not latent), arrays)
+    check_effects(spec.design.random, effects)
+    return rows_for(
+        spec, new, Needs(spec.design.every_equation, not latent, effects=effects), arrays
+    )
 
 
 def on_rows(values: Any, name: str, spec: RegressionSpecification, new: Any, rows: NewRows) -> Any:
@@ -250,6 +270,7 @@ def predict_with(
     y: Any,
     latent: bool,
     arrays: _Arrays,
+    effects: str = CONDITIONAL,
 ) -> Any:
     """Return one labelled value per row; see ``RegressionResults.predict``."""
     if which == "pmf" and y is None and spec.design.labels:
@@ -260,7 +281,9 @@ def predict_with(
     if several and not (values and all(np.ndim(value) == 0 for value in values)):
         raise DataError(f"A list for {keyword}= needs one or more single values; got {given!r}.")
     asked = [{"q": q, "y": y, keyword: value} for value in values]
-    quantities = [Quantity.of(fitted.design, which, latent=latent, **each) for each in asked]
+    quantities = [
+        Quantity.of(fitted.design, which, latent=latent, effects=effects, **each) for each in asked
+    ]
     if is_dask(new):
         lazy = predict_lazily(fitted, quantities, new)
         labels = dict(enumerate(map(str, values)))

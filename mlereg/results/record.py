@@ -8,6 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 import pandas as pd
 
+from mlereg.coefficients import position_of
 from mlereg.derivatives import Array
 from mlereg.errors import FitError, NotApplicableError, warn
 from mlereg.estimation.correction import ANALYTIC
@@ -27,7 +28,9 @@ class Specification:
     Attributes
     ----------
     names, terms
-        Each coefficient's name, and that of its term.
+        The name of each coefficient that is reported, and that of its term.
+    all_names, shown
+        The names of all that is estimated, and the positions of `names` among those.
     k_constant
         1 if the location's columns span a constant, and otherwise 0.
     """
@@ -39,6 +42,14 @@ class Specification:
     weighting: str | None = None
     k_constant: int = 0
     row_labels: pd.Index | None = None
+
+    @property
+    def all_names(self) -> Sequence[Hashable]:
+        return self.names
+
+    @property
+    def shown(self) -> Array:
+        return np.arange(len(self.names))
 
     @property
     def pseudo(self) -> str | None:
@@ -103,15 +114,40 @@ class Fit:
 
     @cached_property
     def index(self) -> pd.Index:
-        return pd.Index(self.spec.names)
+        return pd.Index(self.spec.all_names)
+
+    @property
+    def places(self) -> Array:
+        """The positions of the coefficients that are reported."""
+        return self.spec.shown
+
+    @cached_property
+    def shown(self) -> Fit:
+        """This fit with the reported coefficients alone, as Wald's tests and tables read it."""
+        if len(places := self.places) == len(self.index):
+            return self
+        estimate, cov = self.estimate, self.covariance
+        status = tuple(estimate.status[i] for i in places)
+        estimate = replace(
+            estimate, params=estimate.params[places], axes=estimate.axes[places], status=status
+        )
+        return _Shown(self.spec, estimate, replace(cov, axes=cov.axes[places]), whole=self)
+
+    def position(self, name: object) -> int:
+        """Find any estimate by its name, or a reported coefficient by its position."""
+        if isinstance(name, str) and name not in self.spec.names:
+            return position_of(name, self.spec.all_names)
+        return int(self.places[position_of(name, self.spec.names)])
 
     def series(self, values: Array) -> pd.Series:
-        return pd.Series(values, self.index, copy=True)
+        return pd.Series(values[self.places], self.shown.index)
 
     def square(self, cov: Covariance) -> pd.DataFrame:
         invalid = self.estimate.irregular | cov.lacking
         values = np.where(invalid | invalid[:, None], np.nan, cov.matrix)
-        return pd.DataFrame(values, self.index, self.index)
+        return pd.DataFrame(
+            values[np.ix_(self.places, self.places)], self.shown.index, self.shown.index
+        )
 
     @cached_property
     def errors(self) -> Array:
@@ -154,7 +190,7 @@ class Fit:
         return replace(self, covariance=replace(self.covariance, df=df))
 
     def with_covariance(self, choice: Choice) -> Self:
-        found = covariance(self.problem, self.estimate, choice, self.spec.names)
+        found = covariance(self.problem, self.estimate, choice, self.spec.all_names)
         return replace(self, covariance=found, choice=choice)
 
     def robust(self, kind: str, keywords: Mapping[str, object], use_t: bool | None) -> Self:
@@ -213,6 +249,23 @@ class Fit:
                 "maximum. Fit that again with start_params near the restricted estimates."
             )
         return ChiSquared.of(max(2 * (large.llf - small.llf), 0.0), large.df - small.df)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _Shown(Fit):
+    whole: Fit
+
+    @cached_property
+    def index(self) -> pd.Index:
+        return pd.Index(self.spec.names)
+
+    @property
+    def places(self) -> Array:
+        return np.arange(len(self.index))
+
+    @property
+    def location_df(self) -> int:
+        return self.whole.location_df
 
 
 class Nested(NamedTuple):

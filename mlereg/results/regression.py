@@ -3,6 +3,7 @@
 import pandas as pd
 
 from mlereg.results import diagnostics, display, effects, predictions, statsmodels_shim
+from mlereg.results import random_effects as random
 from mlereg.results.base import Results
 from mlereg.results.face import figure, method
 from mlereg.results.regression_record import RegressionFit
@@ -11,7 +12,7 @@ from mlereg.results.regression_record import RegressionFit
 class RegressionResults(Results):
     """A fitted regression. `Results` holds what it shares with hand-written likelihoods.
 
-    Wherever a method takes ``which``, ``q``, ``y`` or ``latent``, they are as in `predict`.
+    Every method's ``which``, ``q``, ``y``, ``latent`` and ``effects`` are as in `predict`.
     In the examples, ``turnout`` and ``fit`` are those of `mlereg.regression`'s.
     """
 
@@ -31,6 +32,7 @@ class RegressionResults(Results):
     plot_fit = method(display.plot_fit)
     plot_effect = method(display.plot_effect)
     plot_diagnostics = method(display.plot_diagnostics)
+    plot_random_effects = method(display.plot_random_effects)
     plot_rootogram = method(display.plot_rootogram)
 
     resid = property(method(diagnostics.resid))
@@ -42,6 +44,9 @@ class RegressionResults(Results):
         "How estimated effects were corrected for: 'REML', 'Cox-Reid', 'analytic' or None.",
     )
     fixed_effects = property(method(effects.fixed_effects))
+    variance_components = property(method(random.variance_components))
+    random_effects = property(method(random.random_effects))
+    random_effects_se = property(method(random.random_effects_se))
     endog = property(lambda self: self.model.endog, doc="The fitted rows' response.")
     exog = property(lambda self: self.model.exog, doc="The location's design.")
 

@@ -37,6 +37,7 @@ from mlereg.likelihood.profiled import Profiled
 from mlereg.likelihood.rank import spans_constant
 from mlereg.prediction.fitted import Fitted
 from mlereg.prediction.levels import FittedLevels
+from mlereg.prediction.random_levels import RandomLevels
 from mlereg.report import wording
 from mlereg.results.record import Fit, Nested, Specification
 lazy from mlereg.partitioned.clusters import PartitionClusters
@@ -68,6 +69,9 @@ class RegressionSpecification(Specification):
 
     names = property(lambda self: self.design.names)
     terms = property(lambda self: self.design.terms)
+    all_names = property(
+        lambda self: [*self.design.names, *(self.design.random.names if self.design.random else ())]
+    )
     response = property(lambda self: self.design.response.code)
     weighting = property(lambda self: self.design.weighting)
     pseudo = property(lambda self: self.design.pseudo)
@@ -175,9 +179,17 @@ class RegressionFit(Fit):
 
     @classmethod
     def of(
-        cls, spec: RegressionSpecification, request: Request, reml: bool | None
+        cls,
+        spec: RegressionSpecification,
+        request: Request,
+        reml: bool | None,
+        nodes: int | None = None,
     ) -> RegressionFit:
         """Find and check the maximum, and give it the observed information's covariance."""
+        if nodes is not None:
+            raise NotApplicableError(
+                "quadrature= is for a model with random effects, such as (1 | g)."
+            )
         estimate, problem = fit(spec.sample, spec.likelihood, request, reml)
         return cls(spec, estimate, Covariance.of(estimate), Choice(), problem)
 
@@ -208,8 +220,12 @@ class RegressionFit(Fit):
             # One scale coefficient is accounted for by Student's t, and REML has no location bias.
             spent = scales - 1 + (0 if self.corrected else self.location_df)
         shrinkage, cov = max(spec.nobs - spent, 1) / spec.nobs, self.covariance
-        levels = FittedLevels(spec.design.absorbed, estimate.effects) if estimate.effects else None
-        return Fitted(spec.design, spec.linked, estimate.params, cov, shrinkage, levels)
+        return Fitted(spec.design, spec.linked, estimate.params, cov, shrinkage, self.levels)
+
+    @property
+    def levels(self) -> FittedLevels | RandomLevels | None:
+        effects = self.estimate.effects
+        return FittedLevels(self.spec.design.absorbed, effects) if effects else None
 
     def sections(self) -> list[tuple[str, slice]]:
         captions = wording.equation_captions(self.spec.linked, self.spec.design)
@@ -267,9 +283,12 @@ class RegressionFit(Fit):
         sample = old.sample.with_constant(list(map(old.design.family.position, equations)))
         spec = RegressionSpecification(sample, old.linked)
         emptied = {i for equation in equations for i in old.positions(equation)}
-        kept = {old.names[i]: value for i, value in self.estimate.fixed.items() if i not in emptied}
-        fixed = by_position(kept, spec.names, "fixed")
-        return self.of(spec, Request(fixed=fixed), reml)
+        kept = {
+            old.all_names[i]: value for i, value in self.estimate.fixed.items() if i not in emptied
+        }
+        fixed = by_position(kept, spec.all_names, "fixed")
+        random = self.estimate.random
+        return self.of(spec, Request(fixed=fixed), reml, max(random.nodes, 1) if random else None)
 
     @cached_property
     def null(self) -> RegressionFit:
@@ -301,6 +320,30 @@ class RegressionFit(Fit):
         free = self.problem.free_directions(self.estimate.fixed)
         return Sketch.of(self.problem.likelihood, self.estimate.params, free, width)
 
+    @property
+    def variances(self) -> dict[frozenset[str], bool]:
+        """The variance components that are not held at zero, with flags for standard deviations."""
+        return {}
+
+    def integrated_as(self, other: RegressionFit) -> RegressionFit:
+        """Return this fit under the other's nodes, so that their errors of quadrature cancel."""
+        return self
+
+    def likelihood_ratio(self, restricted: Fit) -> ChiSquared:
+        """A variance of zero is a boundary, where half the time the test has one degree fewer.
+
+        That is exact for one variance with its correlations (Stram and Lee, 1994), and for more it
+        is an upper bound on the p value.
+        """
+        assert isinstance(restricted, RegressionFit)
+        found = super().likelihood_ratio(restricted.integrated_as(self))
+        if not any(sd for key, sd in self.variances.items() if key not in restricted.variances):
+            return found
+        fewer = ChiSquared.of(found.statistic, found.df - 1).pvalue if found.df > 1 else 0.0
+        return found._replace(
+            pvalue=(found.pvalue + fewer) / 2 if found.statistic > _SAME_MAXIMUM else 1.0
+        )
+
     def nesting(self, other: RegressionFit) -> Nested | None:
         own, theirs, reml = self.spec, other.spec, self.estimate.reml
         other.refuse_analytic("A comparison of likelihoods")
@@ -311,7 +354,7 @@ class RegressionFit(Fit):
                 "One likelihood is a probability and the other a density; they cannot be compared."
             )
         small, large = sorted([other, self], key=lambda each: each.estimate.df)
-        width = max(len(own.names), len(theirs.names))
+        width = max(len(own.all_names), len(theirs.all_names))
         inner, outer = small.sketch(width), large.sketch(width)
         if own.weighting != theirs.weighting or not inner.same_outcome(outer):
             raise NotApplicableError(
@@ -329,6 +372,7 @@ class RegressionFit(Fit):
         if (
             small.estimate.df == large.estimate.df
             or few - many
+            or small.variances.keys() - large.variances.keys()
             or (placed := embed(inner, outer)) is None
         ):
             return None

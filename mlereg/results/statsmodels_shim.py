@@ -191,9 +191,9 @@ class StatsmodelsResults(GenericLikelihoodModelResults, ResultsWrapper):
         other: Any = None,
     ) -> Any:
         """Return the covariance as a frame; with statsmodels' arguments, the part they select."""
-        cov, irregular = self._record.covariance, self._record.estimate.irregular
+        cov, irregular = (shown := self._record.shown).covariance, shown.estimate.irregular
         if all(each is None for each in (r_matrix, column, scale, cov_p, other)):
-            return self._record.square(cov)
+            return shown.square(cov)
         if r_matrix is None or cov_p is not None:
             return super().cov_params(r_matrix, column, scale, cov_p, other)
         # A NaN in the matrix would spread to the combinations that do not involve it.
@@ -227,7 +227,7 @@ def _resid_is_sigma(fit: Fit) -> bool:
         return False
     design = fit.spec.design
     plain = design.family.least_squares and not (
-        design.arguments or design.response.gives_bounds or design.groupings
+        design.arguments or design.response.gives_bounds or design.all_groupings
     )
     return plain and not design.equation(SCALE).codes
 

@@ -18,6 +18,7 @@ from scipy import sparse, stats
 from mlereg.design.design import Design
 from mlereg.design.equations import Equation, Piece
 from mlereg.design.groupings import Grouping, terms_of
+from mlereg.design.random_terms import RandomDesign, RandomTerm
 from mlereg.design.sample import Sample
 from mlereg.design.selection import Selection
 from mlereg.errors import DataError, listing, warn
@@ -36,7 +37,9 @@ from mlereg.frames.columns import Coded, Table
 from mlereg.inference.covariance import Covariance
 from mlereg.inference.effects import Effects
 from mlereg.inference.estimate import SAME_LLF, Convergence, Estimate
+from mlereg.inference.random_effects import RandomEffects
 from mlereg.likelihood.absorbed import Absorbed
+from mlereg.likelihood.mixed.marginal import Marginal
 from mlereg.likelihood.objective import Layout, Likelihood
 from mlereg.linalg.basis import Basis
 from mlereg.linalg.bordered import Inverse
@@ -55,7 +58,9 @@ _KEYS: dict[type, str] = {
     Estimate: "params llf axes status df convergence reml correction widening",
     Effects: "values response",
     Grouping: "equations levels dropped",
-    Inverse: "blocks root",
+    Inverse: "blocks",
+    RandomEffects: "loadings moves values response nodes error",
+    RandomTerm: "text equation grouping correlated",
     Factor: "code columns bare constants functions transforms levels width rowwise dtypes "
     "expression",
     Piece: "term factors codings widths",
@@ -84,6 +89,7 @@ def results_state(estimate: Estimate, covariance: Covariance) -> State:
             estimate,
             convergence=fields_of(estimate.convergence),
             effects=estimate.effects and _effects_state(estimate.effects),
+            random=estimate.random and _effects_state(estimate.random),
         ),
         "covariance": fields_of(covariance),
         "use_t": covariance.df is not None,
@@ -92,22 +98,37 @@ def results_state(estimate: Estimate, covariance: Covariance) -> State:
 
 def results_parts(state: State) -> tuple[Estimate, Covariance, bool]:
     convergence = record_of(Convergence, state["estimate"]["convergence"])
-    effects = (saved := state["estimate"].get("effects")) and _effects(saved)
-    estimate = record_of(Estimate, state["estimate"], convergence=convergence, effects=effects)
+    effects, random = (
+        (saved := state["estimate"].get(key)) and _effects(kind, saved)
+        for key, kind in (("effects", Effects), ("random", RandomEffects))
+    )
+    nested = {"convergence": convergence, "effects": effects, "random": random}
+    estimate = record_of(Estimate, state["estimate"], **nested)
     return estimate, record_of(Covariance, state["covariance"]), state["use_t"]
 
 
-def _effects_state(effects: Effects) -> State:
-    reach = effects.inverse.reach
-    if sparse.issparse(reach):
-        reach = (own := reach.tocsr()).data, own.indices, own.indptr, own.shape
-    return fields_of(effects, inverse=fields_of(effects.inverse, reach=reach))
+def _effects_state(effects: Effects | RandomEffects) -> State:
+    parts = {"reach": effects.inverse.reach, "root": effects.inverse.root}
+    for key, matrix in parts.items():
+        if sparse.issparse(matrix):
+            parts[key] = (own := matrix.tocsr()).data, own.indices, own.indptr, own.shape
+    return fields_of(effects, inverse=fields_of(effects.inverse, **parts))
 
 
-def _effects(state: State) -> Effects:
-    reach = state["inverse"]["reach"]
-    reach = sparse.csr_array(reach[:3], reach[3]) if isinstance(reach, tuple) else reach
-    return record_of(Effects, state, inverse=record_of(Inverse, state["inverse"], reach=reach))
+def _effects(kind: type, state: State) -> Any:
+    parts = {key: state["inverse"][key] for key in ("reach", "root")}
+    parts = {
+        k: sparse.csr_array(x[:3], x[3]) if isinstance(x, tuple) else x for k, x in parts.items()
+    }
+    return record_of(kind, state, inverse=record_of(Inverse, state["inverse"], **parts))
+
+
+def _equation_state(equation: Equation, **nested: Any) -> State:
+    return fields_of(equation, pieces=list(map(fields_of, equation.pieces)), **nested)
+
+
+def _equation(state: State) -> Equation:
+    return record_of(Equation, state, pieces=tuple(record_of(Piece, p) for p in state["pieces"]))
 
 
 def sample_state(sample: Sample, linked: LinkedFamily) -> State:
@@ -118,8 +139,8 @@ def sample_state(sample: Sample, linked: LinkedFamily) -> State:
     equations = {}
     parts = zip(design.family.equations, design.equations, linked.links, sample.bases, strict=True)
     for name, each, link, basis in parts:
-        pieces = list(map(fields_of, each.pieces))
-        equations[name] = fields_of(each, pieces=pieces, link=link.name, basis=fields_of(basis))
+        equations[name] = _equation_state(each, link=link.name, basis=fields_of(basis))
+    terms = design.random.terms if design.random else ()
     return fields_of(
         sample,
         family=family,
@@ -128,8 +149,9 @@ def sample_state(sample: Sample, linked: LinkedFamily) -> State:
         selection=design.selection and _factor_state(design.selection.indicator, sample),
         groupings=[
             fields_of(each, factors=[_factor_state(factor, sample) for factor in each.factors])
-            for each in design.groupings
+            for each in design.all_groupings
         ],
+        random_terms=[fields_of(each, columns=_equation_state(each.columns)) for each in terms],
         free_effects=design.absorbed.free,
         factors={code: _factor_state(each, sample) for code, each in design.factors.items()},
         equations=equations,
@@ -148,21 +170,22 @@ def restore_sample(state: State) -> tuple[Sample, LinkedFamily]:
         family=family,
         response=_factor(state["response"]),
         factors={code: _factor(factor) for code, factor in state["factors"].items()},
-        equations=tuple(
-            record_of(Equation, each, pieces=tuple(record_of(Piece, p) for p in each["pieces"]))
-            for each in equations
-        ),
+        equations=tuple(map(_equation, equations)),
     )
     if saved := state.get("groupings"):
         own = tuple(
             record_of(Grouping, each, factors=tuple(map(_factor, each["factors"])))
             for each in saved
         )
-        absorbed = Absorbed(terms_of(own, family), state["free_effects"])
-        design = replace(design, groupings=own, absorbed=absorbed)
+        if random := state.get("random_terms"):
+            terms = tuple(record_of(RandomTerm, t, columns=_equation(t["columns"])) for t in random)
+            design = replace(design, random=RandomDesign(family, own, terms))
+        else:
+            absorbed = Absorbed(terms_of(own, family), state["free_effects"])
+            design = replace(design, groupings=own, absorbed=absorbed)
     if indicator := state.get("selection"):
         selection = Selection.of(
-            _factor(indicator), design.equation(SELECT).codes, design.groupings
+            _factor(indicator), design.equation(SELECT).codes, design.all_groupings
         )
         design = replace(design, selection=selection)
     table = state["table"] and _table(state["table"])
@@ -194,8 +217,13 @@ def _check_rows(sample: Sample, likelihood: Likelihood, state: State) -> None:
             likelihood = replace(
                 likelihood, rows=likelihood.rows.map(partial(absorbed.applied, effects))
             )
-        correction = choose(sample, layout.linked, estimate.reml, estimate.fixed)
-        llf = corrected_value(likelihood, point, estimate.fixed, correction)
+        if (random := estimate.random) and sample.design.random:
+            marginal = Marginal.of(likelihood, sample.design.random.structure)
+            marginal = replace(marginal, nodes=random.nodes or 1, reml=estimate.reml)
+            llf = marginal(np.append(point, marginal.triangle @ random.loadings), 0).value
+        else:
+            correction = choose(sample, layout.linked, estimate.reml, estimate.fixed)
+            llf = corrected_value(likelihood, point, estimate.fixed, correction)
     if not isclose(llf, estimate.llf, abs_tol=SAME_LLF):
         warn(
             "This release, or a function that the model calls, reads its rows differently than "

@@ -1,0 +1,1 @@
+"""Find the maximum of a marginal likelihood."""

@@ -1,0 +1,196 @@
+"""Start, climb and classify a model with random effects."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+import numpy as np
+from scipy import linalg
+
+from mlereg.derivatives import Array
+from mlereg.estimation import lost_rows
+from mlereg.estimation.climb import Climber, Request
+from mlereg.estimation.lost_rows import FAR, NEGLIGIBLE, freed_by
+from mlereg.estimation.mixed.climb import climb
+from mlereg.estimation.mixed.loadings import free_loadings, loadings_of
+from mlereg.estimation.mixed.nodes import LADDER, enough_nodes, is_adaptive
+from mlereg.estimation.mixed.starts import first_point, thinned
+from mlereg.likelihood.mixed.marginal import Marginal
+from mlereg.newton.ascent import Settings
+from mlereg.newton.optimum import Optimum
+from mlereg.newton.subspace import Subspace
+
+# Newton decrements: for a climb that only gives a start, and for the last, which adds one step.
+_ROUGH, _TOLERANCE = 1e-2, 1e-7
+_MOST_STEPS = 60
+# A loading within this many standard errors of zero is zero.
+_ZERO = 2e-3
+
+
+@dataclass(frozen=True)
+class MixedEnd:
+    """Where a search ended.
+
+    Attributes
+    ----------
+    freed
+        By equation, the directions in which rows have reached a limiting model.
+    settled
+        False if no rule of quadrature was confirmed by the next.
+    """
+
+    marginal: Marginal
+    optimum: Optimum
+    freed: dict[int, Array] = field(default_factory=dict)
+    settled: bool = True
+
+    @property
+    def found(self) -> bool:
+        return self.optimum.is_maximum and self.settled
+
+    @property
+    def height(self) -> float:
+        return self.optimum.value if self.found else -np.inf
+
+
+def mixed_search(marginal: Marginal, request: Request, nodes: int | None) -> MixedEnd:
+    """Return the highest checked maximum, or else a dead end. None for `nodes` finds enough.
+
+    The request's coefficients are the design's own and then the variance components.
+    """
+    search = _Search(
+        replace(marginal, nodes=nodes or 1), request, nodes is None and is_adaptive(marginal)
+    )
+    with np.errstate(all="ignore"):
+        return search.run()
+
+
+@dataclass(frozen=True)
+class _Search:
+    marginal: Marginal
+    request: Request
+    adaptive: bool
+
+    def _fixed(self, components: bool) -> Mapping[int, float]:
+        width = self.marginal.layout.width
+        own = self.request.fixed.items()
+        return {i - width * components: x for i, x in own if (i >= width) == components}
+
+    def space(self, point: Array, freed: Mapping[int, Array]) -> Subspace:
+        marginal, (coefficients, near) = self.marginal, self.marginal.split(point)
+        climber = Climber(marginal.likelihood, Request(fixed=self._fixed(False)), Settings())
+        own = climber.free_space(coefficients, np.hstack(list(freed.values())) if freed else None)
+        own = own or Subspace(coefficients, np.eye(len(coefficients)))
+        rest = free_loadings(marginal.structure, marginal.triangle, near, self._fixed(True))
+        directions = linalg.block_diag(own.directions, rest.directions)
+        return Subspace(np.append(own.origin, rest.origin), directions)
+
+    def settings(self, tolerance: float) -> Settings:
+        most = _MOST_STEPS if self.request.maxiter is None else self.request.maxiter
+        return Settings(most, tolerance, report=self.request.report)
+
+    def run(self) -> MixedEnd:
+        marginal, request, width = self.marginal, self.request, self.marginal.layout.width
+        ends = []
+        if request.start is not None and len(request.start) > width:
+            loadings = loadings_of(marginal.structure, marginal.triangle, request.start[width:])
+            ends.append(
+                self.attempt(np.append(marginal.layout.to_working(request.start), loadings))
+            )
+            if ends[0].found:
+                return ends[0]
+        start, floor = first_point(marginal, replace(request, fixed=self._fixed(False)))
+        ends.append(first := self.attempt(start))
+        # Unbalanced groups can give one peak with no variance, and another with much.
+        for times in (3.0, 0.1):
+            beaten = first.height < floor - NEGLIGIBLE and not (marginal.reml or request.fixed)
+            if not first.found or beaten or (times > 1 and self._is_singular(first)):
+                ends.append(self.attempt(np.append(start[:width], times * start[width:])))
+                first = max(
+                    first, ends[-1], key=lambda end: end.height - NEGLIGIBLE * (end is not first)
+                )
+        return first
+
+    def _is_singular(self, end: MixedEnd) -> bool:
+        return not end.marginal.split(end.optimum.point)[1].diagonal().all()
+
+    def attempt(self, start: Array) -> MixedEnd:
+        """Approach cheaply, on a sample of the units if they are many, and then finish."""
+        marginal, information = self.marginal.afresh(), None
+        sample, share = thinned(marginal)
+        rough = climb(sample, space := self.space(start, {}), self.settings(_ROUGH), rough=True)
+        if rough.is_maximum:
+            start, information = rough.point, -rough.derivatives.hessian / share
+            if self.adaptive:
+                axes = np.asarray(rough.axes) * np.sqrt(share)
+                marginal = replace(marginal, nodes=enough_nodes(marginal, start, axes) or LADDER[3])
+        elif self.adaptive:
+            marginal = replace(marginal, nodes=LADDER[2])  # Laplace's may lack the maximum
+        elif sample is marginal:
+            start = rough.point
+        space = replace(space, origin=start if rough.is_maximum else self.space(start, {}).origin)
+        end = self.finish(marginal, space, information, {})
+        return replace(end, optimum=end.optimum.after(rough.iterations))
+
+    def finish(
+        self,
+        marginal: Marginal,
+        space: Subspace,
+        information: Array | None,
+        freed: dict[int, Array],
+    ) -> MixedEnd:
+        end = climb(marginal, space, self.settings(_TOLERANCE), information)
+        if limited := self._at_limit(marginal, end, freed):
+            return limited
+        if not end.is_maximum:
+            return MixedEnd(marginal, end)
+        nodes = (
+            enough_nodes(marginal, end.point, np.asarray(end.axes))
+            if self.adaptive
+            else marginal.nodes
+        )
+        if nodes in (None, marginal.nodes):
+            return MixedEnd(marginal, _snapped(marginal, end), freed, nodes is not None)
+        finer, space = replace(marginal, nodes=int(nodes or 1)), replace(space, origin=end.point)
+        last = self.finish(finer, space, -end.derivatives.hessian, freed)
+        return replace(last, optimum=last.optimum.after(end.iterations))
+
+    def _at_limit(
+        self, marginal: Marginal, end: Optimum, freed: dict[int, Array]
+    ) -> MixedEnd | None:
+        """Where rows are on their way to a limiting model, put them there and fit the rest."""
+        layout, likelihood, width = marginal.layout, marginal.likelihood, marginal.layout.width
+        for i in (
+            layout.linked.family.limits.keys() - freed.keys() if end.derivatives.finite else ()
+        ):
+            point, span = end.point.copy(), layout.spans[i]
+            rows = partial(lost_rows.progress, layout, point[:width], i)
+            own = freed_by(likelihood, i, lambda block, rows=rows: rows(block) > FAR / 2)  # type: ignore[misc]
+            if not own.size:
+                continue
+            # Far enough for the rows that have come halfway.
+            point[span] += own[span] @ np.linalg.lstsq(own[span], _onward(marginal, i, own))[0]
+            space = self.space(point, reached := freed | {i: own})
+            last = self.finish(marginal, space, None, reached)
+            if last.found and last.optimum.value > end.value - _ROUGH**2:
+                return replace(last, optimum=last.optimum.after(end.iterations))
+        return None
+
+
+def _onward(marginal: Marginal, equation: int, freed: Array) -> Array:
+    """Return coefficients that take the rows that `freed` moves towards the limit by `FAR` / 2."""
+    layout, rows = marginal.layout, marginal.likelihood
+    own, sign = freed[layout.spans[equation]], layout.linked.family.limits[equation].sign
+    gram = rows.total(lambda block: block.matrices[equation].cross(block.matrices[equation]))
+    sums = rows.total(lambda block: block.matrices[equation].sums(np.ones(len(block))))
+    return own @ np.linalg.solve(own.T @ gram @ own, sums @ own) * sign * FAR / 2
+
+
+def _snapped(marginal: Marginal, end: Optimum) -> Optimum:
+    """Set to zero the loadings that only the search's tolerance keeps from it."""
+    width, axes = marginal.layout.width, np.asarray(end.axes)
+    point, errors = end.point.copy(), np.linalg.norm(axes[width:], axis=1)
+    loadings = marginal.split(point)[1]
+    small = (np.abs(point[width:]) <= _ZERO * errors).reshape(loadings.shape)
+    loadings[:, small.all(axis=0)] = 0.0
+    return replace(end, point=point)

@@ -1,0 +1,1 @@
+"""The likelihood with normal random effects integrated out."""
