@@ -10,41 +10,13 @@ import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
 from scipy import linalg
-from support import assert_same_fit, panel
+from support import MODELS, assert_same_fit, panel
 
 import mlereg
 from mlereg import DataError, NotApplicableError, regression
 from mlereg.families import FAMILIES
 
 LONG = panel(8, 40)
-RESPONSES = {
-    "y": "normal logistic t gev shash",
-    "size": "lognormal loglogistic weibull gamma exponential inverse_gaussian",
-    "I(2 * size)": "gengamma gpd bccg bct",
-    "I(size / (1 + size))": "beta",
-    "count": "negbin poisson",
-    "I(count + 1)": "geometric",
-    "yes": "probit logit binomial",
-    "answer": "ordered_probit ordered_logit",
-    "I(size * on)": "tweedie",
-}
-MODELS = {
-    family: (y, {"family": family})
-    for y, families in RESPONSES.items()
-    for family in families.split()
-} | {
-    "betabinomial": ("np.minimum(count, 9)", {"family": "betabinomial", "trials": "nine"}),
-    "tobit": ("y", {"censor": (0, None)}),
-    "survival": ("Surv(size, on)", {"family": "weibull"}),
-    "zero": ("I(count * on)", {"family": "poisson", "zero": "z"}),
-    "hurdle": ("I(size * on)", {"family": "gamma", "hurdle": "z + {0}(t)"}),
-    "select": ("y", {"select": "on ~ z + x"}),
-    "quasi": ("size", {"family": "poisson", "quasi": True}),
-    "frequencies": ("size", {"family": "gamma", "freq_weights": "w"}),
-    "variances": ("y", {"var_weights": "w", "scale_link": "identity"}),
-    "scale effects": ("y", {"scale": "z + {0}(g)"}),
-    "other scale effects": ("size", {"family": "gamma", "scale": "{0}(t)"}),
-}
 
 
 def both_ways(name, data=LONG):
@@ -232,7 +204,6 @@ def test_refusals():
     for formula, message in [
         ("y ~ x:fe(g)", "a term of its own"),
         ("y ~ fe(x)", "No level of x"),
-        ("y ~ (1 | g)", "no random effects"),
     ]:
         with pytest.raises(DataError, match=message):
             regression(formula, LONG)

@@ -54,6 +54,8 @@ def fits():
         "ordered": model("band ~ I(educate + 1e5)", family="ordered_logit").fit(),
         "effects": model("income ~ age + fe(band) + fe(k)", scale="~ educate").fit(),
         "selected": model("educate ~ income", select="vote ~ age + income").fit(),
+        "random": model("income ~ age + (1 + vote | k) + (1 | band)").fit(reml=True),
+        "quadrature": model("vote ~ age + (1 | k)", family="logit").fit(),
     }
 
 

@@ -44,7 +44,8 @@ class Curved:
         here = self._sloped(coordinates)
         if order == 1 or not here.finite:
             return here
-        information = marginal.rough_information(self.space.point(coordinates))
+        marginal.rebase(point := self.space.point(coordinates))
+        information = marginal.rough_information(point)
         hessian = -along.T @ information @ along
         if not np.isfinite(hessian).all():
             return replace(here, hessian=hessian)
@@ -97,5 +98,7 @@ def climb(
 ) -> Optimum:
     """Climb from the origin of `space`. The end's derivatives stay in that space's coordinates."""
     objective = Curved(marginal, space, rough)
+    if not marginal.exact:
+        marginal.rebase(space.origin)
     settings = replace(settings, trial_order=1, strides=True, metric=objective.metric)
     return space.lift(newton(objective, space.zero, settings, information))

@@ -82,8 +82,12 @@ def free_loadings(
                 "separate terms, such as (1 | g) + (0 + x | g)."
             )
         if not own:
-            origin[block] = near[block]
-            directions += [np.outer(unit[a], unit[b]) for a in block for b in block if b <= a]
+            # With a small variance first, the later ones could turn about it at almost no cost.
+            upper, pivots = linalg.qr(near[np.ix_(block, block)].T, mode="r", pivoting=True)
+            origin[np.ix_(order := [block[i] for i in pivots], block)] = upper.T
+            directions += [
+                np.outer(unit[a], unit[b]) for i, a in enumerate(order) for b in block[: i + 1]
+            ]
             continue
         (((first, second), value),) = own
         order = list(dict.fromkeys([first, second, *block]))

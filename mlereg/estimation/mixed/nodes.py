@@ -9,11 +9,12 @@ from mlereg.likelihood.block import Block
 from mlereg.likelihood.mixed.marginal import Marginal
 
 # Three nodes miss what skewness adds, as one does, and so may agree with it when both are wrong.
-LADDER = (1, 5, 9, 15, 25, 41, 65, 101, 161, 255)
+LADDER = (1, 5, 7, 11, 17, 27, 41, 65, 101, 161, 255)
 # The most nodes for one level, over all its effects.
 MOST_POINTS = 11_000
-# Enough nodes: the next rule moves the estimates by so many standard errors, and the value so much.
-_MOVE, _CHANGE = 0.02, 0.02
+# Enough nodes: the next rule moves the estimates by so many standard errors, and the value so
+# much. Past so many levels that grows with their root, as the value's own sampling error does.
+_MOVE, _CHANGE, _LEVELS = 0.025, 0.02, 200
 
 
 def is_adaptive(marginal: Marginal) -> bool:
@@ -25,12 +26,13 @@ def is_adaptive(marginal: Marginal) -> bool:
 def enough_nodes(marginal: Marginal, point: Array, axes: Array) -> int | None:
     """Return the first rule, from the present one, that the next confirms at this point."""
     nodes, here = marginal.nodes, marginal(point, 1)
+    change = _CHANGE * np.sqrt(max(marginal.structure.sizes[0] / _LEVELS, 1))
     for more in (
         n for n in LADDER if n > marginal.nodes and n ** len(marginal.structure) <= MOST_POINTS
     ):
         there = replace(marginal, nodes=more)(point, 1)
         move = np.linalg.norm((there.gradient - here.gradient) @ axes)
-        if move < _MOVE and abs(there.value - here.value) < _CHANGE:
+        if move < _MOVE and abs(there.value - here.value) < change:
             return nodes
         nodes, here = more, there
     return None

@@ -15,16 +15,21 @@ from mlereg.estimation.mixed.climb import climb
 from mlereg.estimation.mixed.loadings import free_loadings, loadings_of
 from mlereg.estimation.mixed.nodes import LADDER, enough_nodes, is_adaptive
 from mlereg.estimation.mixed.starts import first_point, thinned
+from mlereg.likelihood.block import Block
 from mlereg.likelihood.mixed.marginal import Marginal
+from mlereg.likelihood.objective import Layout
 from mlereg.newton.ascent import Settings
-from mlereg.newton.optimum import Optimum
+from mlereg.newton.optimum import Optimum, Stop
 from mlereg.newton.subspace import Subspace
 
 # Newton decrements: for a climb that only gives a start, and for the last, which adds one step.
 _ROUGH, _TOLERANCE = 1e-2, 1e-7
-_MOST_STEPS = 60
+# Iterations in all, and before the order of the effects is chosen anew.
+_MOST_STEPS, _STAGE = 80, 10
 # A loading within this many standard errors of zero is zero.
 _ZERO = 2e-3
+# With so many levels, a variance's likelihood is too close to a parabola for a second peak.
+_MANY_LEVELS = 500
 
 
 @dataclass(frozen=True)
@@ -85,9 +90,22 @@ class _Search:
         directions = linalg.block_diag(own.directions, rest.directions)
         return Subspace(np.append(own.origin, rest.origin), directions)
 
-    def settings(self, tolerance: float) -> Settings:
-        most = _MOST_STEPS if self.request.maxiter is None else self.request.maxiter
-        return Settings(most, tolerance, report=self.request.report)
+    def climb(
+        self,
+        marginal: Marginal,
+        space: Subspace,
+        information: Array | None,
+        freed: Mapping[int, Array] | None = None,
+    ) -> tuple[Optimum, Subspace]:
+        """Return the end and its last space. Without `freed`, a rough end will do."""
+        most, done = _MOST_STEPS if self.request.maxiter is None else self.request.maxiter, 0
+        while True:
+            tolerance = _ROUGH if freed is None else _TOLERANCE
+            settings = Settings(min(_STAGE, most - done), tolerance, report=self.request.report)
+            end = climb(marginal, space, settings, information, freed is None).after(done)
+            if end.stop is not Stop.ITERATIONS or end.iterations >= most:
+                return end, space
+            space, information, done = self.space(end.point, freed or {}), None, end.iterations
 
     def run(self) -> MixedEnd:
         marginal, request, width = self.marginal, self.request, self.marginal.layout.width
@@ -101,34 +119,38 @@ class _Search:
                 return ends[0]
         start, floor = first_point(marginal, replace(request, fixed=self._fixed(False)))
         ends.append(first := self.attempt(start))
-        # Unbalanced groups can give one peak with no variance, and another with much.
+        if request.exhausted_by(first.optimum):
+            return first
+        # A few unbalanced groups can give one peak with no variance, and another with much.
         for times in (3.0, 0.1):
             beaten = first.height < floor - NEGLIGIBLE and not (marginal.reml or request.fixed)
-            if not first.found or beaten or (times > 1 and self._is_singular(first)):
+            if not first.found or beaten or (times > 1 and self._may_have_rival(first)):
                 ends.append(self.attempt(np.append(start[:width], times * start[width:])))
                 first = max(
                     first, ends[-1], key=lambda end: end.height - NEGLIGIBLE * (end is not first)
                 )
         return first
 
-    def _is_singular(self, end: MixedEnd) -> bool:
-        return not end.marginal.split(end.optimum.point)[1].diagonal().all()
+    def _may_have_rival(self, end: MixedEnd) -> bool:
+        absent = ~end.marginal.split(end.optimum.point)[1].any(axis=0)
+        structure = end.marginal.structure
+        return bool((absent & (np.take(structure.sizes, structure.groupings) < _MANY_LEVELS)).any())
 
     def attempt(self, start: Array) -> MixedEnd:
         """Approach cheaply, on a sample of the units if they are many, and then finish."""
         marginal, information = self.marginal.afresh(), None
         sample, share = thinned(marginal)
-        rough = climb(sample, space := self.space(start, {}), self.settings(_ROUGH), rough=True)
+        rough, space = self.climb(sample, self.space(start, {}), None)
         if rough.is_maximum:
             start, information = rough.point, -rough.derivatives.hessian / share
             if self.adaptive:
                 axes = np.asarray(rough.axes) * np.sqrt(share)
-                marginal = replace(marginal, nodes=enough_nodes(marginal, start, axes) or LADDER[3])
+                marginal = replace(marginal, nodes=enough_nodes(marginal, start, axes) or LADDER[4])
         elif self.adaptive:
-            marginal = replace(marginal, nodes=LADDER[2])  # Laplace's may lack the maximum
+            marginal = replace(marginal, nodes=LADDER[3])  # Laplace's may lack the maximum
         elif sample is marginal:
             start = rough.point
-        space = replace(space, origin=start if rough.is_maximum else self.space(start, {}).origin)
+        space = replace(space, origin=start) if rough.is_maximum else self.space(start, {})
         end = self.finish(marginal, space, information, {})
         return replace(end, optimum=end.optimum.after(rough.iterations))
 
@@ -139,7 +161,7 @@ class _Search:
         information: Array | None,
         freed: dict[int, Array],
     ) -> MixedEnd:
-        end = climb(marginal, space, self.settings(_TOLERANCE), information)
+        end, space = self.climb(marginal, space, information, freed)
         if limited := self._at_limit(marginal, end, freed):
             return limited
         if not end.is_maximum:
@@ -164,17 +186,19 @@ class _Search:
             layout.linked.family.limits.keys() - freed.keys() if end.derivatives.finite else ()
         ):
             point, span = end.point.copy(), layout.spans[i]
-            rows = partial(lost_rows.progress, layout, point[:width], i)
-            own = freed_by(likelihood, i, lambda block, rows=rows: rows(block) > FAR / 2)  # type: ignore[misc]
+            own = freed_by(likelihood, i, partial(_halfway, layout, point[:width], i))
             if not own.size:
                 continue
-            # Far enough for the rows that have come halfway.
-            point[span] += own[span] @ np.linalg.lstsq(own[span], _onward(marginal, i, own))[0]
+            point[span] += _onward(marginal, i, own)
             space = self.space(point, reached := freed | {i: own})
             last = self.finish(marginal, space, None, reached)
             if last.found and last.optimum.value > end.value - _ROUGH**2:
                 return replace(last, optimum=last.optimum.after(end.iterations))
         return None
+
+
+def _halfway(layout: Layout, coefficients: Array, equation: int, block: Block) -> Array:
+    return lost_rows.progress(layout, coefficients, equation, block) > FAR / 2
 
 
 def _onward(marginal: Marginal, equation: int, freed: Array) -> Array:

@@ -95,11 +95,11 @@ class Logistic(Kernel):
         yield (-2 * np.exp(value),)
 
     def log_cdf(self, z: Any, *shape: Any) -> Orders:
-        value = -softplus(-z)
-        yield value
-        above = np.exp(value - z)
-        yield (above,)
-        yield (-above * np.exp(value),)
+        odds = np.exp(-np.abs(z))
+        yield np.minimum(z, 0) - np.log1p(odds)
+        rest = 1 / (1 + odds)
+        yield (np.maximum(odds, z < 0) * rest,)
+        yield (-odds * rest * rest,)
 
     def log_trials(self, z: Any, successes: Any, failures: Any) -> Orders:
         # One exponential serves both tails: the odds of the less likely outcome.

@@ -25,12 +25,19 @@ from mlereg.linalg.roots import inverse_root
 
 @dataclass
 class _Memory:
-    """The modes at the last point, and the effects at the highest. They only save time."""
+    """What only saves time: the modes at the last `point`, and at the last `base` of a Hessian."""
 
     point: Array | None = None
     modes: list[Mode] | None = None
-    starts: list[Array] | None = None
-    height: float = -np.inf
+    base: Array | None = None
+    known: list[tuple[Array, Array]] = field(default_factory=list)
+
+    def start(self, piece: int, coefficients: Array, size: int) -> Array:
+        """Return a piece's effects as they follow the coefficients from the base."""
+        if self.base is None:
+            return np.zeros(size)
+        effects, response = self.known[piece]
+        return effects + np.clip(response @ (coefficients - self.base), -1, 1)
 
 
 @dataclass(frozen=True)
@@ -101,17 +108,14 @@ class Marginal:
         memory = self._memory
         if memory.point is None or not np.array_equal(point, memory.point):
             memory.point, memory.modes, found = point.copy(), None, []
-            starts = memory.starts or [np.zeros(len(piece.places)) for piece in self.pieces]
-            for piece, start in zip(self.pieces, starts, strict=True):
-                given = Given(piece, self.layout, *self.split(point))
+            coefficients, loadings = self.split(point)
+            for i, piece in enumerate(self.pieces):
+                given = Given(piece, self.layout, coefficients, loadings)
+                start = memory.start(i, coefficients, len(piece.places))
                 if (mode := find_mode(given, start, self.exact)) is None:
                     return None
                 found.append(mode)
-            memory.modes, height = found, sum(m.heights.sum() - m.log_det / 2 for m in found)
-            # The nodes move the peak a little, and the starts must follow it.
-            if height > memory.height - self.likelihood.size**0.5:
-                memory.starts = [mode.effects for mode in found]
-                memory.height = max(height, memory.height)
+            memory.modes = found
         return memory.modes
 
     def _restriction(self, modes: list[Mode]) -> tuple[Array | None, float]:
@@ -146,6 +150,12 @@ class Marginal:
                     sum_gradient(piece.block.matrices, slopes.predictors), in_loadings
                 )
         return Derivatives(total, gradient if order else None)
+
+    def rebase(self, point: Array) -> None:
+        """Start later modes from those at this point."""
+        if modes := self.modes(point):
+            self._memory.base = self.split(point)[0].copy()
+            self._memory.known = [(mode.effects, mode.profile[0]) for mode in modes]
 
     def rough_information(self, point: Array) -> Array:
         """Return an information of about the right size; for an `exact` location, the right one.

@@ -12,7 +12,7 @@ from mlereg.likelihood.mixed.structure import Structure, units_of
 from mlereg.linalg.matrix import Indicators, Runs
 
 # A piece's further effects make a dense matrix, which at this size costs less than its rows.
-_BORDER = 128
+_BORDER = 256
 
 
 @dataclass(frozen=True)
