@@ -67,7 +67,7 @@ def exact(family, kind, data, points):
     for _, rows in data.groupby("g"):
         # Each round centres the grid on the last one's mean, and fits it to its covariance.
         centre, root = np.zeros((2, 1)), np.eye(2) / 1.5
-        for size in (25, 25, 25, 25, 51):
+        for size in (25, 25, 25, 25, 81):
             line = np.linspace(-10, 10, 10 * size if single else size)
             grid = np.reshape(np.meshgrid(line, [0.0] if single else line), (2, -1))
             u, step = centre + root @ grid, root.diagonal() * (line[1] - line[0])

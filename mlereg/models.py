@@ -185,10 +185,10 @@ class Regression(StatsmodelsRegression, saved_as="Regression"):
 
     def _raw(self, params: Any) -> tuple[Likelihood, Array]:
         """Return the likelihood in the design's own coefficients, and the point asked for."""
-        if self.spec.design.random:
+        if self.spec.design.random or self.spec.design.smooths:
             raise NotApplicableError(
-                "With random effects, rows have no likelihood of their own, and the coefficients "
-                "lack the variances. Use the fit's llf or profile, or fit(fixed=...)."
+                "With random effects or smooths, the coefficients alone give no likelihood. "
+                "Use the fit's llf, or fit(fixed=...)."
             )
         bases = tuple(Basis(basis.width) for basis in self.spec.sample.bases)
         raw = replace(self.spec.plain_likelihood, layout=Layout(self.spec.linked, bases))
@@ -251,9 +251,9 @@ class Regression(StatsmodelsRegression, saved_as="Regression"):
     ) -> Any:
         """Predict at any coefficients; the arguments are those of the results' ``predict``."""
         spec, point = self.spec, in_order(params, self.spec.names, "params")
-        if spec.design.all_groupings:
+        if spec.design.all_groupings or spec.design.smooths:
             raise NotApplicableError(
-                "The coefficients alone lack the effects. Use the fit's predict."
+                "The coefficients alone lack the effects or smooths. Use the fit's predict."
             )
         fitted = Fitted(spec.design, spec.linked, point, Covariance(np.zeros((len(point), 0))))
         return predict_with(spec, fitted, exog, which, q, y, latent, arrays)
@@ -278,7 +278,7 @@ class Regression(StatsmodelsRegression, saved_as="Regression"):
         Parameters
         ----------
         start_params : array_like, Series or dict, optional
-            Tried first; automatic starts follow if it leads nowhere.
+            Tried first; automatic starts follow if it leads nowhere. Smooths need their own.
         method : {"Newton-Raphson", "BFGS", "BHHH", "Nelder-Mead"}, optional
             Also under maxLik's and statsmodels' spellings. Newton's method, the
             default, finishes and checks every other.
@@ -339,7 +339,9 @@ class Regression(StatsmodelsRegression, saved_as="Regression"):
             cov_type = "HC1"  # short groups shrink the residuals
         choice = Choice.of(cov_type, cov_kwds, self.spec.pseudo, self.spec.clusters)
         fit = self._record.of(self.spec, request, reml, quadrature).with_covariance(choice)
-        return RegressionResults(self, fit.using_t(use_t))
+        return RegressionResults(
+            self if fit.spec is self.spec else self.from_spec(fit.spec), fit.using_t(use_t)
+        )
 
     @property
     def _record(self) -> type[RegressionFit]:

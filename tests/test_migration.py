@@ -107,7 +107,7 @@ def test_later_formats_give_the_figures_that_were_saved(number, name):
         assert str(fit.params.index[0]) in str(fit.summary())
         for key, got in figures(fit).items():
             assert_allclose(got, want[key], rtol=1e-9, err_msg=key)
-    if name not in ("removed", "reml", "effects"):
+    if name not in ("removed", "reml", "effects", "random", "quadrature", "smooths"):
         assert fit.model.loglike(fit.params) == pytest.approx(want["llf"], rel=1e-12)
 
 

@@ -16,6 +16,7 @@ from mlereg.design.plan import RESPONSE
 from mlereg.design.random_terms import RandomDesign
 from mlereg.design.response import limits_of, observe, snapped
 from mlereg.design.selection import OF_OUTCOME, Selection, joined
+from mlereg.design.smooths import SmoothTerm, smooth_terms
 from mlereg.errors import DataError, listing
 from mlereg.families.base import Family, prefix_of
 from mlereg.families.linked import Outcome
@@ -84,7 +85,16 @@ class Design:
 
     @property
     def omitted(self) -> list[str]:
-        return self._prefixed(lambda equation: equation.collinear_names)
+        """The collinear columns. A smooth gives up its line or its constant without remark."""
+        own = tuple(f"{term.name}[" for term in self.smooths)
+        return [
+            x for x in self._prefixed(lambda each: each.collinear_names) if not x.startswith(own)
+        ]
+
+    @cached_property
+    def smooths(self) -> list[SmoothTerm]:
+        prefixes = list(map(prefix_of, self.family.equations))
+        return smooth_terms(self.equations, prefixes, self.factors)
 
     @property
     def spanned(self) -> list[str]:

@@ -21,6 +21,7 @@ from mlereg.design.groupings import Grouping, take_groupings
 from mlereg.design.observed import read_observed
 from mlereg.design.random_terms import random_groupings
 from mlereg.design.selection import Selection
+from mlereg.design.smooths import with_smooths_last
 from mlereg.errors import DataError, counted, listing
 from mlereg.families.base import LOCATION, SELECT, TRIALS, ZERO, Family
 from mlereg.formula.binding import bind, snapshot
@@ -96,6 +97,7 @@ class Plan:
         formulas, groupings = take_groupings(formulas, scope, own)
         codes = dict.fromkeys(code for formula in formulas.values() for code in formula.codes)
         factors = {code: bind(code, frame, scope, variables) for code in codes}
+        formulas = {name: with_smooths_last(each, factors) for name, each in formulas.items()}
         # Keep only the names that a query refers to, since the scope may have to travel.
         names = re.findall(r"@(\w+)", options.subset) if isinstance(options.subset, str) else ()
         queried = {name: snapshot(scope[name]) for name in names if name in scope}

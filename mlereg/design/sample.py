@@ -20,6 +20,7 @@ from mlereg.design.identified import review_random
 from mlereg.design.plan import RESPONSE, Plan, describe_missing
 from mlereg.design.random_terms import code_random
 from mlereg.design.review import count_apart, review_response
+from mlereg.design.smooths import penalised_columns
 from mlereg.errors import DataError, counted, listing, warn
 from mlereg.families.base import LOCATION, SCALE, TRIALS
 from mlereg.formula.factors import Value
@@ -279,10 +280,50 @@ def _unprefixed(equation: Equation, plan: Plan) -> Equation:
     return replace(equation, pieces=pieces, names=tuple(piece.term for piece in pieces))
 
 
+def with_ranks(design: Design, wide: Rows, count: int) -> tuple[Design, list[Basis]]:
+    """Leave out collinear columns, and choose bases. A penalised column needs no data to stay."""
+    free = [np.flatnonzero(~penalised_columns(each, design.factors)) for each in design.equations]
+    plain = replace(
+        design,
+        equations=tuple(
+            replace(e, kept=own) for e, own in zip(design.equations, free, strict=True)
+        ),
+    )
+    layouts = [
+        (len(own), np.flatnonzero(np.isin(own, e.dense_positions[1])))
+        for e, own in zip(design.equations, free, strict=True)
+    ]
+    ranks, equations, bases = analyse(wide.map(plain.narrow), count, layouts), [], []
+    for i, equation in enumerate(design.equations):
+        rank = ranks[i].among(free[i], len(equation.names))
+        kept = rank.kept[1:] if equation.anchored else rank.kept
+        equations.append(replace(equation, kept=kept, aliases=rank.aliases))
+        # Cutpoints or effects make up for a constant, and a latent scale has neither.
+        centred = design.family.parameters[i].intercept or design.family.equations[i] == LOCATION
+        bases.append(rank.basis.without_first(centred) if equation.anchored else rank.basis)
+    return replace(design, equations=tuple(equations)), bases
+
+
+def _review_smooths(design: Design) -> None:
+    for term in design.smooths:
+        if design.groupings:
+            name = design.groupings[0].name
+            raise DataError(
+                f"fe({name}) cannot stand beside {term.name}. Write (1 | {name}) or C({name})."
+            )
+        if design.family.quasi:
+            raise DataError(
+                f"{term.name} chooses its flexibility by a likelihood, and with quasi=True there "
+                "is none. Use 'negbin', 'tweedie' or 'beta', or a fixed spline such as bs(x, df=5)."
+            )
+
+
 def finish(design: Design, found: Survey, wide: Rows, idle: int) -> Sample:
     """Leave out collinear columns, and check what remains."""
     size = found.weight if "freq_weights" in design.arguments else float(found.count)
-    width = sum(len(equation.names) - equation.anchored for equation in design.equations)
+    width = sum(
+        (~penalised_columns(e, design.factors)).sum() - e.anchored for e in design.equations
+    )
     if size < width:
         lost = f" after {found.dropped:,} with missing values were dropped" if found.dropped else ""
         raise DataError(
@@ -291,15 +332,8 @@ def finish(design: Design, found: Survey, wide: Rows, idle: int) -> Sample:
         )
     censored = review_response(design, wide)
     apart = count_apart(design, wide, size, censored[0])
-    ranks = analyse(wide, found.count, [equation.dense_positions for equation in design.equations])
-    equations, bases = [], []
-    for i, (equation, rank) in enumerate(zip(design.equations, ranks, strict=True)):
-        kept = rank.kept[1:] if equation.anchored else rank.kept
-        equations.append(replace(equation, kept=kept, aliases=rank.aliases))
-        # Cutpoints or effects make up for a constant, and a latent scale has neither.
-        centred = design.family.parameters[i].intercept or design.family.equations[i] == LOCATION
-        bases.append(rank.basis.without_first(centred) if equation.anchored else rank.basis)
-    design = replace(design, equations=tuple(equations))
+    design, bases = with_ranks(design, wide, found.count)
+    _review_smooths(design)
     if design.random:
         assert isinstance(wide, Block)
         review_random(design, bases, design.narrow(wide))

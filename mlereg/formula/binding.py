@@ -15,6 +15,7 @@ from mlereg.errors import DataError
 from mlereg.formula.factors import Factor
 from mlereg.formula.functions import HELPERS, R_SPELLINGS
 from mlereg.formula.levels import freeze
+from mlereg.formula.smooth import Smooth
 from mlereg.formula.syntax import parse_expression
 from mlereg.frames.alignment import Alignment, Frame, no_such_column
 from mlereg.frames.columns import number_type
@@ -44,6 +45,7 @@ def bind(code: str, frame: Frame, scope: Mapping[str, Any], sources: dict[str, o
             columns[name] = name
             continue
         value: Any = scope.get(name, HELPERS.get(name, getattr(builtins, str(name), None)))
+        value = None if value is Smooth else value  # a variable s that is missing
         vector = isinstance(value, list | np.ndarray | pd.Series | pd.Categorical)
         per_row = vector and len(value) == len(frame) and np.ndim(value) == 1
         per_row = per_row and name not in syntax.only_in_keywords
@@ -64,7 +66,7 @@ def bind(code: str, frame: Frame, scope: Mapping[str, Any], sources: dict[str, o
         else:
             factor.constants[name] = freeze(snapshot(value))
     for name in syntax.calls:
-        factor.functions |= _own_function(name, scope)
+        factor.functions |= _own_function(name, scope) if callable(scope.get(name)) else {}
         if not (name in factor.functions or name in HELPERS or hasattr(builtins, name)):
             spelling = f"np.{name}" if hasattr(np, name) else "its definition before the fit"
             remedy = R_SPELLINGS.get(name, spelling)

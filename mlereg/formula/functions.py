@@ -13,6 +13,7 @@ import patsy.builtins
 from mlereg.derivatives import Array
 from mlereg.errors import DataError, listing
 from mlereg.formula.levels import positions_in
+from mlereg.formula.smooth import Smooth
 from mlereg.formula.splines import BSpline, CyclicSpline, NaturalSpline, TensorProduct
 from mlereg.formula.transforms import Center, Scale, Standardize
 from mlereg.frames.columns import Coded, as_floats, code, convert
@@ -138,6 +139,7 @@ HELPERS |= {
     "cr": NaturalSpline,
     "cc": CyclicSpline,
     "te": TensorProduct,
+    "s": Smooth,
 }
 
 BINOMIAL = "successes ~ x, with family='binomial' and trials='column'"
@@ -145,8 +147,7 @@ BINOMIAL = "successes ~ x, with family='binomial' and trials='column'"
 R_SPELLINGS = {
     "poly": "x + I(x**2), or bs(x, df=4)",
     "ns": "cr(x, df=4, constraints='center'), whose default knots may differ",
-    "s": "cr(x, df=4, constraints='center')",
-    "pb": "cr(x, df=4, constraints='center')",
+    "pb": "s(x)",
     "ifelse": "np.where(condition, a, b)",
     "relevel": "C(x, Treatment('level'))",
     "cbind": f"Interval(lower, upper) for bounds; or {BINOMIAL}",

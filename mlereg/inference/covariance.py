@@ -158,6 +158,10 @@ def covariance(
         return Covariance.of(estimate)
     if kind in SANDWICHES:
         return _checked(sandwich(problem, estimate, choice), choice, names)
+    if estimate.smoothing:
+        raise NotApplicableError(
+            f"cov_type={kind!r} leaves out the smooths' penalties. Use 'nonrobust' or a sandwich."
+        )
     if estimate.reml:
         raise NotApplicableError(
             f"cov_type={kind!r} rests on independent rows' scores, which REML's likelihood "
@@ -183,7 +187,10 @@ def sandwich(problem: Problem, estimate: Estimate, choice: Choice) -> Covariance
     scores, clusters = problem.scores(estimate), choice.clusters
     axes = scores.to_working(estimate.axes)
     meat = sandwich_meat(scores, choice, estimate.df)
+    if smoothing := estimate.smoothing:
+        axes[:, axes.shape[1] - smoothing.extra :] = 0.0
     cores = [axes.T @ part @ axes for part in meat.parts]
+    cores[0] += smoothing.core(estimate.axes) if smoothing else 0.0
     # A likelihood's core is near the identity; a sum of squares' has the size of its terms.
     unit = min(1.0, abs(estimate.llf) / scores.nobs)
     if clusters is None:
@@ -254,7 +261,7 @@ class Meat(NamedTuple):
     counts: list[int]
 
 
-def sandwich_meat(scores: Scores, choice: Choice, df: int) -> Meat:
+def sandwich_meat(scores: Scores, choice: Choice, df: float) -> Meat:
     """Sum the scores' products as `choice` says, for a fit of `df` coefficients."""
     n, df = scores.nobs, df - scores.uncounted
     if choice.corrected and choice.clusters is not None:

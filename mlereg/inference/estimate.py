@@ -9,6 +9,7 @@ import numpy as np
 from mlereg.derivatives import Array
 from mlereg.inference.effects import Effects
 from mlereg.inference.random_effects import RandomEffects
+from mlereg.inference.smoothing import Smoothing
 from mlereg.likelihood.block import Block, Rows
 from mlereg.linalg.matrix import Indicators
 
@@ -58,7 +59,7 @@ class Estimate:
     status
         For each coefficient, why it has no Wald standard error, if it has none.
     df
-        The number of coefficients and effects estimated.
+        The number of coefficients and effects estimated; with smooths, the effective number.
     reml, correction
         Whether `llf` is a restricted likelihood; and the kind of any correction for effects.
     widening
@@ -69,13 +70,14 @@ class Estimate:
     llf: float
     axes: Array
     status: tuple[str, ...]
-    df: int
+    df: float
     convergence: Convergence
     reml: bool = False
     correction: str = ""
     effects: Effects | None = None
     widening: Array | None = None
     random: RandomEffects | None = None
+    smoothing: Smoothing | None = None
 
     @property
     def fixed(self) -> dict[int, float]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -17,6 +18,8 @@ from mlereg.estimation.mixed.loadings import components_of
 from mlereg.estimation.mixed.messages import explain_mixed
 from mlereg.estimation.mixed.nodes import MOST_POINTS, is_adaptive, laplace_error
 from mlereg.estimation.mixed.search import MixedEnd, mixed_search
+from mlereg.estimation.smoothing.penalised import PenalisedMixed
+from mlereg.estimation.smoothing.search import smooth_search
 from mlereg.families.outcome import Outcome
 from mlereg.inference.covariance import Choice
 from mlereg.inference.estimate import BOUNDARY, FIXED, FREE, Convergence, Estimate, Scores
@@ -25,6 +28,7 @@ from mlereg.inference.random_effects import RandomEffects
 from mlereg.inference.resampled_effects import with_copies
 from mlereg.inference.sandwich import in_memory
 from mlereg.inference.score import ChiSquared
+from mlereg.inference.smooth_fit import penalised_of, resumed, smooth_estimate, smoothed_end
 from mlereg.likelihood.block import Block
 from mlereg.likelihood.mixed.marginal import Marginal
 from mlereg.likelihood.objective import Likelihood
@@ -58,6 +62,18 @@ class MixedProblem(RegressionProblem):
             sizes = tuple(len(group.columns) for group in block.groups)
             marginal = marginal.on(block, replace(marginal.structure, sizes=sizes))
         request = Request(start, fixed, refit=True)
+        if self.smoothing:
+            plain = resumed(self.sample, marginal.likelihood, request, self.smoothing)
+            penalised = PenalisedMixed(**vars(plain), marginal=marginal, nodes=marginal.nodes)
+            with np.errstate(all="ignore"):
+                last = smooth_search(
+                    penalised, marginal.layout.to_working(start), self.smoothing.weights
+                )
+                return (
+                    smooth_estimate(penalised, last, partial(_estimate, request=request))
+                    if last.peak
+                    else None
+                )
         if not (end := mixed_search(marginal, request, marginal.nodes)).found:
             return None
         found, width = _estimate(end, request), self.likelihood.layout.width
@@ -142,25 +158,17 @@ def fit_mixed(
     marginal = replace(marginal, reml=_restricts(sample, marginal, request, reml))
     problem = MixedProblem(sample, likelihood, marginal=marginal)
     _check_request(problem, random, request, nodes)
-    end = mixed_search(marginal, request, 1 if marginal.exact else nodes)
-    marginal, point, axes = end.marginal, end.optimum.point, np.asarray(end.optimum.axes)
+    finish = partial(_checked, sample, request, nodes is None)
+    nodes = 1 if marginal.exact else nodes
     with np.errstate(all="ignore"):
-        if not end.found:
-            last = pd.Series(marginal.layout.to_raw(point), sample.design.names)
-            raise FitError(explain_mixed(sample, end, request), last)
-        estimate, error = _estimate(end, request), 0.0
-        if flipped := [i for i, x in request.fixed.items() if estimate.params[i] * x < 0]:
-            name = [*sample.design.names, *random.names][flipped[0]]
-            raise FitError(
-                f"With {name} held, one of its effects has no variance. Drop that effect."
-            )
-        effects = RandomEffects.of(marginal, point, _axes(end))
-        if nodes is None and not (marginal.exact or is_adaptive(marginal)):
-            shifts = estimate.axes @ laplace_error(marginal, point, axes)
-            error = float(
-                np.nanmax(np.abs(shifts) / np.linalg.norm(estimate.axes, axis=1), initial=0)
-            )
-    if error > NOTABLE_ERROR:
+        if sample.design.smooths:
+            plain = penalised_of(sample, likelihood, request, marginal.reml or reml)
+            penalised = PenalisedMixed(**vars(plain), marginal=marginal, nodes=nodes)
+            estimate = smooth_estimate(penalised, smoothed_end(sample, penalised), finish)
+        else:
+            estimate = finish(mixed_search(marginal, request, nodes))
+    assert estimate.random is not None
+    if (error := estimate.random.error) > NOTABLE_ERROR:
         remedy = (
             "Pass quadrature=5 or more"
             if len(random.groupings) == 1
@@ -171,8 +179,27 @@ def fit_mixed(
             f"approximation, which puts some estimates off by roughly {error:.1f} standard errors "
             f"or more. {remedy}."
         )
-    estimate = replace(estimate, random=replace(effects, error=error))
-    return estimate, replace(problem, marginal=marginal.afresh())
+    marginal = replace(marginal.afresh(), nodes=estimate.random.nodes or 1, reml=estimate.reml)
+    return estimate, replace(problem, marginal=marginal, smoothing=estimate.smoothing)
+
+
+def _checked(sample: Sample, request: Request, by_default: bool, end: MixedEnd) -> Estimate:
+    """Return the estimate with its effects, and with the error of a default approximation."""
+    marginal, point, random = end.marginal, end.optimum.point, sample.design.random
+    assert random is not None
+    if not end.found:
+        last = pd.Series(marginal.layout.to_raw(point), sample.design.names)
+        raise FitError(explain_mixed(sample, end, request), last)
+    estimate, error = _estimate(end, request), 0.0
+    if flipped := [i for i, x in request.fixed.items() if estimate.params[i] * x < 0]:
+        name = [*sample.design.names, *random.names][flipped[0]]
+        raise FitError(f"With {name} held, one of its effects has no variance. Drop that effect.")
+    if by_default and not (marginal.exact or is_adaptive(marginal)):
+        shifts = estimate.axes @ laplace_error(marginal, point, _axes(end))
+        error = float(np.nanmax(np.abs(shifts) / np.linalg.norm(estimate.axes, axis=1), initial=0))
+    return replace(
+        estimate, random=replace(RandomEffects.of(marginal, point, _axes(end)), error=error)
+    )
 
 
 def _restricts(sample: Sample, marginal: Marginal, request: Request, reml: bool | None) -> bool:
@@ -213,7 +240,11 @@ def _check_request(
 
 def _axes(end: MixedEnd) -> Array:
     axes = np.asarray(end.optimum.axes)
-    return separate_axes(axes, end.marginal.location) if end.marginal.reml else axes
+    return (
+        separate_axes(axes, end.marginal.location)
+        if end.marginal.reml and end.marginal.penalty is None
+        else axes
+    )
 
 
 def _estimate(end: MixedEnd, request: Request) -> Estimate:

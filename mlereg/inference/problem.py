@@ -17,6 +17,7 @@ from mlereg.estimation.ends import End
 from mlereg.estimation.lost_rows import FAR, least_progress
 from mlereg.estimation.messages import explain
 from mlereg.estimation.rounds import corrected_search
+from mlereg.estimation.smoothing.search import smooth_search
 from mlereg.families.base import LOCATION
 from mlereg.families.predictive.distribution import Distribution
 from mlereg.inference.covariance import Choice, sandwich_meat
@@ -25,6 +26,8 @@ from mlereg.inference.estimate import BOUNDARY, FIXED, FREE, Convergence, Estima
 from mlereg.inference.row_scores import RowScores
 from mlereg.inference.sandwich import in_memory, repeated, whole_frequencies
 from mlereg.inference.score import ChiSquared, score_statistic
+from mlereg.inference.smooth_fit import penalised_of, resumed, smooth_estimate, smoothed_end
+from mlereg.inference.smoothing import Smoothing
 from mlereg.likelihood.block import Block
 from mlereg.likelihood.expected import expected_information
 from mlereg.likelihood.objective import Layout, Likelihood
@@ -48,6 +51,7 @@ class RegressionProblem:
     likelihood: Likelihood
     correction: Correction | None = None
     information: Array | None = None
+    smoothing: Smoothing | None = None
 
     def bounds(self, position: int) -> tuple[float, float]:
         return -np.inf, np.inf
@@ -61,6 +65,13 @@ class RegressionProblem:
             likelihood = likelihood.on(drawn)
         request = Request(start, fixed, refit=True, information=self.information)
         with np.errstate(all="ignore"):
+            if self.smoothing:
+                penalised = resumed(self.sample, likelihood, request, self.smoothing)
+                found = smooth_search(
+                    penalised, likelihood.layout.to_working(start), self.smoothing.weights
+                )
+                estimate_of = partial(_estimate, request=request, correction=None)
+                return smooth_estimate(penalised, found, estimate_of) if found.peak else None
             solution = corrected_search(likelihood, request, self.correction)
         return _estimate(solution, request, self.correction) if solution.found else None
 
@@ -75,7 +86,7 @@ class RegressionProblem:
         rows = self.likelihood.holding(at.effects)
         share = partial(self.correction.row_slopes, leverage, leverage.inverse(rows)[0])
         # As in least squares, only the location's coefficients cost degrees of freedom.
-        return self._scores(replace(at, share=share), [LOCATION], estimate.df - leverage.rank)
+        return self._scores(replace(at, share=share), [LOCATION], int(estimate.df) - leverage.rank)
 
     def _scores_at(self, point: Array) -> Scores:
         likelihood, working = self.likelihood, _NO_EFFECTS
@@ -146,9 +157,10 @@ class RegressionProblem:
         self, point: Array, null: Array, kept: Mapping[int, float], choice: Choice | None
     ) -> ChiSquared:
         """Test a restricted maximum, given as a working point and its own free directions."""
-        if self.correction:
+        if self.correction or self.smoothing:
             raise NotApplicableError(
-                "There is no score test for REML or a correction. Use wald_test, or reml=False."
+                "There is no score test for REML, a correction or smooths. Use wald_test; or "
+                "without smooths, reml=False."
             )
         likelihood = self.likelihood
         here, free = likelihood(point, 2), linalg.block_diag(*self.free_directions(kept))
@@ -222,6 +234,15 @@ def fit(
     sample: Sample, likelihood: Likelihood, request: Request, reml: bool | None
 ) -> tuple[Estimate, RegressionProblem]:
     """Return the checked maximum and the problem to refit, or raise a `FitError` with the cause."""
+    if sample.design.smooths:
+        with np.errstate(all="ignore"):
+            found = smoothed_end(
+                sample, penalised := penalised_of(sample, likelihood, request, reml)
+            )
+            estimate = smooth_estimate(
+                penalised, found, partial(_estimate, request=request, correction=None)
+            )
+        return estimate, RegressionProblem(sample, likelihood, smoothing=estimate.smoothing)
     correction = choose(sample, likelihood.layout.linked, reml, request.fixed)
     with np.errstate(all="ignore"):
         solution = corrected_search(likelihood, request, correction)

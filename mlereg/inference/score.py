@@ -26,7 +26,7 @@ class ChiSquared(NamedTuple):
     df: int
 
     @classmethod
-    def of(cls, statistic: float, df: int) -> ChiSquared:
+    def of(cls, statistic: float, df: float) -> ChiSquared:
         return cls(float(statistic), float(special.chdtrc(df, statistic)), int(df))
 
 

@@ -29,6 +29,21 @@ class Rank:
     def full(cls, basis: Basis) -> Rank:
         return cls(np.arange(basis.width), np.zeros((basis.width, 0)), basis)
 
+    def among(self, places: Array, width: int) -> Rank:
+        """Return the rank of `width` columns, of which all but these `places` stay as they are."""
+        if len(places) == width:
+            return self
+        kept = np.setdiff1d(np.arange(width), np.delete(places, self.kept))
+        own, aliases = (
+            np.searchsorted(kept, places[self.kept]),
+            np.zeros((len(kept), width - len(kept))),
+        )
+        aliases[own], triangle = self.aliases, None
+        if self.basis.triangle is not None:
+            triangle = np.eye(len(kept))
+            triangle[np.ix_(own, own)] = self.basis.triangle
+        return Rank(kept, aliases, Basis(len(kept), triangle, self.basis.dense_only))
+
 
 def analyse(rows: Rows, count: int, layouts: Sequence[tuple[int, Array]]) -> list[Rank]:
     """Leave out each column that earlier ones explain, and choose a basis for the rest.

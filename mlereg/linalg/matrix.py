@@ -9,16 +9,24 @@ from mlereg.derivatives import Array
 
 # BLAS multiplies narrow matrices fastest when both fit in the second-level cache.
 _PRODUCT_ROWS = 4096
+# From this many columns up, that saves more than the weights' roots cost.
+_WIDE = 16
 
 
 def _weighted_product(left: Array, right: Array, weights: Array | None) -> Array:
     if weights is None:
         return left @ right.T
-    total = right[:, :_PRODUCT_ROWS] @ (left[:, :_PRODUCT_ROWS] * weights[:_PRODUCT_ROWS]).T
-    for start in range(_PRODUCT_ROWS, len(weights), _PRODUCT_ROWS):
-        span = slice(start, start + _PRODUCT_ROWS)
-        total += right[:, span] @ (left[:, span] * weights[span]).T
-    return total.T
+    # A matrix times its own transpose takes half the work, where the weights have one sign.
+    sign = (
+        0
+        if left is not right or len(left) < _WIDE or not len(weights)
+        else int(weights.min() >= 0) - int(weights.max() <= 0)
+    )
+    total, factors = np.zeros((len(right), len(left))), np.sqrt(sign * weights) if sign else weights
+    for start in range(0, len(weights), _PRODUCT_ROWS):
+        scaled = left[:, start : start + _PRODUCT_ROWS] * factors[start : start + _PRODUCT_ROWS]
+        total += (scaled if sign else right[:, start : start + _PRODUCT_ROWS]) @ scaled.T
+    return total.T * (sign or 1)
 
 
 @dataclass(frozen=True, slots=True)

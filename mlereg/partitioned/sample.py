@@ -16,6 +16,7 @@ from mlereg.design.plan import Plan
 from mlereg.design.sample import Sample, Survey, finish, learn, refuse_wide_terms, survey
 from mlereg.errors import DataError
 from mlereg.formula.factors import Factor
+from mlereg.formula.smooth import Smooth
 from mlereg.formula.splines import BSpline, NaturalSpline
 from mlereg.formula.transforms import Center, learn_at_once
 from mlereg.frames.alignment import column_of
@@ -108,13 +109,19 @@ def _learn(plan: Plan, frame: pd.DataFrame) -> Transforms | None:
     learnt: Transforms = {}
 
     def note(code: str, site: int, kind: type, args: Any, kwargs: Any) -> NoReturn:
-        if issubclass(kind, Center) or _needs_only_range(plan.expressions[code], kind, kwargs):
+        sized = kind is Smooth and kwargs.get("knots") is not None
+        if (
+            issubclass(kind, Center)
+            or sized
+            or _needs_only_range(plan.expressions[code], kind, kwargs)
+        ):
             frequencies = table_arguments(tables[code]).get("freq_weights")
             learnt[code] = site, learn_at_once(frequencies, site, kind, args, kwargs)
         # Either way this stops the evaluation, since what follows needs all partitions' result.
         raise DataError(
-            "it needs all rows at once, which a Dask frame cannot give. Pass the inner knots "
-            "as numbers, as in bs(x, knots=[30, 45, 60]); data.x.quantile(...) can suggest them"
+            "it needs all rows at once, which a Dask frame cannot give. Pass the inner knots as "
+            "numbers, as in bs(x, knots=[30, 45, 60]), or for s() all knots; data.x.quantile(...) "
+            "can suggest them"
         )
 
     for code in (code for code in _pending(plan) if code in tables):
@@ -134,7 +141,7 @@ def _needs_only_range(factor: Factor, kind: type, kwargs: dict[str, Any]) -> boo
 
 def _merge(one: Transforms, other: Transforms) -> Transforms:
     def merged(mine: Any, theirs: Any) -> Any:
-        if isinstance(mine, Center):
+        if isinstance(mine, Center | Smooth):
             return mine + theirs
         lower = min(mine.lower_bound, theirs.lower_bound)
         upper = max(mine.upper_bound, theirs.upper_bound)

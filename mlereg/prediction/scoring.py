@@ -31,7 +31,11 @@ def observed(outcome: Outcome) -> Array:
 
 def quantile_residuals(fitted: Fitted, block: Block, seed: Any) -> Array:
     """Return Dunn and Smyth's (1996) residuals, which are standard normal under the model."""
-    generator = as_generator(seed)
+    return normal_scores(fitted, block, as_generator(seed).uniform(size=len(block)))
+
+
+def normal_scores(fitted: Fitted, block: Block, share: Array | float) -> Array:
+    """Score each outcome; one that has a probability, at this `share` of the way through it."""
     outcome, support = block.outcome, fitted.design.family.support
     distribution = fitted.distribution(fitted.natural(block), outcome.uncensored, len(block), False)
     if outcome.lower is None and not support.weighs_lower:
@@ -43,7 +47,6 @@ def quantile_residuals(fitted: Fitted, block: Block, seed: Any) -> Array:
             np.where(outcome.exact & support.has_mass(upper), np.nextafter(upper, -np.inf), lower),
             upper,
         )
-        share = generator.uniform(size=len(block))
         below, above = (
             np.logaddexp(tail(ends[0]) + np.log1p(-share), tail(ends[1]) + np.log(share))
             for tail in (distribution.logcdf, distribution.logsf)

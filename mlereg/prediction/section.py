@@ -12,7 +12,13 @@ from mlereg.design.design import Design
 from mlereg.design.new_rows import Needs, NewRows, build
 from mlereg.families.base import TRIALS
 from mlereg.frames.columns import Table, is_numeric
-from mlereg.prediction.variables import Variable, find_variable, typical_row, variables_of
+from mlereg.prediction.variables import (
+    Variable,
+    find_variable,
+    has_few_values,
+    typical_row,
+    variables_of,
+)
 
 # A caption has room for this many numbers that are held at their means.
 _MOST_LISTED = 12
@@ -24,8 +30,8 @@ class Section:
 
     Attributes
     ----------
-    held
-        Words for every value that is held fixed.
+    words
+        By name, words for every value that is held fixed.
     conditions, described
         The factors, offsets, weights and limits that are held, and flags for the data's
         rows that share their values.
@@ -34,20 +40,36 @@ class Section:
     variable: Variable
     grid: Any
     rows: NewRows
-    held: str
+    words: dict[str, str]
     conditions: list[str]
     described: Array
 
+    def held_apart_from(self, name: str | None) -> str:
+        return ", ".join(text for key, text in self.words.items() if key != name)
+
+    @property
+    def held(self) -> str:
+        return self.held_apart_from(None)
+
 
 def section_along(
-    design: Design, table: Table, weights: Array | None, name: str, needs: Needs
+    design: Design,
+    table: Table,
+    weights: Array | None,
+    name: str,
+    needs: Needs,
+    setting: tuple[Variable, Any] | None = None,
 ) -> Section:
-    """Vary the variable `name` over its range in the fitted `table`."""
+    """Vary the variable `name` over its range in the fitted `table`, perhaps with another set."""
     variables, typical = (
         variables_of(design, table),
         with_whole_trials(typical_row(design, table, weights)),
     )
-    variable = find_variable(variables, name)
+    variable, chosen = (
+        find_variable(variables, name),
+        setting[0].set_to(setting[1], typical) if setting else {},
+    )
+    typical = typical.assign(chosen)
     others = {each.keys[0]: each for each in variables.values() if each is not variable}
     # A limit or weight that comes from a regressor moves with it.
     follows = design.arguments_from(variables)
@@ -62,6 +84,7 @@ def section_along(
     offsets = [design.factors[key] for each in design.equations for key in each.offsets]
     exact = {column for factor in offsets for column in factor.columns} | set(follows.values())
     exact |= {key for key, each in others.items() if each.levels}
+    exact |= {key for key in chosen if setting and has_few_values(setting[0], table)}
     exact |= {name for each in design.groupings[:1] for name in each.columns}
     grouped = {
         name: name
@@ -77,7 +100,8 @@ def section_along(
     described = np.ones(len(table), bool)
     for key in conditions:
         column = table.columns[key]
-        if key in own or (is_numeric(column) and key not in grouped and not others[key].levels):
+        free = is_numeric(column) and key not in (*grouped, *chosen)
+        if key in own or (free and not others[key].levels):
             typical = typical.assign({key: _usual(table.numbers(key), weights)})
         described &= (table.series(key) == typical.series(key).iloc[0]).to_numpy()
 
@@ -90,13 +114,15 @@ def section_along(
     positions = np.flatnonzero(estimable)
     new = NewRows(rows, on_grid.take(positions), rows.index, positions)
 
-    words = {key: f"{labels[key]} = {_short(typical.series(key).iloc[0])}" for key in labels}
+    words = {key: f"{labels[key]} = {short(typical.series(key).iloc[0])}" for key in labels}
     for key in own.keys() - set(map(argument_key, own.values())):
         words[key] += f" ({key.removesuffix('=')})"
     if len(labels) - len(conditions) > _MOST_LISTED:
-        words = {key: words[key] for key in conditions} | {"": "other numbers at their means"}
+        words = {key: words[key] for key in (*conditions, *chosen)} | {
+            "": "other numbers at their means"
+        }
     named = [labels[key] for key in conditions]
-    return Section(variable, grid, new, ", ".join(words.values()), named, described)
+    return Section(variable, grid, new, words, named, described)
 
 
 def _usual(column: Array, weights: Array | None) -> Array:
@@ -109,7 +135,7 @@ def _usual(column: Array, weights: Array | None) -> Array:
     return np.array([np.average(values[finite], weights=counts[finite])])
 
 
-def _short(value: Any) -> str:
+def short(value: Any) -> str:
     if not isinstance(value, float | np.floating):
         return str(value)
     # A year or an income keeps its whole digits.

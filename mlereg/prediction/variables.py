@@ -15,6 +15,9 @@ from mlereg.formula.syntax import parse_expression
 from mlereg.frames.columns import Coded, Column, Table, code, convert, is_numeric
 from mlereg.frames.foreign import native
 
+# A number with so few values is shown at each, and a factor up to so many levels.
+_FEW_VALUES, _MOST_SHOWN = 6, 24
+
 
 @dataclass(frozen=True)
 class Variable:
@@ -76,6 +79,24 @@ def find_variable(variables: dict[str, Variable], name: str) -> Variable:
     if name not in variables:
         raise DataError(f"{name!r} is not a regressor of the model. {nearest(name, variables)}")
     return variables[name]
+
+
+def has_few_values(variable: Variable, table: Table) -> bool:
+    return bool(variable.levels) or len(pd.unique(table.numbers(variable.keys[0]))) <= _FEW_VALUES
+
+
+def shown_values(variable: Variable, table: Table) -> list[Any]:
+    """Return the values at which plots set a variable: all of a few, or else its quartiles."""
+    if variable.levels and len(variable.levels) > _MOST_SHOWN:
+        raise DataError(
+            f"{variable.name} has {len(variable.levels):,} levels, and a plot shows {_MOST_SHOWN}."
+        )
+    if variable.levels:
+        return variable.levels
+    column = table.numbers(variable.keys[0])
+    return np.unique(
+        column if has_few_values(variable, table) else np.quantile(column, [0.25, 0.5, 0.75])
+    ).tolist()
 
 
 def _array_variables(names: list[str], table: Table) -> dict[str, Variable]:

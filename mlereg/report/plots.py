@@ -13,6 +13,7 @@ from mlereg.report.axes import (
     ACCENT,
     GREY,
     INK,
+    colours,
     figure,
     legend,
     level_axis,
@@ -32,7 +33,7 @@ def _interval(alpha: float) -> str:
     return f"{100 * (1 - alpha):g}% interval"
 
 
-def _cloud(ax: Any, x: Array, y: Array) -> None:
+def cloud(ax: Any, x: Array, y: Array) -> None:
     """Show rows as points, or as a density where points would blot."""
     if len(x) <= _MOST_POINTS:
         alpha, many = float(np.clip(15 / np.sqrt(len(x)), 0.15, 0.8)), len(x) > 1000
@@ -56,6 +57,66 @@ def _cloud(ax: Any, x: Array, y: Array) -> None:
     ax.pcolormesh(*edges, inner, cmap=shades, norm=colors.PowerNorm(0.5), zorder=0, rasterized=True)
 
 
+def _rows(ax: Any, x: pd.Series, y: pd.Series, exact: Array, grid: Any) -> Array:
+    """Draw the data, and return the grid's places."""
+    by_level = isinstance(grid, list)
+    across = pd.Index(grid).get_indexer(x).astype(float) if by_level else x.to_numpy(float)
+    places = level_axis(ax, grid) if by_level else grid
+    distinct = np.unique(across[:_MOST_POINTS])
+    if 1 < len(distinct) <= 60 and (by_level or len(x) <= _MOST_POINTS):
+        # Rows that share a value are spread sideways, so that their number shows.
+        jitter = np.random.default_rng(0).uniform(-0.25, 0.25, len(x))
+        across = across + np.diff(distinct).min() * jitter
+    if exact.any():
+        cloud(ax, across[exact], y.to_numpy()[exact])
+    if not exact.all():
+        shown = np.flatnonzero(~exact)[:: 1 + (~exact).sum() // 1000]
+        crosses = {"s": 12, "marker": "+", "color": ACCENT, "alpha": 0.6, "linewidths": 0.6}
+        ax.scatter(across[shown], y.iloc[shown], label="censored", **crosses)
+    return places
+
+
+def centiles(
+    x: pd.Series,
+    y: pd.Series,
+    exact: Array,
+    grid: Any,
+    lines: Mapping[float, Array],
+    title: Sequence[str],
+    ax: Any,
+) -> Any:
+    """Draw data under a line for each quantile, labelled at its right end."""
+    places, shares = _rows(ax, x, y, exact, grid), list(lines)
+    for low, high in zip(shares[: len(shares) // 2], shares[::-1], strict=False):
+        ax.fill_between(places, lines[low], lines[high], color=INK, alpha=0.06, linewidth=0)
+    for share, line in lines.items():
+        style = {"linewidth": 2.0 if share == 0.5 else 1.0, "marker": "o" * isinstance(grid, list)}
+        ax.plot(places, line, color=INK, zorder=3, **style)
+    # Labels keep a line's height apart, around the middle one.
+    ends = np.array([line[-1] for line in lines.values()])
+    gaps = np.fmax(
+        np.diff(ends), 11 * np.ptp(ax.get_ylim()) * ax.figure.dpi / (72 * ax.bbox.height)
+    )
+    heights = np.append(0, gaps.cumsum())
+    for share, height in zip(
+        shares, heights - heights[len(ends) // 2] + ends[len(ends) // 2], strict=True
+    ):
+        words = {"color": INK, "fontsize": "small", "va": "center", "annotation_clip": False}
+        ax.annotate(
+            _ordinal(100 * share), (places[-1], height), (4, 0), textcoords="offset points", **words
+        )
+    ax.set_xlim(right=places[-1] + 0.1 * np.ptp(places))
+    ax.grid(color=GREY, alpha=0.15, linewidth=0.5)
+    return tidy(ax, x.name, y.name, wrapped(ax, title))
+
+
+def _ordinal(number: float) -> str:
+    text = f"{number:g}"
+    return text + (
+        "th" if text[-2:-1] == "1" else {"1": "st", "2": "nd", "3": "rd"}.get(text[-1], "th")
+    )
+
+
 def fan(
     x: pd.Series,
     y: pd.Series,
@@ -67,20 +128,7 @@ def fan(
     ax: Any,
 ) -> Any:
     """Draw data under fitted bands. A list as `grid` holds a factor's levels."""
-    ax, by_level = one_axes(ax), isinstance(grid, list)
-    across = pd.Index(grid).get_indexer(x).astype(float) if by_level else x.to_numpy(float)
-    places = level_axis(ax, grid) if by_level else grid
-    distinct = np.unique(across[:_MOST_POINTS])
-    if 1 < len(distinct) <= 60 and (by_level or len(x) <= _MOST_POINTS):
-        # Rows that share a value are spread sideways, so that their number shows.
-        jitter = np.random.default_rng(0).uniform(-0.25, 0.25, len(x))
-        across = across + np.diff(distinct).min() * jitter
-    if exact.any():
-        _cloud(ax, across[exact], y.to_numpy()[exact])
-    if not exact.all():
-        shown = np.flatnonzero(~exact)[:: 1 + (~exact).sum() // 1000]
-        crosses = {"s": 12, "marker": "+", "color": ACCENT, "alpha": 0.6, "linewidths": 0.6}
-        ax.scatter(across[shown], y.iloc[shown], label="censored", **crosses)
+    places, by_level = _rows(ax, x, y, exact, grid), isinstance(grid, list)
     for depth, level in enumerate(sorted(bands, reverse=True)):
         lower, upper = bands[level]
         alpha, label = 0.12 + 0.06 * depth, f"middle {level * 100:g}%"
@@ -102,17 +150,31 @@ def fan(
 
 
 def effect(
-    name: str, grid: Any, table: pd.DataFrame, label: str, held: str, alpha: float, ax: Any
+    name: str,
+    grid: Any,
+    tables: Mapping[Any, pd.DataFrame],
+    label: str,
+    held: str,
+    by: str | None,
+    alpha: float,
+    ax: Any,
 ) -> Any:
-    """Draw a prediction's estimate and interval along a grid."""
+    """Draw each prediction's estimate and interval along a grid."""
     ax = one_axes(ax)
-    value, lower, upper = table[["mean", "mean_ci_lower", "mean_ci_upper"]].to_numpy().T
-    if isinstance(grid, list):
-        margins = [value - lower, upper - value]
-        ax.errorbar(level_axis(ax, grid), value, margins, fmt="o", color=INK, capsize=3)
-    else:
-        ax.fill_between(grid, lower, upper, color=INK, alpha=0.2, linewidth=0)
-        ax.plot(grid, value, color=INK, linewidth=2)
+    shifts = 0.5 * (np.arange(len(tables)) + 0.5) / len(tables) - 0.25
+    for (key, table), colour, shift in zip(
+        tables.items(), colours(len(tables)), shifts, strict=True
+    ):
+        value, lower, upper = table[["mean", "mean_ci_lower", "mean_ci_upper"]].to_numpy().T
+        style = {"color": colour, "label": plain(f"{key:.4g}" if isinstance(key, float) else key)}
+        if isinstance(grid, list):
+            margins = [value - lower, upper - value]
+            ax.errorbar(level_axis(ax, grid) + shift, value, margins, fmt="o", capsize=3, **style)
+        else:
+            ax.fill_between(grid, lower, upper, color=colour, alpha=0.2, linewidth=0)
+            ax.plot(grid, value, linewidth=2, **style)
+    if by is not None:
+        legend(ax, "best", title=plain(by))
     interval = f"Estimate and {_interval(alpha)}"
     return tidy(ax, name, label, wrapped(ax, [f"{interval}, at {held}" if held else interval]))
 
@@ -178,57 +240,3 @@ def profile(table: pd.DataFrame, name: str, ends: Sequence[float], alpha: float,
     ax.set_ylim(min(-6, 1.2 * cut), 0.3)
     legend(ax, "lower center")
     return tidy(ax, name, "log-likelihood, less its maximum")
-
-
-def diagnostics(
-    residuals: Array, weights: Array, size: float, fitted: Array, label: str, fig: Any, spare: bool
-) -> Any:
-    """Draw three checks of quantile residuals that stand for `size` observations.
-
-    With `spare`, the figure's last axes are left for another check.
-    """
-    fig = fig or (figure(8.0, 6.4) if spare else figure(10.5, 3.4))
-    worm, spread, histogram, *_ = np.ravel(fig.subplots(2, 2) if spare else fig.subplots(1, 3))
-    _worm(worm, residuals, weights, size)
-    _spread(spread, np.abs(residuals), weights, fitted, label)
-    bins = int(np.clip(np.sqrt(size) / 2, 5, 20))
-    cell = np.minimum(special.ndtr(residuals) * bins, bins - 1).astype(int)
-    density = np.bincount(cell, weights, bins) * bins / weights.sum()
-    margin = 1.96 * np.sqrt((bins - 1) / size)
-    histogram.bar((np.arange(bins) + 0.5) / bins, density, 0.94 / bins, color=INK, alpha=0.6)
-    histogram.axhspan(1 - margin, 1 + margin, color=GREY, alpha=0.25, linewidth=0)
-    histogram.axhline(1, color=GREY, linewidth=0.8)
-    tidy(histogram, "probability integral transform", "density", "PIT: should be level")
-    return fig
-
-
-def _worm(ax: Any, residuals: Array, weights: Array, size: float) -> None:
-    order = np.argsort(residuals)
-    shares = (weights[order].cumsum() - weights[order] / 2) / weights.sum()
-    if len(order) > 1000:
-        # Evenly spaced on the normal scale, so that the tails keep their every point.
-        low, high = special.ndtri(shares[[0, -1]])
-        wanted = special.ndtr(np.linspace(low, high, 1000))
-        chosen = np.unique(np.minimum(np.searchsorted(shares, wanted), len(order) - 1))
-        order, shares = order[chosen], shares[chosen]
-    expected = special.ndtri(shares)
-    margin = 1.96 * np.sqrt(2 * np.pi * shares * (1 - shares) / size) * np.exp(expected**2 / 2)
-    ax.fill_between(expected, -margin, margin, color=GREY, alpha=0.25, linewidth=0)
-    ax.axhline(0, color=GREY, linewidth=0.8)
-    ax.plot(expected, residuals[order] - expected, ".", color=INK, markersize=3)
-    title = "Worm: should stay in the band"
-    tidy(ax, "normal quantile", "residual less its expected value", title)
-
-
-def _spread(ax: Any, sizes: Array, weights: Array, fitted: Array, label: str) -> None:
-    _cloud(ax, fitted, sizes)
-    bins = int(np.clip(len(fitted) // 40, 2, 20))
-    edges = np.quantile(fitted[:: len(fitted) // 50_000 + 1], np.linspace(0, 1, bins + 1)[1:-1])
-    cell = np.searchsorted(edges, fitted)
-    totals = np.bincount(cell, weights)
-    centres = np.bincount(cell, weights * fitted)[totals > 0] / totals[totals > 0]
-    means = np.bincount(cell, weights * sizes)[totals > 0] / totals[totals > 0]
-    ax.axhline(np.sqrt(2 / np.pi), color=ACCENT, linewidth=1, linestyle="--", label="expected")
-    ax.plot(centres, means, "o-", color=INK, markersize=3, label="mean", zorder=3)
-    legend(ax, "upper right")
-    tidy(ax, label, "size of the quantile residual", "Spread: should be level")

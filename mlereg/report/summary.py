@@ -9,6 +9,7 @@ from itertools import zip_longest
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from statsmodels.iolib import summary, table
 
 from mlereg.derivatives import Array
@@ -150,3 +151,16 @@ def coefficient_table(
                 ]
             )
     return Table(rows, caption)
+
+
+def smooth_table(terms: pd.DataFrame) -> Table:
+    """Format ``smooth_terms``, in as many columns as the coefficients' tables."""
+    rows = [["", "edf", "knots", "chi2", "P>chi2", "", ""]]
+    for name, (edf, statistic, p, knots, straight) in terms.iterrows():
+        test = (
+            ["", ""]
+            if np.isnan(p)
+            else [f"{statistic:.3f}" if statistic < 1e6 else f"{statistic:.2e}", f"{p:.3f}"]
+        )
+        rows.append([str(name), f"{edf:.2f}", str(knots), *test, "", "smoothest" * straight])
+    return Table(rows, "Smooths")

@@ -103,8 +103,15 @@ def describe_regression(
         facts.append((kind, f"{estimate.llf:.3f}, at the corrected estimates"))
     else:
         aic, bic = criteria()
-        both = f"{aic:.2f}, {bic:.2f} ({counted(estimate.df, 'coefficient')})"
+        size = (
+            f"{estimate.df:.1f} effective coefficients"
+            if estimate.smoothing
+            else counted(estimate.df, "coefficient")
+        )
+        both = f"{aic:.2f}, {bic:.2f} ({size})"
         facts += [(kind, f"{estimate.llf:.3f}"), ("AIC, BIC", both)]
+    if estimate.smoothing:
+        facts.append(("Smoothing", f"marginal log-likelihood {estimate.smoothing.marginal:.3f}"))
     search = f"in {counted(convergence.iterations, 'iteration')} of {convergence.method}"
     facts += [("Converged", search), ("Maximum", convergence.message)]
     notes = [f"Left out as collinear: {', '.join(design.omitted)}."] if design.omitted else []
@@ -123,6 +130,7 @@ def describe_regression(
     method = {ADJUSTED: "adjusted likelihood", ANALYTIC: "bias-corrected likelihood"}.get(
         estimate.correction, method
     )
+    method = "penalised likelihood" if estimate.smoothing else method
     method = "quasi-likelihood" if family.quasi else method
     is_word = re.fullmatch(r"[a-z][a-z_ -]+", family.name)
     name = family.name.capitalize().replace("_", " ") if is_word else family.name

@@ -182,7 +182,8 @@ def compare(*fits: Results, names: Sequence[str] | None = None) -> pd.DataFrame:
             raise NotApplicableError(
                 "A regression cannot be compared with a hand-written likelihood."
             )
-        fit.require_likelihood("A comparison of likelihoods")
+        if not fit.estimate.smoothing:
+            fit.require_likelihood("A comparison of likelihoods")
         found = fit.nesting(above)
         tests.append((np.nan,) * 3 if found is None else found.large.likelihood_ratio(found.small))
     statistic, pvalue, df = np.array(tests).T

@@ -62,6 +62,28 @@ def quantile_residuals(fit: RegressionFit, seed: Any = 0) -> pd.Series:
         return pd.Series(scoring.quantile_residuals(fit.fitted, block, seed), index)
 
 
+def zscores(fit: RegressionFit, exog: Any = None) -> pd.Series:
+    """Return the normal score of each row's response in its own predictive distribution.
+
+    Parameters
+    ----------
+    exog : DataFrame, optional
+        Rows with a response; by default, the fitted ones.
+
+    Returns
+    -------
+    pandas.Series
+        One value per input row. A discrete or censored value is scored at the middle of its
+        probability.
+    """
+    require_distribution(fit.spec.design, "zscores")
+    rows = rows_for(fit.spec, exog, Needs(fit.spec.design.every_equation, True, True), {})
+    with np.errstate(all="ignore"):
+        return pd.Series(
+            rows.spread(scoring.normal_scores(fit.fitted, rows.block, 0.5)), rows.index
+        )
+
+
 def evaluate(fit: RegressionFit, exog: Any = None, alpha: float = 0.05) -> pd.Series:
     """Score the predictive distributions on rows that have a response.
 
@@ -104,6 +126,10 @@ def test_heteroskedasticity(fit: RegressionFit) -> pd.DataFrame:
     """
     design, width = fit.spec.design, len(fit.index)
     problem, placed = replace(fit.problem, correction=None), None
+    if fit.estimate.smoothing:
+        raise NotApplicableError(
+            "With smooths, test the scale's terms by smooth_terms and wald_test_terms()."
+        )
     # The score tests are made at the maximum-likelihood fit, which short groups bias.
     grouped = bool(design.all_groupings or (fit.corrected and fit.spec.sample.short_groups))
     if SCALE in design.family.equations and not fit.spec.effects_in(SCALE):
@@ -116,7 +142,7 @@ def test_heteroskedasticity(fit: RegressionFit) -> pd.DataFrame:
             "The test needs a scale formula with an intercept and free regressors, as in "
             "scale='~ educate'."
         )
-    (point, directions), df = placed, fit.estimate.df - null.estimate.df
+    (point, directions), df = placed, int(fit.estimate.df - null.estimate.df)
     score = partial(problem.score_test_at, point, directions, fit.estimate.fixed)
     sampled, bounded = design.pseudo is not None, design.response.gives_bounds
     independent = fit.covariance.kind not in ("cluster", "HAC") and not sampled
@@ -183,6 +209,8 @@ def compare_ols(fit: RegressionFit) -> pd.DataFrame:
             f"The location of the {family.name} family under the {link.name} link is not "
             "on the scale of least squares, so their coefficients cannot be compared."
         )
+    if spec.design.smooths:
+        raise NotApplicableError("Least squares has no penalty for a smooth. Write bs(x, df=5).")
     if spec.design.groupings:
         raise NotApplicableError(
             "Least squares cannot absorb fe(). A normal fit without scale= equals it already."

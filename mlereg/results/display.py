@@ -5,26 +5,27 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_numeric_dtype
 
-from mlereg.design.new_rows import Needs
-from mlereg.design.random_terms import CONDITIONAL, MARGINAL, check_effects
-from mlereg.errors import DataError, NotApplicableError, counted
-from mlereg.families.base import EQUATIONS, LOCATION, SCALE, SELECT, TRIALS, ZERO, prefix_of
+from mlereg.derivatives import Array
+from mlereg.errors import DataError, NotApplicableError
+from mlereg.families.base import EQUATIONS, LOCATION, SCALE, SELECT, ZERO, prefix_of
 from mlereg.inference.covariance import why_blind
-from mlereg.prediction.quantities import Quantity, require_distribution
+from mlereg.prediction.quantities import require_distribution
 from mlereg.prediction.scoring import frequencies
-from mlereg.prediction.section import Section, section_along
-from mlereg.prediction.uncertainty import Prediction
-from mlereg.report import discrete_plots, plots
-from mlereg.report.summary import Summary, coefficient_table
+from mlereg.prediction.section import short
+from mlereg.report import discrete_plots, plots, residual_plots
+from mlereg.report.summary import Summary, coefficient_table, smooth_table
 from mlereg.results.diagnostics import quantile_residuals
 from mlereg.results.intervals import conf_int, profile, profile_interval
 from mlereg.results.mixed_record import MixedFit
-from mlereg.results.predictions import predict
+from mlereg.results.predictions import fitted_labels, predict
 from mlereg.results.random_effects import levels_with_intervals
 from mlereg.results.record import Fit
 from mlereg.results.regression_record import RegressionFit
+from mlereg.results.smooths import smooth_terms
 
+_MOST_WORMS = 24
 _INTERCEPTS = [
     prefix_of(each) + name for each in (*EQUATIONS, ZERO, SELECT) for name in ("Intercept", "const")
 ]
@@ -71,6 +72,8 @@ def summary(
         blocks.append(
             coefficient_table("Random effects", names[own], columns[own], status[own], "", alpha)
         )
+    if isinstance(fit, RegressionFit) and fit.estimate.smoothing:
+        blocks.append(smooth_table(smooth_terms(fit)))
     heading, facts, notes = fit.describe()
     facts = [(name, yname if yname and name == "Response" else value) for name, value in facts]
     facts.append(("Covariance", f"{fit.covariance.kind} ({fit.covariance.description})"))
@@ -78,7 +81,9 @@ def summary(
         why = why_blind(fit.covariance.kind)
         notes.append(f"Not estimable: the sandwich gives these no standard error (NaN). {why}")
     if fit.use_t:
-        notes.append(f"Tests and intervals use t on {fit.df_inference:,} degrees of freedom.")
+        notes.append(
+            f"Tests and intervals use t on {round(fit.df_inference, 1):,} degrees of freedom."
+        )
     return Summary(title or heading, facts, blocks, notes)
 
 
@@ -147,118 +152,7 @@ def plot_random_effects(
     return plots.caterpillar(*levels_with_intervals(fit, grouping, alpha), alpha, fig)
 
 
-def _along(fit: RegressionFit, name: str, limits: bool, effects: str | None = None) -> Section:
-    spec = fit.spec
-    if spec.design.random and effects == CONDITIONAL:
-        raise DataError("The plot's rows belong to no level. Pass effects='marginal' or 'zero'.")
-    effects = effects or (MARGINAL if spec.design.random else CONDITIONAL)
-    check_effects(spec.design.random, effects)
-    needs = Needs(spec.design.every_equation, limits, effects=effects)
-    return section_along(spec.design, spec.own_rows.table, spec.own_rows.block.weights, name, needs)
-
-
-def plot_fit(
-    fit: RegressionFit, variable: str, levels: Sequence[float] = (0.5, 0.8, 0.95), ax: Any = None
-) -> Any:
-    """Plot the data against one variable, under a fan of fitted quantiles.
-
-    Other numbers are held at their means, and factors at their commonest levels.
-    Offsets, variance weights and limits that differ by row are held at a value that a
-    tenth of the rows share, or else at their means. The title gives all these values.
-    Only rows with those levels, offsets, weights and limits are drawn as points.
-    Random effects are integrated over.
-    Successes are drawn as shares of their trials, and ordered answers as stacked probabilities.
-
-    Parameters
-    ----------
-    variable : str
-    levels : sequence of float, default (0.5, 0.8, 0.95)
-        The probability inside each band.
-    ax : matplotlib.axes.Axes, optional
-
-    Returns
-    -------
-    matplotlib.figure.Figure
-    """
-    if not all(0 < level < 1 for level in levels):
-        raise DataError(f"levels must lie between 0 and 1; got {levels!r}.")
-    section = _along(fit, variable, limits=True)
-    rows, shown, fitted = section.rows, section.described, fit.fitted
-    own, family, labels = fit.spec.own_rows, fit.spec.design.family, fit.spec.design.labels
-    with np.errstate(all="ignore"):
-        u = fitted.natural(rows.block)
-        curves = fitted.distribution(u, rows.block.outcome, len(rows.block), False)
-    held = f"Fitted at {section.held}" if section.held else ""
-    if family.cuts:
-        shares = rows.spread(curves.pmf(np.array([*labels.values()])[:, None]))
-        parts = variable, section.grid, shares, list(labels), fit.spec.response
-        return discrete_plots.stacked(*parts, held, ax)
-    only_mean, trials = (
-        family.support.binary or family.quasi,
-        rows.block.outcome.constants.get(TRIALS, 1),
-    )
-    bands = {
-        level: rows.spread(np.array(curves.interval(level)) / trials)
-        for level in (() if only_mean else levels)
-    }
-    if only_mean or TRIALS in family.columns:
-        centre = "mean" if family.quasi else "probability", curves.mean() / trials
-    else:
-        centre = "median", curves.median()
-    outcome = fit.spec.block.outcome.take(slice(None) if own.positions is None else own.positions)
-    x = own.table.series(section.variable.keys[0]).rename(variable)
-    name = fit.spec.response + " per trial" * (TRIALS in family.columns)
-    y, exact = pd.Series(outcome.y / outcome.constants.get(TRIALS, 1), name=name), outcome.exact
-    x, y, exact, shown = (each[~np.isnan(outcome.y)] for each in (x, y, exact, shown))
-    title = [held] if held else []
-    if not shown.all():
-        same = f"with the same {', '.join(section.conditions)}"
-        some = f"Points: {shown.sum():,} of {counted(len(shown))}, those {same}"
-        title.append(some if shown.any() else f"No points: there is no row {same}")
-    line = centre[0], rows.spread(centre[1])
-    return plots.fan(x[shown], y[shown], exact[shown], section.grid, line, bands, title, ax)
-
-
-def plot_effect(
-    fit: RegressionFit,
-    variable: str,
-    which: Any = "mean",
-    *,
-    q: Any = None,
-    y: Any = None,
-    latent: bool = False,
-    effects: str | None = None,
-    alpha: float = 0.05,
-    ax: Any = None,
-) -> Any:
-    """Plot a quantity against one variable, with its confidence band.
-
-    Other variables are held as in `plot_fit`.
-
-    Parameters
-    ----------
-    variable : str
-    which, q, y, latent
-        As in ``predict``.
-    effects : {"marginal", "zero"}, optional
-        By default, random effects are integrated over.
-    alpha : float, default 0.05
-    ax : matplotlib.axes.Axes, optional
-
-    Returns
-    -------
-    matplotlib.figure.Figure
-    """
-    quantity = Quantity.of(fit.spec.design, which, q, y, latent)
-    if np.ndim(y) or isinstance(quantity.argument, str):
-        raise DataError("The plot's rows are not the data's, so y= must be one number.")
-    section = _along(fit, variable, not latent, effects)
-    table = Prediction(fit.fitted, quantity, section.rows).summary_frame(alpha)
-    label = f"{quantity.label} of {'latent ' * latent}{fit.spec.response}"
-    return plots.effect(variable, section.grid, table, label, section.held, alpha, ax)
-
-
-def plot_diagnostics(fit: RegressionFit, seed: Any = 0, fig: Any = None) -> Any:
+def plot_diagnostics(fit: RegressionFit, seed: Any = 0, fig: Any = None, *, by: Any = None) -> Any:
     """Plot the quantile residuals: a worm plot, their size against the fit, and the PIT.
 
     Counts also get `plot_rootogram`.
@@ -267,6 +161,8 @@ def plot_diagnostics(fit: RegressionFit, seed: Any = 0, fig: Any = None) -> Any:
     ----------
     seed : int or numpy.random.Generator, default 0
     fig : matplotlib.figure.Figure, optional
+    by : str or array_like, optional
+        Draw only worm plots: one for each level, or for ranges of a number that hold equal rows.
 
     Returns
     -------
@@ -274,16 +170,48 @@ def plot_diagnostics(fit: RegressionFit, seed: Any = 0, fig: Any = None) -> Any:
     """
     design, block, residuals = fit.spec.design, fit.spec.block, quantile_residuals(fit, seed)
     seen = ~np.isnan(block.outcome.y)
+    if by is not None:
+        places = {name: rows[seen[rows]] for name, rows in _ranges(fit, by).items()}
+        parts = {
+            k: (residuals.to_numpy()[x], block.row_weights[x]) for k, x in places.items() if len(x)
+        }
+        return residual_plots.worms({k: (*x, _size(fit, x[1])) for k, x in parts.items()}, fig)
     scale_varies = SCALE in design.family.equations and design.equation(SCALE).codes
     # With a constant location, only the scale sets the rows apart.
     shown = SCALE if scale_varies and not design.equation(LOCATION).codes else LOCATION
     against, weights = predict(fit, which=shown).to_numpy()[seen], block.row_weights[seen]
     label = f"fitted {design.family.parameter(shown).meaning}"
-    effective = weights.sum() ** 2 / (weights**2).sum()
-    size = weights.sum() if fit.spec.weighting == "freq_weights" else effective
+    size = _size(fit, weights)
     counts = design.family.support.discrete and not design.labels
-    fig = plots.diagnostics(residuals.to_numpy()[seen], weights, size, against, label, fig, counts)
+    fig = residual_plots.diagnostics(
+        residuals.to_numpy()[seen], weights, size, against, label, fig, counts
+    )
     return plot_rootogram(fit, fig.axes[-1]) if counts else fig
+
+
+def _size(fit: RegressionFit, weights: Array) -> float:
+    """Return how many observations some rows stand for."""
+    return (
+        weights.sum()
+        if fit.spec.weighting == "freq_weights"
+        else weights.sum() ** 2 / (weights**2).sum()
+    )
+
+
+def _ranges(fit: RegressionFit, by: Any) -> dict[str, Array]:
+    """Return the fitted rows in each level or range, under its title."""
+    labels, name = fitted_labels(fit.spec, by), by if isinstance(by, str) else "by"
+    count = int(np.clip(np.sqrt(len(labels) / 100), 2, 3)) ** 2
+    if is_numeric_dtype(labels) and labels.nunique() > count:
+        ranges = labels.groupby(
+            pd.qcut(labels, count, labels=False, duplicates="drop")
+        ).indices.values()
+        return {f"{name} {short(labels[x].min())} to {short(labels[x].max())}": x for x in ranges}
+    if labels.nunique() > _MOST_WORMS:
+        raise DataError(
+            f"{name} has {labels.nunique():,} levels, and the plot shows {_MOST_WORMS}."
+        )
+    return {f"{name} = {k}": x for k, x in labels.groupby(labels, observed=True).indices.items()}
 
 
 def plot_rootogram(fit: RegressionFit, ax: Any = None) -> Any:

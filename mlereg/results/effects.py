@@ -9,14 +9,14 @@ import pandas as pd
 
 from mlereg.design.new_rows import NewRows
 from mlereg.design.random_terms import CONDITIONAL, MARGINAL, with_effects_as
-from mlereg.errors import DataError, counted
+from mlereg.errors import DataError
 from mlereg.families.base import prefix_of
 from mlereg.frames.columns import Table
 from mlereg.inference.wald import critical_value
 from mlereg.prediction.effects import Margins, decompose, first_difference, marginal_effects
 from mlereg.prediction.quantities import Quantity
 from mlereg.prediction.variables import Variable, find_variable, variables_of
-from mlereg.results.predictions import on_rows, per_row, rows_for
+from mlereg.results.predictions import fitted_labels, on_rows, per_row, rows_for
 from mlereg.results.regression_record import RegressionFit
 
 _STATSMODELS_AT = ("overall", "mean", "median", "zero", "all")
@@ -166,7 +166,7 @@ def decompose_variance(
         ``variance``, ``share``, ``se``, ``ci_lower`` and ``ci_upper``.
     """
     own_rows = fit.spec.own_rows
-    table, block = own_rows.table, own_rows.block
+    block = own_rows.block
     block = with_effects_as(block, MARGINAL) if fit.spec.design.random else block
     mean = Quantity.of(fit.spec.design, latent=latent)
 
@@ -184,11 +184,7 @@ def decompose_variance(
 
     if by is None:
         return split(slice(None))
-    own = isinstance(by, str) and by in table.columns
-    column = table.series(by).array if own else on_rows(by, "by", fit.spec, None, own_rows)
-    labels = pd.Series(column)
-    if missing := labels.isna().sum():
-        raise DataError(f"by is missing in {counted(missing)} of the fit.")
+    labels = fitted_labels(fit.spec, by, own_rows)
     groups = labels.groupby(labels, observed=True).indices
     tables = {level: split(rows) for level, rows in groups.items()}
     return pd.concat(tables, names=[by if isinstance(by, str) else None, None])

@@ -11,7 +11,7 @@ from mlereg.design.random_terms import RandomDesign
 from mlereg.errors import DataError, NotApplicableError
 from mlereg.estimation.climb import Request
 from mlereg.inference.bootstrap import Replicator, resampled_weights
-from mlereg.inference.covariance import Choice, Covariance, sandwich
+from mlereg.inference.covariance import Choice, sandwich
 from mlereg.inference.estimate import FIXED, Estimate
 from mlereg.inference.mixed_problem import MixedProblem, fit_mixed
 from mlereg.inference.problem import grouping_of
@@ -26,16 +26,11 @@ from mlereg.results.regression_record import RegressionFit, RegressionSpecificat
 class MixedFit(RegressionFit):
     """See `RegressionFit`. The estimate's coefficients end with the variance components."""
 
-    @classmethod
-    def of(
-        cls,
-        spec: RegressionSpecification,
-        request: Request,
-        reml: bool | None,
-        nodes: int | None = None,
-    ) -> MixedFit:
-        estimate, problem = fit_mixed(spec.sample, spec.likelihood, request, reml, nodes)
-        return cls(spec, estimate, Covariance.of(estimate), Choice(), problem)
+    @staticmethod
+    def _solve(
+        spec: RegressionSpecification, request: Request, reml: bool | None, nodes: int | None
+    ) -> tuple[Estimate, MixedProblem]:
+        return fit_mixed(spec.sample, spec.likelihood, request, reml, nodes)
 
     @property
     def random(self) -> RandomDesign:
@@ -88,7 +83,12 @@ class MixedFit(RegressionFit):
             return self.solved
         marginal = Marginal.of(self.spec.likelihood, self.random.structure)
         marginal = replace(marginal, nodes=self.effects.nodes or 1, reml=self.estimate.reml)
-        return MixedProblem(self.spec.sample, self.spec.likelihood, marginal=marginal)
+        return MixedProblem(
+            self.spec.sample,
+            self.spec.likelihood,
+            smoothing=self.estimate.smoothing,
+            marginal=marginal,
+        )
 
     @property
     def levels(self) -> RandomLevels:

@@ -11,7 +11,7 @@ from mlereg.design.arrays import EXOG, new_frame
 from mlereg.design.new_rows import Needs, NewRows, read_new
 from mlereg.design.random_terms import CONDITIONAL, check_effects, with_effects_as
 from mlereg.design.selection import OF_OUTCOME
-from mlereg.errors import DataError, NotApplicableError, nearest
+from mlereg.errors import DataError, NotApplicableError, counted, nearest
 from mlereg.families.base import LOCATION
 from mlereg.families.predictive.distribution import Distribution
 from mlereg.frames.alignment import Alignment
@@ -250,6 +250,18 @@ def on_rows(values: Any, name: str, spec: RegressionSpecification, new: Any, row
         return whole if rows.positions is None else whole.iloc[rows.positions]
     frame = as_frame(new) if isinstance(values, str) else pd.DataFrame(index=rows.index)
     return Alignment(frame, rows.positions).series(values, name)
+
+
+def fitted_labels(spec: RegressionSpecification, by: Any, rows: NewRows | None = None) -> pd.Series:
+    """Return ``by=`` on the fitted rows, or those of them in `rows`, by position."""
+    rows = rows or NewRows(spec.table, spec.block, spec.table.index)
+    own = isinstance(by, str) and by in rows.table.columns
+    labels = pd.Series(
+        (rows.table.series(by) if own else on_rows(by, "by", spec, None, rows)).array
+    )
+    if missing := labels.isna().sum():
+        raise DataError(f"by is missing in {counted(missing)} of the fit.")
+    return labels
 
 
 def per_row(quantity: Quantity, spec: RegressionSpecification, new: Any, rows: NewRows) -> Quantity:

@@ -168,7 +168,7 @@ class Fit:
         return self.estimate.params[:, None] + np.outer(margin, [-1, 1])
 
     @property
-    def location_df(self) -> int:
+    def location_df(self) -> float:
         """The coefficients that Student's t discounts: the location's, or without one, all."""
         return self.estimate.df
 
@@ -176,6 +176,11 @@ class Fit:
     def df_inference(self) -> float:
         """The degrees of freedom that Student's t has, whether or not tests use it."""
         return self.covariance.cluster_df or self.spec.nobs - self.location_df
+
+    @property
+    def restricted(self) -> bool:
+        smoothing = self.estimate.smoothing
+        return smoothing.restricted if smoothing else self.estimate.reml
 
     @property
     def use_t(self) -> bool:
@@ -227,6 +232,11 @@ class Fit:
 
     def require_likelihood(self, what: str) -> None:
         """Refuse, or warn of, inference that trusts the likelihood's shape."""
+        if self.estimate.smoothing:
+            raise NotApplicableError(
+                f"{what} is not valid with smooths, whose estimates maximise no likelihood. Use "
+                "smooth_terms, wald_test or conf_int(), or compare the fits' AIC."
+            )
         self.refuse_pseudo(what)
         if (kind := self.covariance.kind) in SANDWICHES:
             warn(f"{what} assumes that the model is right, and ignores cov_type={kind!r}.")
@@ -264,7 +274,7 @@ class _Shown(Fit):
         return np.arange(len(self.index))
 
     @property
-    def location_df(self) -> int:
+    def location_df(self) -> float:
         return self.whole.location_df
 
 

@@ -2,7 +2,15 @@
 
 import pandas as pd
 
-from mlereg.results import diagnostics, display, effects, predictions, statsmodels_shim
+from mlereg.results import (
+    curves,
+    diagnostics,
+    display,
+    effects,
+    predictions,
+    smooths,
+    statsmodels_shim,
+)
 from mlereg.results import random_effects as random
 from mlereg.results.base import Results
 from mlereg.results.face import figure, method
@@ -29,16 +37,18 @@ class RegressionResults(Results):
     evaluate = method(diagnostics.evaluate)
     test_heteroskedasticity = method(diagnostics.test_heteroskedasticity)
     compare_ols = method(diagnostics.compare_ols)
-    plot_fit = method(display.plot_fit)
-    plot_effect = method(display.plot_effect)
+    plot_fit = method(curves.plot_fit)
+    plot_effect = method(curves.plot_effect)
     plot_diagnostics = method(display.plot_diagnostics)
     plot_random_effects = method(display.plot_random_effects)
+    plot_smooths = method(smooths.plot_smooths)
+    zscores = method(diagnostics.zscores)
     plot_rootogram = method(display.plot_rootogram)
 
     resid = property(method(diagnostics.resid))
     resid_pearson = property(method(diagnostics.resid_pearson))
     default_model_infos = property(method(statsmodels_shim.default_model_infos))
-    reml = figure(lambda fit: fit.estimate.reml, "Whether the restricted likelihood was maximised.")
+    reml = figure(lambda fit: fit.restricted, "Whether the restricted likelihood was maximised.")
     correction = figure(
         lambda fit: fit.estimate.correction or None,
         "How estimated effects were corrected for: 'REML', 'Cox-Reid', 'analytic' or None.",
@@ -47,6 +57,7 @@ class RegressionResults(Results):
     variance_components = property(method(random.variance_components))
     random_effects = property(method(random.random_effects))
     random_effects_se = property(method(random.random_effects_se))
+    smooth_terms = property(method(smooths.smooth_terms))
     endog = property(lambda self: self.model.endog, doc="The fitted rows' response.")
     exog = property(lambda self: self.model.exog, doc="The location's design.")
 

@@ -13,6 +13,7 @@ from mlereg.coefficients import by_position
 from mlereg.derivatives import Array
 from mlereg.design.design import Design
 from mlereg.design.new_rows import NewRows, described_rows
+from mlereg.design.regrowing import regrown
 from mlereg.design.sample import Sample
 from mlereg.errors import NotApplicableError
 from mlereg.estimation.climb import Request
@@ -24,13 +25,14 @@ from mlereg.frames.alignment import ways_of
 from mlereg.frames.columns import Table
 from mlereg.inference.bootstrap import Refit, Replicator, resampler
 from mlereg.inference.covariance import Choice, Covariance, sandwich
-from mlereg.inference.estimate import FIXED
+from mlereg.inference.estimate import FIXED, Estimate
 from mlereg.inference.nesting import Sketch, embed, same_restricted_likelihood
 from mlereg.inference.problem import RegressionProblem, fit, grouping_of
 from mlereg.inference.resampled_effects import refit_with_effects
 from mlereg.inference.resampled_reml import refit_restricted
 from mlereg.inference.sandwich import Clustering, Clusters, in_memory, lies_within
 from mlereg.inference.score import ChiSquared
+from mlereg.inference.smooth_fit import larger_bases
 from mlereg.likelihood.block import Block
 from mlereg.likelihood.objective import Layout, Likelihood
 from mlereg.likelihood.profiled import Profiled
@@ -67,8 +69,6 @@ class RegressionSpecification(Specification):
     def design(self) -> Design:
         return self.sample.design
 
-    names = property(lambda self: self.design.names)
-    terms = property(lambda self: self.design.terms)
     all_names = property(
         lambda self: [*self.design.names, *(self.design.random.names if self.design.random else ())]
     )
@@ -76,6 +76,14 @@ class RegressionSpecification(Specification):
     weighting = property(lambda self: self.design.weighting)
     pseudo = property(lambda self: self.design.pseudo)
     row_labels = property(lambda self: None if self.sample.table is None else self.table.index)
+
+    @cached_property
+    def shown(self) -> Array:  # type: ignore[override]
+        hidden = [i for term in self.design.smooths for i in term.positions]
+        return np.delete(np.arange(len(self.design.names)), hidden)
+
+    names = property(lambda self: [self.design.names[i] for i in self.shown])
+    terms = property(lambda self: np.array(self.design.terms, object)[self.shown].tolist())
 
     @property
     def nobs(self) -> float:  # type: ignore[override]
@@ -101,7 +109,7 @@ class RegressionSpecification(Specification):
 
     def positions(self, equation: str) -> range:
         """Return `spans` as a range, which is empty for an equation that the family lacks."""
-        return range(len(self.names))[self.spans.get(equation, slice(0))]
+        return range(self.layout.width)[self.spans.get(equation, slice(0))]
 
     @property
     def plain_likelihood(self) -> Likelihood:
@@ -184,38 +192,74 @@ class RegressionFit(Fit):
         request: Request,
         reml: bool | None,
         nodes: int | None = None,
-    ) -> RegressionFit:
-        """Find and check the maximum, and give it the observed information's covariance."""
+    ) -> Self:
+        """Find and check the maximum, and give it the observed information's covariance.
+
+        Where a smooth's default basis binds, the fit is of a model with a larger one.
+        """
+        estimate, problem = cls._solve(spec, request, reml, nodes)
+        found = cls(spec, estimate, Covariance.of(estimate), Choice(), problem)
+        if not (
+            estimate.smoothing and (calls := larger_bases(spec.sample, estimate, found.row_slopes))
+        ):
+            return found
+        larger = RegressionSpecification(
+            regrown(spec.sample, calls), spec.linked, spec.exog_equation
+        )
+        fixed = by_position(
+            {spec.all_names[i]: x for i, x in request.fixed.items()}, larger.all_names, "fixed"
+        )
+        return cls.of(larger, replace(request, fixed=fixed), reml, nodes)
+
+    @staticmethod
+    def _solve(
+        spec: RegressionSpecification, request: Request, reml: bool | None, nodes: int | None
+    ) -> tuple[Estimate, RegressionProblem]:
         if nodes is not None:
             raise NotApplicableError(
                 "quadrature= is for a model with random effects, such as (1 | g)."
             )
-        estimate, problem = fit(spec.sample, spec.likelihood, request, reml)
-        return cls(spec, estimate, Covariance.of(estimate), Choice(), problem)
+        return fit(spec.sample, spec.likelihood, request, reml)
 
     @cached_property
     def problem(self) -> RegressionProblem:
         if self.solved is not None:
             return self.solved
         spec, likelihood = self.spec, self.spec.likelihood
+        if smoothing := self.estimate.smoothing:
+            return RegressionProblem(spec.sample, likelihood, smoothing=smoothing)
         correction = choose(spec.sample, spec.linked, self.corrected, self.estimate.fixed)
         return RegressionProblem(spec.sample, likelihood, correction)
 
     @property
     def corrected(self) -> bool:
-        return bool(self.estimate.reml or self.estimate.correction)
+        estimate = self.estimate
+        return bool(
+            estimate.reml
+            or estimate.correction
+            or (estimate.smoothing and estimate.smoothing.restricted)
+        )
+
+    def row_slopes(self, block: Block) -> Array:
+        """Return the rows' slopes in their linear predictors, given any effects."""
+        return self.spec.linked.log_likelihood(
+            block.outcome, self.fitted.predictors(block), 1
+        ).gradient
 
     @property
-    def location_df(self) -> int:
+    def location_df(self) -> float:
         return self._estimated(LOCATION)
 
-    def _estimated(self, equation: str) -> int:
-        own = sum(self.estimate.status[i] != FIXED for i in self.spec.positions(equation))
+    def _estimated(self, equation: str) -> float:
+        estimate, positions = self.estimate, self.spec.positions(equation)
+        own = sum(estimate.status[i] != FIXED for i in positions)
+        if estimate.smoothing:
+            return own - (1 - estimate.smoothing.edf(estimate.axes)[positions]).sum()
         return own + self.spec.effects_in(equation)
 
     @cached_property
     def fitted(self) -> Fitted:
-        spec, estimate, spent = self.spec, self.estimate, 0
+        spec, estimate, spent = self.spec, self.estimate, 0.0
         if (scales := self._estimated(SCALE)) and not spec.design.family.support.discrete:
             # One scale coefficient is accounted for by Student's t, and REML has no location bias.
             spent = scales - 1 + (0 if self.corrected else self.location_df)
@@ -306,6 +350,8 @@ class RegressionFit(Fit):
     @cached_property
     def null_test(self) -> ChiSquared:
         self.refuse_pseudo("A likelihood-ratio test")
+        if self.estimate.smoothing:
+            self.require_likelihood("A likelihood-ratio test")
         own, null = self.estimate, self.null.estimate
         if null.df == own.df and abs(own.llf - null.llf) < _SAME_MAXIMUM:
             return ChiSquared(0.0, np.nan, 0)
@@ -371,6 +417,8 @@ class RegressionFit(Fit):
             )
         if (
             small.estimate.df == large.estimate.df
+            or self.estimate.smoothing
+            or other.estimate.smoothing
             or few - many
             or small.variances.keys() - large.variances.keys()
             or (placed := embed(inner, outer)) is None

@@ -99,7 +99,7 @@ class StatsmodelsRegression(StatsmodelsModel, GenericLikelihoodModel):
     @property
     def k_extra(self) -> int:
         """The number of coefficients outside the location."""
-        return self.nparams - len(self.spec.positions(LOCATION))
+        return int(np.isin(self.spec.shown, self.spec.positions(LOCATION), invert=True).sum())
 
     @property
     def df_model(self) -> float:
@@ -227,7 +227,7 @@ def _resid_is_sigma(fit: Fit) -> bool:
         return False
     design = fit.spec.design
     plain = design.family.least_squares and not (
-        design.arguments or design.response.gives_bounds or design.all_groupings
+        design.arguments or design.response.gives_bounds or design.all_groupings or design.smooths
     )
     return plain and not design.equation(SCALE).codes
 

@@ -38,6 +38,7 @@ from mlereg.inference.covariance import Covariance
 from mlereg.inference.effects import Effects
 from mlereg.inference.estimate import SAME_LLF, Convergence, Estimate
 from mlereg.inference.random_effects import RandomEffects
+from mlereg.inference.smoothing import Smoothing
 from mlereg.likelihood.absorbed import Absorbed
 from mlereg.likelihood.mixed.marginal import Marginal
 from mlereg.likelihood.objective import Layout, Likelihood
@@ -65,6 +66,7 @@ _KEYS: dict[type, str] = {
     "expression",
     Piece: "term factors codings widths",
     Sample: "count size dropped censored table apart idle",
+    Smoothing: "weights diagonal extra marginal integrated restricted",
     Table: "columns index single",
 }
 # How to find each kind of `_reference`.
@@ -90,6 +92,7 @@ def results_state(estimate: Estimate, covariance: Covariance) -> State:
             convergence=fields_of(estimate.convergence),
             effects=estimate.effects and _effects_state(estimate.effects),
             random=estimate.random and _effects_state(estimate.random),
+            smoothing=estimate.smoothing and fields_of(estimate.smoothing),
         ),
         "covariance": fields_of(covariance),
         "use_t": covariance.df is not None,
@@ -103,6 +106,8 @@ def results_parts(state: State) -> tuple[Estimate, Covariance, bool]:
         for key, kind in (("effects", Effects), ("random", RandomEffects))
     )
     nested = {"convergence": convergence, "effects": effects, "random": random}
+    if smoothing := state["estimate"].get("smoothing"):
+        nested["smoothing"] = record_of(Smoothing, smoothing)
     estimate = record_of(Estimate, state["estimate"], **nested)
     return estimate, record_of(Covariance, state["covariance"]), state["use_t"]
 

@@ -56,6 +56,7 @@ def fits():
         "selected": model("educate ~ income", select="vote ~ age + income").fit(),
         "random": model("income ~ age + (1 + vote | k) + (1 | band)").fit(reml=True),
         "quadrature": model("vote ~ age + (1 | k)", family="logit").fit(),
+        "smooths": model("income ~ s(age, by=vote)", scale="~ s(educate, k=4)").fit(),
     }
 
 

@@ -14,7 +14,7 @@ from mlereg.estimation.lost_rows import FAR, NEGLIGIBLE, freed_by
 from mlereg.estimation.mixed.climb import climb
 from mlereg.estimation.mixed.loadings import free_loadings, loadings_of
 from mlereg.estimation.mixed.nodes import LADDER, enough_nodes, is_adaptive
-from mlereg.estimation.mixed.starts import first_point, thinned
+from mlereg.estimation.mixed.starts import first_point, thinned, with_loadings
 from mlereg.likelihood.block import Block
 from mlereg.likelihood.mixed.marginal import Marginal
 from mlereg.likelihood.objective import Layout
@@ -38,6 +38,8 @@ class MixedEnd:
 
     Attributes
     ----------
+    directions
+        Those of the coordinates in which the optimum has its derivatives.
     freed
         By equation, the directions in which rows have reached a limiting model.
     settled
@@ -46,6 +48,7 @@ class MixedEnd:
 
     marginal: Marginal
     optimum: Optimum
+    directions: Array
     freed: dict[int, Array] = field(default_factory=dict)
     settled: bool = True
 
@@ -58,16 +61,23 @@ class MixedEnd:
         return self.optimum.value if self.found else -np.inf
 
 
-def mixed_search(marginal: Marginal, request: Request, nodes: int | None) -> MixedEnd:
+def mixed_search(
+    marginal: Marginal, request: Request, nodes: int | None, start: Array | None = None
+) -> MixedEnd:
     """Return the highest checked maximum, or else a dead end. None for `nodes` finds enough.
 
     The request's coefficients are the design's own and then the variance components.
+    A working `start`, with or without its loadings, is the only one tried.
     """
     search = _Search(
         replace(marginal, nodes=nodes or 1), request, nodes is None and is_adaptive(marginal)
     )
     with np.errstate(all="ignore"):
-        return search.run()
+        if start is None:
+            return search.run()
+        return search.attempt(
+            with_loadings(marginal, start) if len(start) == marginal.layout.width else start
+        )
 
 
 @dataclass(frozen=True)
@@ -165,14 +175,16 @@ class _Search:
         if limited := self._at_limit(marginal, end, freed):
             return limited
         if not end.is_maximum:
-            return MixedEnd(marginal, end)
+            return MixedEnd(marginal, end, space.directions)
         nodes = (
             enough_nodes(marginal, end.point, np.asarray(end.axes))
             if self.adaptive
             else marginal.nodes
         )
         if nodes in (None, marginal.nodes):
-            return MixedEnd(marginal, _snapped(marginal, end), freed, nodes is not None)
+            return MixedEnd(
+                marginal, _snapped(marginal, end), space.directions, freed, nodes is not None
+            )
         finer, space = replace(marginal, nodes=int(nodes or 1)), replace(space, origin=end.point)
         last = self.finish(finer, space, -end.derivatives.hessian, freed)
         return replace(last, optimum=last.optimum.after(end.iterations))

@@ -1,5 +1,7 @@
 """Where a search for random effects starts, and a sample on which it may do so."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from mlereg.derivatives import Array
@@ -28,12 +30,20 @@ def first_point(marginal: Marginal, request: Request) -> tuple[Array, float]:
         point = Starts(likelihood).with_constant(
             point, i, layout.linked.family.parameters[i].starts[0]
         )
+    return with_loadings(marginal, point), plain.value if plain.found else -np.inf
+
+
+def with_loadings(marginal: Marginal, coefficients: Array) -> Array:
+    """Complete coefficients that suit the rows without effects."""
+    likelihood, layout, point = marginal.likelihood, marginal.layout, coefficients.copy()
     variances, explained = _moments(marginal, point)
     family = layout.linked.family
     if family.has_role("spread") and (i := family.position(SCALE)) not in layout.linked.relinked:
         # The plain scale takes in the location's effects.
-        point[layout.spans[i]] += Starts(likelihood).ones[i] * np.log1p(-explained) / 2
-    return np.append(point, np.diag(np.sqrt(variances))), plain.value if plain.found else -np.inf
+        point[layout.spans[i]] += (
+            np.nan_to_num(Starts(likelihood).ones[i]) * np.log1p(-explained) / 2
+        )
+    return np.append(point, np.diag(np.sqrt(variances)))
 
 
 def _moments(marginal: Marginal, point: Array) -> tuple[Array, float]:
@@ -72,4 +82,7 @@ def thinned(marginal: Marginal) -> tuple[Marginal, float]:
     units = units_of(block)[0]
     chosen = np.random.default_rng(0).random(units.max() + 1) < 1 / step
     sample = marginal.on(block.take(np.flatnonzero(chosen[units][block.groups[0].codes])))
-    return sample, sample.likelihood.size / marginal.likelihood.size
+    share = sample.likelihood.size / marginal.likelihood.size
+    return replace(
+        sample, penalty=None if marginal.penalty is None else share * marginal.penalty
+    ), share

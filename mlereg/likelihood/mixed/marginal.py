@@ -50,6 +50,8 @@ class Marginal:
         That of the rows without any effects.
     triangle
         `Structure.triangle`. The point's loadings are this times those of the raw covariates.
+    penalty
+        The diagonal of any smooths' penalty on the coefficients.
     """
 
     likelihood: Likelihood
@@ -58,6 +60,7 @@ class Marginal:
     pieces: list[Piece]
     nodes: int = 1
     reml: bool = False
+    penalty: Array | None = None
     _memory: _Memory = field(default_factory=_Memory)
 
     @classmethod
@@ -118,12 +121,17 @@ class Marginal:
             memory.modes = found
         return memory.modes
 
+    def _information(self, modes: list[Mode]) -> Array:
+        """Return what the effects leave of the coefficients' information."""
+        total = np.sum([mode.profile[1] for mode in modes], axis=0)
+        return total if self.penalty is None else total + np.diag(self.penalty)
+
     def _restriction(self, modes: list[Mode]) -> tuple[Array | None, float]:
         """Return a root of the location's covariance, and what REML adds to the value."""
         if not self.reml:
             return None, 0.0
         span, basis = self.location, self.layout.bases[self.layout.position(LOCATION)]
-        own = inverse_root(np.sum([mode.profile[1][span, span] for mode in modes], axis=0))
+        own = inverse_root(self._information(modes)[span, span])
         if own is None:
             return None, np.nan
         root = np.zeros((self.layout.width, len(own)))
@@ -149,6 +157,11 @@ class Marginal:
                 gradient += np.append(
                     sum_gradient(piece.block.matrices, slopes.predictors), in_loadings
                 )
+        if self.penalty is not None:
+            gradient[: len(self.penalty)] -= (
+                slopes_of_penalty := self.penalty * self.split(point)[0]
+            )
+            total -= slopes_of_penalty @ self.split(point)[0] / 2
         return Derivatives(total, gradient if order else None)
 
     def rebase(self, point: Array) -> None:
@@ -164,7 +177,7 @@ class Marginal:
         """
         modes, structure = self.modes(point), self.structure
         assert modes is not None
-        kept = np.sum([mode.profile[1] for mode in modes], axis=0)
+        kept = self._information(modes)
         precision, levels = np.zeros((2, len(structure)))
         for mode in modes:
             curvatures = np.abs(mode.rows.hessian[structure.equations, structure.equations])

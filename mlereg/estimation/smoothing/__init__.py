@@ -1,0 +1,1 @@
+"""Choose how much each smooth is penalised."""
