@@ -71,7 +71,7 @@ class MixedProblem(RegressionProblem):
                 )
                 return (
                     smooth_estimate(penalised, last, partial(_estimate, request=request))
-                    if last.peak
+                    if last.axes is not None
                     else None
                 )
         if not (end := mixed_search(marginal, request, marginal.nodes)).found:

@@ -71,7 +71,11 @@ class RegressionProblem:
                     penalised, likelihood.layout.to_working(start), self.smoothing.weights
                 )
                 estimate_of = partial(_estimate, request=request, correction=None)
-                return smooth_estimate(penalised, found, estimate_of) if found.peak else None
+                return (
+                    smooth_estimate(penalised, found, estimate_of)
+                    if found.axes is not None
+                    else None
+                )
             solution = corrected_search(likelihood, request, self.correction)
         return _estimate(solution, request, self.correction) if solution.found else None
 

@@ -74,7 +74,7 @@ def resumed(
 def smoothed_end(sample: Sample, penalised: Penalised) -> Smoothed:
     """Return a checked maximum, or raise a `FitError` with the cause."""
     found = smooth_search(penalised, *first_round(penalised))
-    if found.peak is not None:
+    if found.axes is not None:
         return found
     end, layout = found.last.end, penalised.likelihood.layout
     terms = " and ".join(term.name for term in sample.design.smooths)
@@ -92,12 +92,11 @@ def smooth_estimate[E: (End, MixedEnd)](
     penalised: Penalised, found: Smoothed, estimate_of: Callable[[E], Estimate]
 ) -> Estimate:
     """Return the estimate, with further axes for the uncertainty of the smoothing."""
-    local, end, peak = found.last.local, found.last.end, found.peak
+    local, end = found.last.local, found.last.end
     assert local is not None
-    assert peak is not None
     criterion, layout = Criterion(local), penalised.likelihood.layout
     extra = np.hstack(
-        [criterion.response(peak.point) @ np.asarray(peak.axes), penalised.shortfall(local)]
+        [criterion.response(criterion.here) @ np.asarray(found.axes), penalised.shortfall(local)]
     )
     optimum = replace(
         end.optimum,
@@ -145,6 +144,8 @@ def larger_bases(
         block.per_row(row_slopes) if growing else np.zeros(0),
     )
     for term in growing:
+        if found and term.equation not in {i for i, _ in found}:
+            break  # an earlier equation's misfit shows in the later ones' scores
         seen = np.arange(len(block))
         if design.selection is not None and design.family.equations[term.equation] in OF_OUTCOME:
             seen = np.flatnonzero(~np.isnan(block.outcome.y))

@@ -24,6 +24,8 @@ class Local:
 
     Attributes
     ----------
+    value
+        The penalised log-likelihood.
     weights
         The lambdas, with which `penalties` gave this `information`.
     drift
@@ -33,6 +35,7 @@ class Local:
     """
 
     point: Array
+    value: float
     directions: Array
     information: Array
     penalties: Array
@@ -86,6 +89,11 @@ class Criterion:
         return np.arcsinh(
             np.sqrt(np.fmax(self.units / self.local.weights[self.active] - _FLOOR, 0))
         )
+
+    @property
+    def height(self) -> float:
+        """The criterion at the maximum in hand, but for a constant."""
+        return self.local.value + self(self.here, 0).value
 
     def weights(self, phi: Array) -> Array:
         found = self.local.weights.copy()

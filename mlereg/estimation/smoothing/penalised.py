@@ -18,6 +18,7 @@ from mlereg.likelihood.objective import Layout, Likelihood, sum_gradient
 from mlereg.likelihood.third import curvature_slopes, is_noisy
 from mlereg.linalg.roots import inverse_root
 from mlereg.newton.ascent import Settings
+from mlereg.newton.optimum import Optimum
 
 # The Newton decrement at which a climb takes its last step, and its most iterations.
 _TOLERANCE, _MOST_STEPS = 1e-8, 60
@@ -50,10 +51,20 @@ class Penalised:
     integrated: Collection[int]
     restricted: bool
 
-    def _local(self, point: Array, directions: Array, hessian: Array, weights: Array) -> Local:
+    def _local(self, end: Optimum, directions: Array, weights: Array) -> Local:
         spans, zero = self.likelihood.layout.spans, np.zeros(directions.shape[1])
         flags = np.any([directions[spans[i]].any(axis=0) for i in self.integrated], axis=0)
-        return Local(point, directions, -hessian, self.penalties, weights, flags, zero, zero)
+        return Local(
+            end.point,
+            end.value,
+            directions,
+            -end.derivatives.hessian,
+            self.penalties,
+            weights,
+            flags,
+            zero,
+            zero,
+        )
 
     def climb(self, start: Array, weights: Array, last: Round | None) -> Round:
         tilt, likelihood = np.zeros(len(start)) + (last.tilt if last else 0.0), self.likelihood
@@ -80,7 +91,7 @@ class Penalised:
             point, np.hstack(list(end.freed.values())) if end.freed else None
         )
         directions = np.eye(len(point)) if space is None else space.directions
-        local = self._local(point, directions, end.optimum.derivatives.hessian, weights)
+        local = self._local(end.optimum, directions, weights)
         own = inverse_root(local.information[np.ix_(local.integrated, local.integrated)])
         root = directions[:, local.integrated] @ np.asarray(own)
         slopes, wanted = (
@@ -89,7 +100,9 @@ class Penalised:
         )
         wanted[self._tilted] = slopes[self._tilted]
         drift, pull = (slopes - wanted) @ directions, (wanted - tilt) @ directions
-        return Round(end, replace(local, drift=drift, pull=pull), wanted)
+        return Round(
+            end, replace(local, value=local.value - tilt @ point, drift=drift, pull=pull), wanted
+        )
 
     def shortfall(self, local: Local) -> Array:
         """Return, as a column, the bias of a smooth scale: fitted curves shrink the residuals."""
@@ -150,9 +163,7 @@ class PenalisedMixed(Penalised):
             return Round(end)
         return Round(
             end,
-            self._local(
-                end.optimum.point, end.directions, end.optimum.derivatives.hessian, weights
-            ),
+            self._local(end.optimum, end.directions, weights),
         )
 
     def pilot(self) -> None:

@@ -14,26 +14,29 @@ from mlereg.estimation.starts import Starts
 from mlereg.families.base import LOCATION
 from mlereg.likelihood.block import Block
 from mlereg.likelihood.objective import Layout, Likelihood
-from mlereg.newton.ascent import Settings, newton
-from mlereg.newton.optimum import Optimum
+from mlereg.newton.quadratic import Quadratic
 
 # In squared standard errors, a step of the coefficients and of the smoothing that is none.
 _SETTLED = 1e-4
 # The longest step of a `Criterion`'s phi in one round, and the shortest worth trying.
-_LONGEST, _SHORTEST = 2.0, 1e-3
+_LONGEST, _SHORTEST = 2.0, 1e-2
 _MOST_ROUNDS = 100
 # Another peak of the criterion is followed if it promises this much more.
 _BETTER = 0.2
-_SETTINGS = Settings(50, 1e-10, longest=5.0)
 
 
 @dataclass(frozen=True)
 class Smoothed:
-    """The last round. With a checked maximum in the smoothing too, that is its `peak`."""
+    """The last round. At a checked maximum of the smoothing too, it has `axes` in phi."""
 
     last: Round
-    peak: Optimum | None = None
+    axes: Array | None = None
     iterations: int = 0
+
+    @property
+    def height(self) -> float:
+        local = self.last.local
+        return -np.inf if self.axes is None or local is None else Criterion(local).height
 
 
 def straight_fit(penalised: Penalised) -> tuple[Likelihood, Request, Array]:
@@ -95,62 +98,85 @@ def first_round(penalised: Penalised) -> tuple[Array, Array]:
 
 
 def smooth_search(penalised: Penalised, start: Array, weights: Array) -> Smoothed:
-    last, first = penalised.climb(start, weights, None), start
+    """Climb from a start, and then from any other peak that the criterion there suggests."""
+    last = penalised.climb(start, weights, None)
     for times in (1e2, 1e5, 1e9):
         if last.local is None and not penalised.request.exhausted_by(last.end.optimum):
             last = penalised.climb(start, weights * times, None)
-    reach, step, explored = _LONGEST, np.zeros(()), False
-    iterations = last.end.optimum.iterations
-    for _ in range(_MOST_ROUNDS):
-        if last.local is None or reach < _SHORTEST:
-            break
-        criterion = Criterion(last.local)
-        here = criterion.here
-        peak = newton(criterion, here, _SETTINGS)
-        if _is_settled(criterion, peak):
-            rival = None if explored else _rival(criterion, peak)
-            if rival is None:
-                return Smoothed(last, peak, iterations)
-            peak, explored, reach = rival, True, np.inf
-        move = np.abs(peak.point) - here
-        if step.shape == move.shape and move @ step < 0:
-            reach = (
-                min(reach, np.abs(step).max()) / 2
-                if np.abs(move).max() > np.abs(step).max() / 2
-                else reach
-            )
-        step = move / max(np.abs(move).max(initial=0.0) / reach, 1.0)
-        start = last.local.point + criterion.move(here + step)[0]
+    found = _settle(penalised, last, start)
+    if found.axes is None or (local := found.last.local) is None:
+        return found
+    if (phi := _rival(criterion := Criterion(local))) is None:
+        return found
+    other = _settle(penalised, _follow(penalised, found.last, criterion, phi, start), start)
+    return other if other.height > found.height + _SETTLED else found
+
+
+def _follow(
+    penalised: Penalised, last: Round, criterion: Criterion, phi: Array, first: Array
+) -> Round:
+    """Climb under new lambdas, from where the criterion expects the maximum."""
+    for move in (criterion.move(phi)[0], 0.0):
+        start = criterion.local.point + move
         for i in last.end.freed:  # from a limiting model no slope leads back
             span = penalised.likelihood.layout.spans[i]
             start[span] = first[span]
-        found = penalised.climb(start, criterion.weights(here + step), last)
-        if found.local is None:
-            found = penalised.climb(last.local.point, criterion.weights(here + step), last)
+        if (found := penalised.climb(start, criterion.weights(phi), last)).local:
+            break
+    return found
+
+
+def _settle(penalised: Penalised, last: Round, first: Array) -> Smoothed:
+    """Take Newton's steps in phi. Their reach is halved whenever they turn back."""
+    reach, step, iterations = _LONGEST, np.zeros(0), last.end.optimum.iterations
+    for _ in range(_MOST_ROUNDS):
+        if last.local is None:
+            break
+        criterion = Criterion(last.local)
+        here = criterion.here
+        model = Quadratic(criterion(here, 2), metric=partial(np.eye, len(here)))
+        if (
+            model.decrement < _SETTLED
+            and criterion.move(here + model.step_within(np.inf))[1] < _SETTLED
+        ):
+            return Smoothed(last, model.axes, iterations)
+        before, step = (
+            step,
+            np.abs(_refined(criterion, here + model.step_within(reach), reach)) - here,
+        )
+        if before.shape == step.shape and before @ step < -(before @ before) / 2:
+            reach = float(np.linalg.norm(before)) / 2
+            step = model.step_within(reach)
+        else:
+            reach = min(1.3 * reach, _LONGEST)
+        found = _follow(penalised, last, criterion, here + step, first)
         iterations += found.end.optimum.iterations
-        reach = min(reach, _LONGEST) if found.local else np.abs(step).max(initial=0.0) / 4
+        if found.local is None:
+            reach = float(np.linalg.norm(step)) / 4
         last = found if found.local or reach < _SHORTEST else last
     return Smoothed(last)
 
 
-def _is_settled(criterion: Criterion, peak: Optimum) -> bool:
-    gain = peak.value - criterion(criterion.here, 0).value
-    return (
-        peak.is_maximum and 2 * gain < _SETTLED and criterion.move(np.abs(peak.point))[1] < _SETTLED
-    )
+def _refined(criterion: Criterion, phi: Array, reach: float) -> Array:
+    """Follow a step with Newton's, which need no rows, while they converge within its reach."""
+    best, last = phi, np.inf
+    while np.linalg.norm(phi - criterion.here) <= reach and (there := criterion(phi, 2)).finite:
+        model = Quadratic(there)
+        if model.newton_step is None or not model.decrement < last / 2:
+            break
+        best, phi, last = phi, phi + model.newton_step, model.decrement
+        if last < _SETTLED**2:
+            break
+    return best
 
 
-def _rival(criterion: Criterion, peak: Optimum) -> Optimum | None:
-    """Look for a higher peak, with one smooth at a time made straight or supple."""
-    found, penalties = [peak], criterion.local.penalties[criterion.active]
-    for j, each in enumerate(penalties):
-        supple = np.log(each.max() / each[each > 0].min()) / 2
-        trials = [
-            np.where(np.arange(len(penalties)) == j, phi, peak.point)
-            for phi in np.linspace(0.1, supple + 1, 7)
-        ]
-        values = np.nan_to_num([criterion(phi, 0).value for phi in trials], nan=-np.inf)
-        if values.max() > peak.value:
-            found.append(newton(criterion, trials[values.argmax()], _SETTINGS))
-    best = max((each for each in found if each.is_maximum), key=lambda each: each.value)
-    return best if best.value > peak.value + _BETTER else None
+def _rival(criterion: Criterion) -> Array | None:
+    """Look for a higher place, with one smooth at a time made straighter or suppler."""
+    here, penalties = criterion.here, criterion.local.penalties[criterion.active]
+    trials = [
+        np.where(np.arange(len(here)) == j, phi, here)
+        for j, each in enumerate(penalties)
+        for phi in np.linspace(0.1, np.log(each.max() / each[each > 0].min()) / 2 + 1, 5)
+    ]
+    values = np.nan_to_num([criterion(phi, 0).value for phi in (here, *trials)], nan=-np.inf)
+    return trials[values.argmax() - 1] if values.max() > values[0] + _BETTER else None
