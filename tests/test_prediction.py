@@ -449,14 +449,8 @@ def test_a_list_for_y_gives_a_column_each(fit, turnout):
     assert_allclose(fit.predict(new, "sf", y=np.array(values)), np.diag(want))
     lazy = dd.from_pandas(new, 2)
     assert_allclose(fit.predict(lazy, "sf", y=values).compute()[["3", "6", "9"]], want)
-    for call in (
-        lambda: fit.get_prediction(new, "sf", y=values),
-        lambda: fit.get_margeff("sf", new, y=values),
-        lambda: fit.contrast({"age": 30}, {}, "sf", y=values, at=new),
-        lambda: fit.plot_effect("age", "sf", y=values),
-    ):
-        with pytest.raises(DataError, match="not a list"):
-            call()
+    listed = fit.get_prediction(new, "sf", y=values).predicted.unstack(0)
+    assert_allclose(listed[list(values)], fit.predict(new, "sf", y=values))
 
 
 def test_arguments_in_the_wrong_place(fit, turnout):

@@ -73,7 +73,12 @@ def _open_ends(lower: Any, upper: Any, family: Family) -> tuple[Any, Any]:
 def observe(name: str, value: Any, limits: Outcome, family: Family) -> Outcome:
     """Combine the response, numbers or `Bounds`, with its limits."""
     bounded = isinstance(value, Bounds)
-    lower, upper = value if bounded else (value, value)
+    lower, upper = value[:2] if bounded else (value, value)
+    if bounded and np.isfinite(value.entry).any():
+        left, right = _open_ends(value.entry, np.inf, family)
+        if limits.truncate_left is not None:
+            left, right = np.maximum(left, limits.truncate_left), limits.truncate_right
+        limits = replace(limits, truncate_left=left, truncate_right=right)
     if bounded and (swapped := lower > upper).any():
         _refuse(name, "has its lower end above its upper", swapped, lower, "Swap or correct them")
     if limits.censor_left is not None:

@@ -51,7 +51,9 @@ class Selection:
         if is_numeric(value) and value.ndim == 1 and ((value == 0) | (value == 1)).all():
             return value == 1
         found = (
-            sorted(value.levels, key=str) if isinstance(value, Coded) else np.unique(value).tolist()
+            sorted(value.levels, key=str)
+            if isinstance(value, Coded)
+            else np.unique(np.asarray(value)).tolist()
         )
         raise DataError(
             "Left of its ~, select= needs 1 or True where the outcome is seen, and 0 or False "

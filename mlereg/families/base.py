@@ -82,6 +82,8 @@ class Parameter(NamedTuple):
         The ends of the range in which a fit is returned.
     rivals
         Natural predictors to climb from even after a maximum is found, since it may have rivals.
+    is_log
+        Whether it is itself a log or a log odds, so that a coefficient's exponential is a ratio.
     """
 
     meaning: str
@@ -93,6 +95,7 @@ class Parameter(NamedTuple):
     role: Literal["centre", "spread", "cut"] | None = None
     edges: tuple[Edge, ...] = ()
     rivals: tuple[float, ...] = ()
+    is_log: bool = False
 
 
 class Support(NamedTuple):

@@ -87,10 +87,14 @@ def log(x: Any, base: Any = None) -> Any:
 
 
 class Bounds(NamedTuple):
-    """A response known to lie between two values, which are equal where it was seen."""
+    """A response known to lie between two values, which are equal where it was seen.
+
+    It would have gone unseen at or below `entry`.
+    """
 
     lower: Array
     upper: Array
+    entry: Array | float = -np.inf
 
 
 def _numbers(values: Any, what: str) -> Array:
@@ -107,8 +111,16 @@ def Interval(lower: Any, upper: Any) -> Bounds:  # noqa: N802
     return Bounds(lower, np.where(np.isfinite(upper), upper, np.inf))
 
 
-def Surv(time: Any, event: Any = 1) -> Bounds:  # noqa: N802
-    """Declare durations, right-censored where `event` is 0 or False."""
+def Surv(time: Any, time2: Any = None, event: Any = None) -> Bounds:  # noqa: N802
+    """Declare durations, right-censored where `event` is 0 or False.
+
+    As in R, that is ``Surv(time, event)``, or with delayed entry ``Surv(entry, exit, event)``.
+    """
+    entry: Any = -np.inf
+    if time2 is not None and event is not None:
+        entry, time = _numbers(time, "entry"), time2
+    elif event is None:
+        event = 1 if time2 is None else time2
     time, event = np.broadcast_arrays(_numbers(time, "time"), _numbers(event, "event"))
     if (wrong := (event != 0) & (event != 1)).any():
         raise DataError(
@@ -118,7 +130,12 @@ def Surv(time: Any, event: Any = 1) -> Bounds:  # noqa: N802
         )
     if not np.isfinite(time).all():
         raise DataError(f"time is not finite in {(~np.isfinite(time)).sum():,} of the rows")
-    return Bounds(time, np.where(event == 1, time, np.inf))
+    if (early := ~(entry < time)).any():
+        raise DataError(
+            f"the exit is not after the entry in {early.sum():,} of the rows, with exits such as "
+            f"{listing(time[early], 3)}. Correct them, or leave them out with subset="
+        )
+    return Bounds(time, np.where(event == 1, time, np.inf), entry)
 
 
 HELPERS: dict[str, Any] = {name: getattr(patsy.builtins, name) for name in patsy.builtins.__all__}

@@ -148,22 +148,26 @@ def _require_python(factor: Any) -> None:
 
 
 def _refuse_other_surv(code: str) -> None:
-    """Translate the forms of R's ``Surv`` other than right censoring."""
+    """Translate the forms of R's ``Surv`` other than right censoring and delayed entry."""
     call: Any = ast.parse(code, mode="eval").body
     named = {each.arg: ast.unparse(each.value) for each in call.keywords}
-    if named.keys() <= {"time", "event"} and len(call.args) + len(named) <= 2:
+    if named.keys() <= {"time", "time2", "event"} and len(call.args) + len(named) in (
+        (3,) if "time2" in named else (1, 2, 3)
+    ):
         return
     given = [*map(ast.unparse, call.args)]
     given += [named[name] for name in ("time", "time2", "event") if name in named]
     first, second, third = (*given, "1", "1", "1")[:3]
-    kind = named.get("type", "counting" if len(given) > 2 else "right").strip("'")
+    kind = named.get("type", "counting" if len(given) > 2 else "interval2").strip("'")
     remedy = {
         "right": f"Surv({first}, {second})",
         "left": f"Interval(np.where({second}, {first}, np.nan), {first})",
         "interval2": f"Interval({first}, {second}), where NaN or infinity is an open end",
-        "counting": f"Surv({second}, {third}) with truncate=({first!r}, None) for delayed entry",
+        "counting": f"Surv({first}, {second}, {third})",
     }.get(kind, "Interval(lower, upper), with equal ends for an event and NaN for an open end")
-    raise DataError(f"In {code}, Surv takes only a time and an event. Write {remedy}.")
+    raise DataError(
+        f"In {code}, Surv takes no type, and an event beside two times. Write {remedy}."
+    )
 
 
 def _outline(text: str) -> str:

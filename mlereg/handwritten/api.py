@@ -10,6 +10,7 @@ from scipy import optimize, sparse
 from mlereg.coefficients import by_position, in_order, position_of
 from mlereg.derivatives import Array
 from mlereg.errors import DataError, listing
+from mlereg.handwritten.blocks import blocks_of, names_in, spread
 from mlereg.handwritten.model import (
     HandwrittenFit,
     HandwrittenModel,
@@ -46,7 +47,9 @@ def maximize(
         ``loglike(params, *args)`` takes an array in the order of `start`, and returns
         a total or one value per observation. Outside its domain it may give NaN or -inf.
     start : dict, Series or sequence
-        Starting values. A sequence's parameters are named ``par0``, ``par1`` and so on.
+        Starting values. A sequence's parameters are named ``par0``, ``par1`` and so on. If a dict
+        holds an array or a Series, the functions get a dict of that shape, and the parameters are
+        named as in ``beta[0]``. `bounds` and `fixed` then take a block's name too.
     args : tuple, optional
     grad, hess : callable, optional
         Derivatives, called as `loglike` is. They speed the search, and are checked.
@@ -79,6 +82,14 @@ def maximize(
     >>> print(f"{found.params.rate:.3f} ({found.bse.rate:.3f})")
     2.000 (1.000)
     """
+    if blocks := blocks_of(start):
+        start, bounds = spread(blocks, start), spread(blocks, bounds, whole=True)
+        if fixed is not None and not isinstance(fixed, Mapping | pd.Series):
+            held_names = np.atleast_1d(np.array(fixed, object)).tolist()
+            fixed = [
+                name for x in held_names for name in (names_in(blocks, x) if x in blocks else [x])
+            ]
+        fixed = spread(blocks, fixed)
     labelled = isinstance(start, Mapping | pd.Series)
     names = list(start.keys()) if labelled else [f"par{i}" for i in range(np.size(start))]
     if not names or len(set(names)) < len(names):
@@ -95,7 +106,7 @@ def maximize(
         raise DataError(f"The start or fixed value of {named} is outside its bounds.")
     report, args = print_iteration if disp else None, args if isinstance(args, tuple) else (args,)
     tactics = Tactics(method_name(method), checked_maxiter(maxiter), report)
-    problem = HandwrittenProblem(loglike, args, grad, hess, names, region)
+    problem = HandwrittenProblem(loglike, args, grad, hess, names, region, blocks)
     estimate = problem.solve(point, held, tactics)
     problem.nobs = (problem.rows or np.nan) if nobs is None else nobs
     name = str(getattr(loglike, "__name__", "loglike"))

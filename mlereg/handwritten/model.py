@@ -66,6 +66,7 @@ class HandwrittenSpecification(Specification):
             "names": self.names,
             "nobs": self.nobs,
             "name": self.response,
+            "blocks": held and held.blocks,
             "functions": held and {key: getattr(held, name) for key, name in _FUNCTIONS.items()},
             "region": held and {key: getattr(held.region, name) for key, name in _REGION.items()},
         }
@@ -184,7 +185,9 @@ class HandwrittenModel(StatsmodelsModel, saved_as="HandwrittenModel"):
         if state["functions"]:
             region = Region(**{name: state["region"][key] for key, name in _REGION.items()})
             functions = {name: state["functions"][key] for key, name in _FUNCTIONS.items()}
-            held = HandwrittenProblem(names=names, nobs=nobs, region=region, **functions)
+            held = HandwrittenProblem(
+                names=names, nobs=nobs, region=region, blocks=state.get("blocks"), **functions
+            )
         return cls.from_spec(HandwrittenSpecification(names, nobs, state["name"], held))
 
     def _results(self, estimate: Estimate, cov: Covariance, use_t: bool) -> HandwrittenResults:

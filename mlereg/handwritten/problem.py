@@ -12,6 +12,7 @@ from mlereg.derivatives import Array
 from mlereg.errors import DataError, FitError, NotApplicableError, warn
 from mlereg.families.linked import Outcome
 from mlereg.handwritten import diagnosis
+from mlereg.handwritten.blocks import Blocks, as_dict, flat_gradient
 from mlereg.handwritten.search import numerical
 from mlereg.handwritten.search.constrained import Constrained, Region, constrained_maximum, value_at
 from mlereg.handwritten.search.numerical import Function
@@ -41,6 +42,7 @@ class HandwrittenProblem:
     hess: Callable[..., Any] | None
     names: list[Any]
     region: Region
+    blocks: Blocks | None = None
     nobs: float = np.nan
     rows: int | None = None
     evaluations: int = field(default=0, compare=False)
@@ -56,7 +58,7 @@ class HandwrittenProblem:
         self.evaluations += 1
         self.skipped = False
         with np.errstate(invalid="call", call=self._note_invalid):
-            result = self.loglike(point.copy(), *self.args)
+            result = self.loglike(self._given(point), *self.args)
         if self.skipped and self.guards_skips and np.ndim(result) == 0:
             return np.array(np.nan)
         if result is None or np.iscomplexobj(result):
@@ -65,7 +67,7 @@ class HandwrittenProblem:
 
     def _unwatched(self, point: Array) -> Array:
         """Return the terms under the caller's own handling of floating-point events."""
-        return np.asarray(self.loglike(point.copy(), *self.args), float)
+        return np.asarray(self.loglike(self._given(point), *self.args), float)
 
     def function(self, weights: Array | None = None) -> Function:
         """Return the total; with `weights`, of a resample."""
@@ -84,8 +86,17 @@ class HandwrittenProblem:
         gradient, hessian = self.grad and self._gradient, self.hess and self._hessian
         return Function(value, terms if self.rows else None, gradient, hessian)
 
+    def _given(self, point: Array) -> Any:
+        return as_dict(self.blocks, point.copy()) if self.blocks else point.copy()
+
     def _gradient(self, point: Array) -> Array:
-        gradient = np.asarray(self.grad and self.grad(point.copy(), *self.args), float)
+        found = self.grad and self.grad(self._given(point), *self.args)
+        listed = (
+            flat_gradient(self.blocks, found)
+            if self.blocks and isinstance(found, Mapping)
+            else found
+        )
+        gradient = np.asarray(listed, float)
         if gradient.size == len(point):
             return gradient.ravel()
         if gradient.shape[-1] != len(point) > 1:
@@ -96,7 +107,7 @@ class HandwrittenProblem:
         return gradient.reshape(-1, len(point)).sum(axis=0)
 
     def _hessian(self, point: Array) -> Array:
-        hessian = np.asarray(self.hess and self.hess(point.copy(), *self.args), float)
+        hessian = np.asarray(self.hess and self.hess(self._given(point), *self.args), float)
         if hessian.size != len(point) ** 2:
             raise DataError(
                 f"hess must return a {len(point)} by {len(point)} matrix, not {hessian.shape}."

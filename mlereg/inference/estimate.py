@@ -64,6 +64,8 @@ class Estimate:
         Whether `llf` is a restricted likelihood; and the kind of any correction for effects.
     widening
         Factors for the model's own standard errors, where the information understates them.
+    null_llf
+        The null model's log-likelihood, kept from before the rows were removed.
     """
 
     params: Array
@@ -78,6 +80,7 @@ class Estimate:
     widening: Array | None = None
     random: RandomEffects | None = None
     smoothing: Smoothing | None = None
+    null_llf: float | None = None
 
     @property
     def fixed(self) -> dict[int, float]:

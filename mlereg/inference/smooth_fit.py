@@ -130,7 +130,8 @@ def larger_bases(
     sample: Sample, estimate: Estimate, row_slopes: Callable[[Block], Array]
 ) -> dict[tuple[int, str], Call]:
     """Return new arguments for the default smooths that bind."""
-    design, block, found, stuck = sample.design, sample.rows, {}, []
+    design, block, stuck = sample.design, sample.rows, []
+    found: dict[tuple[int, str], Call] = {}
     assert estimate.smoothing is not None
     if sample.table is None or not isinstance(block, Block):
         return {}

@@ -168,12 +168,15 @@ Summand = Callable[[Chunk, slice], Any]
 
 
 class Slope:
-    """The `Summand` of a slope in one number, whose fitted values, `seen`, set the step."""
+    """The `Summand` of a slope in one number, whose fitted values, `seen`, set the step.
 
-    def __init__(self, fitted: Fitted, variable: Variable, seen: Array) -> None:
+    A `relative` one is in the number's log.
+    """
+
+    def __init__(self, fitted: Fitted, variable: Variable, seen: Array, relative: bool) -> None:
         self.keys, self.factors = variable.keys, users_of(fitted, variable.keys)
         self.terms = {code: Terms(fitted, [code]) for code in self.factors}
-        self.seen = seen
+        self.seen, self.relative = seen, relative
 
     @cached_property
     def _range(self) -> tuple[float, float, float]:
@@ -186,8 +189,14 @@ class Slope:
             return np.nan  # trials move in steps
         if moved or chunk.has_random_slopes(self.factors):
             return self._by_levels(chunk)
-        pairs = self.terms.items()
-        total = sum(chunk.slope(each, code, self._derivative(chunk, code)) for code, each in pairs)
+        pairs, unit = (
+            self.terms.items(),
+            chunk.table.numbers(self.keys[0]) if self.relative else 1.0,
+        )
+        total = sum(
+            chunk.slope(each, code, (self._derivative(chunk, code).T * unit).T)
+            for code, each in pairs
+        )
         if not chunk.design.incomplete:
             return total
         halfway = (chunk.table.numbers(self.keys[0]) + self._range[0] + self._range[2] / 3) / 2
@@ -196,10 +205,11 @@ class Slope:
     def _by_levels(self, chunk: Chunk) -> Array:
         """Difference the whole quantity, for a variable that is a limit or has a random slope."""
         x, step = chunk.table.numbers(self.keys[0]), 10 * _STEP * self._range[2]
-        terms = Terms(chunk.fitted, self.factors)
+        terms, unit = Terms(chunk.fitted, self.factors), x if self.relative else 1.0
+        step = 10 * _STEP if self.relative else step
 
         def level(move: Values) -> Array:
-            return chunk.level(terms, self.factors, dict.fromkeys(self.keys, x + move))
+            return chunk.level(terms, self.factors, dict.fromkeys(self.keys, x + move * unit))
 
         return secant(level, -step, step)
 

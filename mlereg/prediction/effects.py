@@ -1,65 +1,31 @@
 """Sample-averaged effects and variances, through all formulas at once."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from mlereg.derivatives import Array
-from mlereg.design.arguments import LIMITS, with_whole_trials
+from mlereg.design.arguments import argument_key, with_whole_trials
 from mlereg.design.new_rows import Needs, NewRows, build
+from mlereg.errors import DataError
 from mlereg.families.predictive.distribution import Distribution
 from mlereg.families.predictive.mixture import Mixed
 from mlereg.frames.columns import Column, Table
-from mlereg.inference.wald import estimate_table
 from mlereg.likelihood.block import Block
 from mlereg.prediction.averaging import Chunk, Slope, Summand, Terms, average, users_of
 from mlereg.prediction.fitted import Fitted
-from mlereg.prediction.quantities import Quantity, Which
+from mlereg.prediction.pooled import Pooled
+from mlereg.prediction.quantities import Quantity, Which, require_distribution
 from mlereg.prediction.variables import Variable, means_of
 
 # Some variables, each with the value that it is set to.
 Scenario = Sequence[tuple[Variable, Any]]
 
 
-class Margins:
-    """Marginal effects, as ``get_margeff`` returns them.
-
-    Attributes
-    ----------
-    margeff, margeff_se : ndarray
-    """
-
-    def __init__(self, fitted: Fitted, quantity: Quantity, effects: Mapping[str, Array]) -> None:
-        """Take, under each effect's name, its estimate followed by its gradient."""
-        self._names, self._df = list(effects), fitted.covariance.df
-        sums = np.reshape(list(effects.values()), (len(effects), fitted.width + 1))
-        if undefined := [name for name, each in effects.items() if not np.isfinite(each[0])]:
-            quantity.warn(
-                f"The effect is NaN for {', '.join(undefined)}. The causes are a term that jumps "
-                "(use contrast()), a column left out as collinear or absorbed, a link that puts a "
-                "parameter out of range on some row, or a moment that does not exist."
-            )
-        self.margeff, self.margeff_se = sums[:, 0], fitted.errors(sums[:, 1:])
-
-    def _table(self, alpha: float) -> pd.DataFrame:
-        return estimate_table(self.margeff, self.margeff_se, self._names, alpha, self._df)
-
-    def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
-        """Return the effects under statsmodels' column names, misspelling included."""
-        columns = ["dy/dx", "Std. Err.", "z", "Pr(>|z|)", "Conf. Int. Low", "Cont. Int. Hi."]
-        return self._table(alpha).set_axis(columns, axis=1)
-
-    summary = summary_frame
-
-    def conf_int(self, alpha: float = 0.05) -> Array:
-        """Return the intervals' ends, one row per effect."""
-        return self.summary_frame(alpha).to_numpy()[:, -2:]
-
-    def __repr__(self) -> str:
-        return repr(self.summary_frame())
+# statsmodels' methods, and their headings.
+METHODS = {"dydx": "dy/dx", "eyex": "d(lny)/d(lnx)", "dyex": "dy/d(lnx)", "eydx": "d(lny)/dx"}
 
 
 def _setting(fitted: Fitted, table: Table, values: Scenario) -> Summand:
@@ -87,14 +53,14 @@ def marginal_effects(
     variables: Sequence[Variable],
     seen: Table,
     at_mean: bool,
-) -> Margins:
+    method: str,
+) -> dict[str, Array]:
     """Average each number's slope, and each level's change from its reference."""
-    rows = _at_means(fitted, rows, variables, quantity.needs.effects) if at_mean else rows
-    variables = [variable for variable in variables if not variable.only_in_offsets]
+    quantity, relative = replace(quantity, logged=method.startswith("ey")), method.endswith("ex")
     summands: list[Summand] = []
     for variable in variables:
         if variable.levels is None:
-            summands.append(Slope(fitted, variable, seen.numbers(variable.keys[0])))
+            summands.append(Slope(fitted, variable, seen.numbers(variable.keys[0]), relative))
         else:
             summands += [_setting(fitted, rows.table, [(variable, x)]) for x in variable.levels]
     totals, effects = iter(average(fitted, quantity, rows, at_mean, summands)), {}
@@ -102,45 +68,72 @@ def marginal_effects(
         first = next(totals)
         if variable.levels is None:
             effects[variable.name] = first
-        else:
+        for level in (variable.levels or ())[1:]:
+            name = variable.name if variable.dummy else f"{variable.name}[T.{level}]"
             with np.errstate(invalid="ignore"):
-                for level in variable.levels[1:]:
-                    effects[f"{variable.name}[T.{level}]"] = next(totals) - first
-    return Margins(fitted, quantity, effects)
+                effects[name] = (next(totals) - first) * (np.nan if relative else 1.0)
+    return effects
 
 
-def _at_means(
-    fitted: Fitted, rows: NewRows, variables: Sequence[Variable], effects: str
+def rows_under(
+    fitted: Fitted,
+    quantity: Quantity,
+    rows: NewRows,
+    scenario: Scenario,
+    means: Sequence[Variable] | None = None,
 ) -> NewRows:
-    """Set every number to its mean. Factors keep their rows, and enter at their shares."""
-    means, weights = (
-        means_of(fitted.design, rows.table, variables, rows.block.weights),
-        rows.block.weights,
+    """Set some variables. Given all variables as `means`, set each number to its mean too.
+
+    Factors then keep their rows, and enter at their shares.
+    """
+    design, table, weights = fitted.design, rows.table, rows.block.weights
+    if not scenario and means is None:
+        return rows
+    if means is not None:
+        centres = means_of(design, table, means, weights)
+        table = with_whole_trials(
+            table.assign({k: x.repeat(len(table)) for k, x in centres.items()})
+        )
+    columns = {
+        key: x for variable, value in scenario for key, x in variable.set_to(value, table).items()
+    }
+    # A regressor that is also a limit takes the limit with it.
+    table = table.assign(
+        columns | {argument_key(k): columns[x] for k, x in design.arguments_from(columns).items()}
     )
-    table = rows.table.assign({name: mean.repeat(len(rows.table)) for name, mean in means.items()})
-    table = with_whole_trials(table)
-    block = build(
-        fitted.design, table, Needs(fitted.design.every_equation, limits=True, effects=effects)
-    )[0]
+    block, estimable = build(
+        design, table, Needs(design.every_equation, True, effects=quantity.needs.effects)
+    )
+    if not estimable.all():
+        block = block.shifted(
+            dict.fromkeys(design.every_equation, np.where(estimable, 0.0, np.nan))
+        )
     return replace(rows, table=table, block=replace(block, weights=weights))
 
 
-def first_difference(
-    fitted: Fitted, quantity: Quantity, rows: NewRows, scenarios: Sequence[Scenario], alpha: float
-) -> pd.DataFrame:
-    """Average the quantity under the first scenario less that under the second."""
-    summands = [_setting(fitted, rows.table, scenario) for scenario in scenarios]
-    first, second = average(fitted, quantity, rows, False, summands)
-    with np.errstate(invalid="ignore"):
-        difference = first - second
-    # Name the limits that differ by row, on which the average depends.
-    limits = [
-        f"{key} limit" + (f" ({source})" if source else "")
-        for key, source in fitted.design.arguments.items()
-        if quantity.needs.limits and key in LIMITS and not isinstance(source, float)
-    ]
-    given = f", given each row's {' and '.join(limits)}" if limits else ""
-    return Margins(fitted, quantity, {quantity.label + given: difference})._table(alpha)
+def levels_under(
+    fitted: Fitted, quantity: Quantity, rows: NewRows, scenarios: Sequence[Scenario], pooled: bool
+) -> Array:
+    """Return the averaged or `pooled` quantity under each scenario, followed by its gradient."""
+    if not pooled:
+        return average(
+            fitted, quantity, rows, False, [_setting(fitted, rows.table, x) for x in scenarios]
+        )
+    design = fitted.design
+    if quantity.which != "mean":
+        require_distribution(design, "pooled=True")
+    if quantity.which in design.family.equations or np.ndim(quantity.argument):
+        raise DataError(
+            "pooled=True describes one distribution, which has no rows for y= and no parameters."
+        )
+    if quantity.which != "mean":
+        quantity = replace(quantity, needs=replace(quantity.needs, equations=design.every_equation))
+    return np.array(
+        [
+            Pooled(fitted, quantity, rows_under(fitted, quantity, rows, x)).differentiated()
+            for x in scenarios
+        ]
+    )
 
 
 def decompose(fitted: Fitted, block: Block, mean: Quantity) -> dict[str, Array]:

@@ -181,6 +181,10 @@ class Fitted:
             steps = [2.5 * np.linalg.norm(move, axis=0) for move in moves]
             wide = self.natural_derivatives(quantity, u, block, 2, steps)
             rows = Derivatives(rows.value, rows.gradient, wide.hessian)
+        if quantity.logged:
+            slopes = rows.gradient / np.where(rows.value > 0, rows.value, np.nan)
+            bends = rows.hessian / rows.value - slopes * slopes[:, None] if order > 1 else None
+            rows = Derivatives(np.log(rows.value), slopes, bends)
         return self.linked.through_links(rows, predictors, quantity.needs.equations)
 
     def gradient(self, block: Block, weights: Array, places: Sequence[Array | slice] = ()) -> Array:

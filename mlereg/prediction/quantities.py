@@ -13,8 +13,8 @@ from mlereg.design.arguments import CENSOR
 from mlereg.design.design import Design
 from mlereg.design.new_rows import Needs
 from mlereg.design.random_terms import CONDITIONAL, check_effects
-from mlereg.errors import DataError, NotApplicableError, listing, nearest
-from mlereg.families.base import LOCATION, SCALE, Family, take
+from mlereg.errors import DataError, NotApplicableError, nearest
+from mlereg.families.base import LOCATION, SCALE, SELECT, ZERO, Family, take
 from mlereg.families.outcome import Outcome
 from mlereg.families.predictive.distribution import Distribution, Once
 from mlereg.formula.levels import recode
@@ -30,12 +30,19 @@ _METHODS = {
     "cdf": ("cdf", "y"),
     "sf": ("sf", "y"),
     "pmf": ("mass", "y"),
+    "hazard": ("hazard", "y"),
+    "cumhaz": ("cumhaz", "y"),
+    "rmst": ("rmst", "y"),
 }
 QUANTILES = ("median", "quantile")
+# Probabilities and rates, which are not in the units of a new observation.
+UNITLESS = ("cdf", "sf", "pmf", "hazard", "cumhaz", ZERO, SELECT)
 
 # Several values of y=. Anything else with a length has one value per row.
 LISTS = (list, tuple, range)
 
+# The names and values that say which estimate a table's row holds.
+type Cell = tuple[tuple[str | None, Any], ...]
 type Which = str | Callable[[Distribution], Array]
 
 
@@ -61,6 +68,8 @@ class Quantity:
         The label that ``y`` was given as.
     warn
         Shared by all that one call evaluates, so that it warns once of values that do not exist.
+    logged
+        Whether `Fitted.derivatives` gives those of its log.
     """
 
     which: Which
@@ -69,6 +78,30 @@ class Quantity:
     latent: bool
     category: str | None = None
     warn: Once = field(default_factory=Once, compare=False)
+    logged: bool = False
+
+    @classmethod
+    def listed(
+        cls, design: Design, which: Which, q: Any, y: Any, latent: bool, effects: str
+    ) -> dict[Cell, Quantity]:
+        """Return one for each value in a list for `q` or `y`, under that; or else one under ()."""
+        if which == "pmf" and y is None and design.labels:
+            y = list(design.labels)
+        keyword, given = ("y", y) if isinstance(y, LISTS) else ("q", q)
+        if keyword == "q" and np.ndim(q) != 1:
+            return {(): cls.of(design, which, q, y, latent, effects)}
+        if not (len(given) and all(np.ndim(value) == 0 for value in given)):
+            raise DataError(
+                f"A list for {keyword}= needs one or more single values; got {given!r}."
+            )
+        common: dict[str, Any] = {"q": q, "y": y, "latent": latent, "effects": effects}
+        warn = Once()
+        return {
+            ((keyword, x),): replace(
+                cls.of(design, which, **dict(common, **{keyword: x})), warn=warn
+            )
+            for x in given
+        }
 
     @classmethod
     def of(
@@ -101,12 +134,6 @@ class Quantity:
                 raise DataError(f"which={which!r} {verb} {keyword}=.")
         if q is not None and not (np.ndim(q) == 0 and 0 <= q <= 1):
             raise DataError(f"q must be one probability, such as 0.9; got {q!r}.")
-        if isinstance(y, LISTS):
-            raise DataError(
-                f"y= takes one value here, not a list such as {listing(y, 3)}; only predict() "
-                "gives a column for each. For a value per row, pass an array, a Series or a "
-                "column's name."
-            )
         limited = not latent and design.limited
         # The centre of a symmetric distribution is the same at any variance.
         centre = which in ("mean", "median") and family.has_role("centre")
@@ -123,7 +150,8 @@ class Quantity:
     @property
     def label(self) -> str:
         if callable(self.which):
-            name = getattr(self.which, "__name__", "<lambda>")
+            function = getattr(self.which, "func", self.which)
+            name = getattr(function, "__name__", type(function).__name__)
             return "quantity" if name == "<lambda>" else name
         if self.which == "quantile":
             return f"{np.asarray(self.argument):g} quantile"
@@ -151,14 +179,19 @@ class Quantity:
             (position,) = self.needs.equations
             return distribution.parameters[position]
         if not callable(self.which):
-            method: Callable[..., Array] = getattr(distribution, _METHODS[self.which][0])
-            return method() if self.argument is None else method(self.argument)
+            return self.of_distribution(distribution)
         value = np.asarray(self.which(distribution), float)
         if value.shape != np.broadcast(*distribution.parameters).shape:
             raise DataError(
                 f"A function for which= must return one value per row, not shape {value.shape}."
             )
         return value
+
+    def of_distribution(self, distribution: Any) -> Array:
+        if callable(self.which):
+            return self.which(distribution)
+        method: Callable[..., Array] = getattr(distribution, _METHODS[self.which][0])
+        return method() if self.argument is None else method(self.argument)
 
     def has_kinks(self, family: Family, limits: Outcome) -> bool:
         """Whether this may be a quantile, which stops moving at an atom or a censoring limit."""

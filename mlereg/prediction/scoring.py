@@ -70,23 +70,21 @@ def frequencies(fitted: Fitted, block: Block) -> tuple[Array, Array, Array]:
     return edges[1:], np.histogram(y, edges + 0.5, weights=block.weights)[0], np.diff(below).clip(0)
 
 
-def scores(fitted: Fitted, block: Block, alpha: float) -> dict[str, float]:
-    """Average the log score over rows, and the other scores over those that were selected."""
-    sums, sizes, warn = np.zeros(4), np.zeros(4), Once()
+def scores(fitted: Fitted, block: Block, alpha: float) -> dict[str, Array]:
+    """Return each row's scores. A row that was not selected has only the log score."""
+    found, warn = np.full((4, len(block)), np.nan), Once()
     fitted.warn_out_of_range(block, fitted.design.every_equation)
     for span in fitted.chunks(len(block)):
-        rows = block.take(span)
-        log = fitted.log_likelihood(rows)
-        sums[0], sizes[0] = sums[0] + log @ rows.row_weights, sizes[0] + rows.row_weights.sum()
+        rows, own = block.take(span), found[:, span]
+        own[0] = log = fitted.log_likelihood(rows)
         if len(seen := np.flatnonzero(~np.isnan(rows.outcome.y))) < len(rows):
             rows, log = rows.take(seen), log[seen]
         y = observed(rows.outcome)
         crps = _crps(fitted, fitted.natural(rows), rows.outcome, y, warn)
         lower, upper = observation_interval(fitted, rows, predictor_covariance(fitted, rows), alpha)
         covered = np.where(np.isnan(y + log), np.nan, (lower <= y) & (y <= upper))
-        sums[1:] += np.array([crps, covered, upper - lower]) @ rows.row_weights
-        sizes[1:] += rows.row_weights.sum()
-    return dict(zip(("log_score", "crps", "coverage", "width"), sums / sizes, strict=True))
+        own[1:, seen] = crps, covered, upper - lower
+    return dict(zip(("log_score", "crps", "coverage", "width"), found, strict=True))
 
 
 def _crps(fitted: Fitted, u: Predictors, limits: Outcome, y: Array, warn: Once) -> Array:

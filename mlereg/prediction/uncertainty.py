@@ -1,5 +1,6 @@
 """Intervals for a predicted quantity and for a new observation, and simulated outcomes."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -9,6 +10,7 @@ from scipy import special
 
 from mlereg.derivatives import Array, symmetric
 from mlereg.design.new_rows import Needs, NewRows
+from mlereg.errors import counted, warn
 from mlereg.families.base import LOCATION, Predictors
 from mlereg.families.links import IDENTITY, LOG, OF_PROBABILITY, SOFTPLUS
 from mlereg.families.modifiers import modified
@@ -19,25 +21,77 @@ from mlereg.inference.wald import critical_value
 from mlereg.likelihood.block import Block
 from mlereg.linalg.matrix import Matrix
 from mlereg.prediction.fitted import Fitted
-from mlereg.prediction.quantities import Quantity
+from mlereg.prediction.quantities import UNITLESS, Quantity
 
 _COLUMNS = ["mean", "mean_se", "mean_ci_lower", "mean_ci_upper", "obs_ci_lower", "obs_ci_upper"]
 # Past this natural predictor, a parameter with a limit only stands in for infinity.
 _AT_LIMIT = 9
 _BOUNDING = (LOG, SOFTPLUS, *OF_PROBABILITY)
+# From a quantity, rows and alpha to the ends of profile intervals.
+type Profiler = Callable[[Quantity, Block, float], Array]
 
 
 class Prediction:
     """A predicted quantity with its uncertainty, one row per input row."""
 
-    def __init__(self, fitted: Fitted, quantity: Quantity, rows: NewRows) -> None:
-        self._fitted, self._quantity, self._rows = fitted, quantity, rows
-        self._frames: dict[float, pd.DataFrame] = {}
+    def __init__(
+        self,
+        fitted: Fitted,
+        quantities: Mapping[Any, Quantity],
+        rows: NewRows,
+        profiler: Profiler | None = None,
+    ) -> None:
+        self._fitted, self._quantities, self._rows, self._profiler = (
+            fitted,
+            quantities,
+            rows,
+            profiler,
+        )
+        self._frames: dict[tuple[float, bool], pd.DataFrame] = {}
+        self._first, head = next(iter(quantities.values())), rows.block.take(slice(0, 1000))
         with np.errstate(all="ignore"):
             fitted.warn_out_of_range(rows.block, fitted.design.every_equation)
-            head = slice(0, 1000)
-            first = rows.block.take(head)
-            fitted.require_smooth(quantity.on(head), fitted.natural(first), first)
+            fitted.require_smooth(self._first.on(slice(0, 1000)), fitted.natural(head), head)
+
+    def _table(self, quantity: Quantity, alpha: float, observations: bool) -> pd.DataFrame:
+        fitted, block, columns = (
+            self._fitted,
+            self._rows.block,
+            _COLUMNS[: 6 if observations else 4],
+        )
+        table, weights = np.full((len(columns), len(block)), np.nan), block.outcome.var_weights
+        if weights is not None and np.isnan(weights).any() and not quantity.needs.var_weights:
+            # The quantity needs no variance, and a new observation's interval is unknown.
+            block, observations = (
+                replace(block, outcome=replace(block.outcome, var_weights=None)),
+                False,
+            )
+        with np.errstate(all="ignore"):
+            for span in fitted.chunks(len(block)):
+                found = _summarise(fitted, quantity.on(span), block.take(span), alpha, observations)
+                table[: len(found), span] = found
+            if self._profiler:
+                table[2:4] = self._profiler(quantity, block, alpha)
+        if self._profiler and (
+            lost := (np.isnan(table[2:4]) & ~np.isnan(table[0])).any(axis=0).sum()
+        ):
+            warn(f"The profile does not close for {counted(lost)}, so that end is NaN.")
+        return pd.DataFrame(self._rows.spread(table).T, self._rows.index, columns, copy=False)
+
+    def _frame(self, alpha: float, observations: bool) -> pd.DataFrame:
+        if (alpha, observations) not in self._frames:
+            tables = {
+                key: self._table(each, alpha, observations)
+                for key, each in self._quantities.items()
+            }
+            (first, *_), listed = (
+                tables,
+                {x: table for key, table in tables.items() for _, x in key},
+            )
+            self._frames[alpha, observations] = (
+                pd.concat(listed, names=[first[0][0]]) if listed else tables[()]
+            )
+        return self._frames[alpha, observations].copy()
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """Tabulate the quantity and its intervals.
@@ -52,40 +106,34 @@ class Prediction:
         pandas.DataFrame
             ``mean`` holds the quantity, whichever it is, and ``mean_se``,
             ``mean_ci_lower`` and ``mean_ci_upper`` its uncertainty. ``obs_ci_lower``
-            and ``obs_ci_upper`` bound a new observation.
+            and ``obs_ci_upper`` bound a new observation, unless the quantity is a probability
+            or a rate. A list for ``q`` or ``y`` adds an outer level to the index.
         """
-        if alpha not in self._frames:
-            fitted, block = self._fitted, self._rows.block
-            table = np.empty((len(_COLUMNS), len(block)))
-            with np.errstate(all="ignore"):
-                for span in fitted.chunks(len(block)):
-                    quantity = self._quantity.on(span)
-                    table[:, span] = _summarise(fitted, quantity, block.take(span), alpha)
-            values = self._rows.spread(table).T
-            self._frames[alpha] = pd.DataFrame(values, self._rows.index, _COLUMNS, copy=False)
-        return self._frames[alpha].copy()
+        return self._frame(alpha, self._first.which not in UNITLESS)
 
     @property
     def predicted(self) -> pd.Series:
         """The quantity."""
-        return self.summary_frame()["mean"]
+        return self._frame(0.05, False)["mean"]
 
     @property
     def se(self) -> pd.Series:
         """Its standard error."""
-        return self.summary_frame()["mean_se"]
+        return self._frame(0.05, False)["mean_se"]
 
     predicted_mean, se_mean = predicted, se
 
     def conf_int(self, obs: bool = False, alpha: float = 0.05) -> Array:
         """Return the ends of the quantity's interval, or with `obs`, a new observation's."""
-        return self.summary_frame(alpha)[_COLUMNS[4:] if obs else _COLUMNS[2:4]].to_numpy()
+        return self._frame(alpha, obs).to_numpy()[:, -2:]
 
     def __repr__(self) -> str:
         return repr(self.summary_frame())
 
 
-def _summarise(fitted: Fitted, quantity: Quantity, block: Block, alpha: float) -> list[Array]:
+def _summarise(
+    fitted: Fitted, quantity: Quantity, block: Block, alpha: float, observations: bool
+) -> list[Array]:
     u, limits = fitted.natural(block), block.outcome
     alone = next(iter(quantity.needs.equations)) if len(quantity.needs.equations) == 1 else None
     covariance = predictor_covariance(fitted, block, latent=quantity.latent or alone is not None)
@@ -119,7 +167,11 @@ def _summarise(fitted: Fitted, quantity: Quantity, block: Block, alpha: float) -
         lacks |= family.limits[alone].sign * u[alone] > _AT_LIMIT
     if family.cuts:
         covariance = predictor_covariance(fitted, block, latent=quantity.latent)
-    observation = observation_interval(fitted, block, covariance, alpha, quantity.latent)
+    observation = (
+        observation_interval(fitted, block, covariance, alpha, quantity.latent)
+        if observations
+        else []
+    )
     if (cov := fitted.covariance).blind is not None:
         part, whole = (predictor_covariance(fitted, block, x) for x in (cov.blind_moves, cov.axes))
         lacks |= loads(*(_steepest(each, slopes)[0] ** 2 for each in (part, whole)))

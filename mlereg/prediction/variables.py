@@ -1,7 +1,7 @@
 """The data's variables, as things that can be set to other values."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -29,12 +29,15 @@ class Variable:
         Its columns in a table.
     levels
         For a factor, its levels with the reference first.
+    dummy
+        Whether it is a number that counts as a factor of 0 and 1.
     """
 
     name: str
     keys: tuple[str, ...]
     levels: list[Any] | None = None
     only_in_offsets: bool = False
+    dummy: bool = False
 
     def set_to(self, value: Any, table: Table) -> dict[str, Column]:
         """Return its columns at one value, one per row, or a function of the present ones."""
@@ -72,6 +75,15 @@ def variables_of(design: Design, table: Table) -> dict[str, Variable]:
     return {
         name: Variable(name, (name,), _levels(design, name, table), name not in in_terms)
         for name in names
+    }
+
+
+def with_dummies(variables: dict[str, Variable], table: Table) -> dict[str, Variable]:
+    """Let each number that is only 0 or 1 count as a factor."""
+    return variables | {
+        name: replace(each, levels=[0, 1], dummy=True)
+        for name, each in variables.items()
+        if each.levels is None and np.isin(table.numbers(each.keys[0]), (0, 1)).all()
     }
 
 

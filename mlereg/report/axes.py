@@ -29,13 +29,13 @@ def colours(count: int) -> list[Any]:
 def tidy(ax: Any, xlabel: str = "", ylabel: str = "", title: str = "") -> Any:
     ax.spines[["top", "right"]].set_visible(False)
     ax.set(xlabel=plain(xlabel), ylabel=plain(ylabel))
-    ax.set_title(plain(title), loc="left", fontsize="medium")
+    ax.set_title(plain(_wrapped(ax, title.splitlines())), loc="left", fontsize="medium")
     return ax.figure
 
 
-def wrapped(ax: Any, lines: Sequence[str]) -> str:
-    """Break a title to the axes' width, at about 14 letters an inch, and never inside "a = b"."""
-    width = max(30, int(14 * ax.bbox.width / ax.figure.dpi))
+def _wrapped(ax: Any, lines: Sequence[str]) -> str:
+    """Break a title to the axes' width, at about 13 letters an inch, and never inside "a = b"."""
+    width = max(14, int(13 * ax.bbox.width / ax.figure.dpi))
     joined = (textwrap.fill(line.replace(" = ", "\0=\0"), width) for line in lines)
     return "\n".join(joined).replace("\0", " ")
 

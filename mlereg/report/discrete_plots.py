@@ -7,7 +7,7 @@ import numpy as np
 lazy from matplotlib import colormaps
 
 from mlereg.derivatives import Array
-from mlereg.report.axes import ACCENT, GREY, INK, legend, level_axis, one_axes, plain, tidy, wrapped
+from mlereg.report.axes import ACCENT, GREY, INK, legend, level_axis, one_axes, plain, tidy
 
 
 def stacked(
@@ -42,7 +42,7 @@ def stacked(
         ncols=1 + len(labels) // 16,
         **entries,
     )
-    return tidy(ax, name, "probability", wrapped(ax, [title]))
+    return tidy(ax, name, "probability", title)
 
 
 def rootogram(tops: Array, observed: Array, expected: Array, response: str, ax: Any) -> Any:

@@ -20,7 +20,6 @@ from mlereg.report.axes import (
     one_axes,
     plain,
     tidy,
-    wrapped,
 )
 
 # Beyond this many rows, a density is shaded in place of points.
@@ -107,7 +106,7 @@ def centiles(
         )
     ax.set_xlim(right=places[-1] + 0.1 * np.ptp(places))
     ax.grid(color=GREY, alpha=0.15, linewidth=0.5)
-    return tidy(ax, x.name, y.name, wrapped(ax, title))
+    return tidy(ax, x.name, y.name, "\n".join(title))
 
 
 def _ordinal(number: float) -> str:
@@ -146,7 +145,7 @@ def fan(
     ax.margins(y=0.08)
     below = 0.5, -0.14 - 0.2 * (by_level and len(grid) > 8)
     legend(ax, "upper center", bbox_to_anchor=below, ncols=5)
-    return tidy(ax, x.name, y.name, wrapped(ax, title))
+    return tidy(ax, x.name, y.name, "\n".join(title))
 
 
 def effect(
@@ -166,7 +165,7 @@ def effect(
         tables.items(), colours(len(tables)), shifts, strict=True
     ):
         value, lower, upper = table[["mean", "mean_ci_lower", "mean_ci_upper"]].to_numpy().T
-        style = {"color": colour, "label": plain(f"{key:.4g}" if isinstance(key, float) else key)}
+        style = {"color": colour, "label": plain(key)}
         if isinstance(grid, list):
             margins = [value - lower, upper - value]
             ax.errorbar(level_axis(ax, grid) + shift, value, margins, fmt="o", capsize=3, **style)
@@ -176,7 +175,7 @@ def effect(
     if by is not None:
         legend(ax, "best", title=plain(by))
     interval = f"Estimate and {_interval(alpha)}"
-    return tidy(ax, name, label, wrapped(ax, [f"{interval}, at {held}" if held else interval]))
+    return tidy(ax, name, label, f"{interval}, at {held}" if held else interval)
 
 
 def coefficients(panels: Mapping[str, pd.DataFrame], alpha: float, fig: Any) -> Any:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mlereg.derivatives import Array
-from mlereg.report.axes import GREY, INK, colours, figure, legend, plain, tidy, wrapped
+from mlereg.report.axes import GREY, INK, colours, figure, legend, plain, tidy
 
 _MOST_MARKS = 1000
 
@@ -66,7 +66,7 @@ def _curves(ax: Any, panel: Panel) -> None:
         )
     if len(panel.curves) > 1:
         legend(ax, "best", ncols=1 + len(panel.curves) // 7)
-    tidy(ax, panel.variables[0], panel.label, wrapped(ax, [panel.title]))
+    tidy(ax, panel.variables[0], panel.label, panel.title)
 
 
 def _surface(ax: Any, panel: Panel) -> None:
@@ -81,5 +81,5 @@ def _surface(ax: Any, panel: Panel) -> None:
         ax,
         panel.variables[0],
         panel.variables[1],
-        wrapped(ax, [panel.title + ("" if level is None else f": {level}")]),
+        panel.title + ("" if level is None else f": {level}"),
     )

@@ -4,7 +4,7 @@ import csv
 import html
 import io
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import zip_longest
 from typing import Any
 
@@ -14,6 +14,7 @@ from statsmodels.iolib import summary, table
 
 from mlereg.derivatives import Array
 
+_MOST_DECIMALS = 8
 _SYMBOLS = {"\\": "backslash", "~": "asciitilde", "^": "asciicircum"}
 _SYMBOLS |= {"<": "less", ">": "greater", "|": "bar"}
 _LATEX = str.maketrans(
@@ -23,11 +24,12 @@ _LATEX = str.maketrans(
 )
 
 
-def number(value: float, decimals: int = 4) -> str:
-    """Format with fixed decimals where that shows enough digits."""
-    if np.isnan(value):
-        return ""
-    return f"{value:.{decimals}f}" if value == 0 or 1e-3 <= abs(value) < 1e7 else f"{value:.3e}"
+def _format_for(sizes: Array) -> Callable[[float], str]:
+    """Return one format for a table, which shows two digits of the least of its rows' `sizes`."""
+    sizes = sizes[np.isfinite(sizes) & (sizes > 0)]
+    decimals = max(4, 1 - int(np.floor(np.log10(sizes.min(initial=1.0)))))
+    spec = f".{decimals}f" if decimals <= _MOST_DECIMALS and sizes.max(initial=0.0) < 1e7 else ".3e"
+    return lambda value: "" if np.isnan(value) else format(value, spec)
 
 
 def _html(text: str) -> str:
@@ -131,16 +133,29 @@ class Summary(summary.Summary):
 
 
 def coefficient_table(
-    caption: str, names: Array, columns: Array, status: Array, letter: str, alpha: float
+    caption: str,
+    names: Array,
+    columns: Array,
+    status: Array,
+    letter: str,
+    alpha: float,
+    heading: str = "coef",
 ) -> Table:
     """Format (estimate, error, statistic, p value, lower, upper); without `letter`, no test."""
     levels = f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"
-    rows = [["", "coef", "std err", letter, letter and f"P>|{letter}|", *levels]]
+    rows = [["", heading, "std err", letter, letter and f"P>|{letter}|", *levels]]
+    number = _format_for(
+        np.append(
+            np.where(columns[:, 1] > 0, columns[:, 1], np.abs(columns[:, 0])),
+            np.fmax(np.abs(columns[:, 0]), 1),
+        )
+    )
+    huge = (np.abs(columns[:, 2]) >= 1e6).any()
     for name, (value, se, statistic, p, *ends), mark in zip(names, columns, status, strict=True):
         if mark or not se > 0:
             rows.append([name, number(value), mark or "constrained", "", "", "", ""])
         else:
-            test = [f"{statistic:.3f}" if abs(statistic) < 1e6 else f"{statistic:.2e}", f"{p:.3f}"]
+            test = [f"{statistic:.2e}" if huge else f"{statistic:.3f}", f"{p:.3f}"]
             rows.append(
                 [
                     name,

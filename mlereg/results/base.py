@@ -147,6 +147,9 @@ class Results(StatsmodelsResults):
         twin.model = copy.deepcopy(self.model, memo)
         return twin
 
+    def _repr_html_(self) -> str:
+        return str(self.summary().as_html())
+
     def __repr__(self) -> str:
         return f"<{type(self).__name__} with llf {self.llf:.6g}; print its summary()>"
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from mlereg.design.random_terms import CONDITIONAL, MARGINAL, check_effects
 from mlereg.errors import DataError, NotApplicableError, counted
 from mlereg.families.base import TRIALS
 from mlereg.prediction.quantities import Quantity
-from mlereg.prediction.section import Section, section_along
+from mlereg.prediction.section import Section, section_along, short
 from mlereg.prediction.uncertainty import Prediction
 from mlereg.prediction.variables import find_variable, shown_values, variables_of
 from mlereg.report import discrete_plots, plots
@@ -173,18 +174,19 @@ def plot_effect(
     -------
     matplotlib.figure.Figure
     """
-    quantity = Quantity.of(fit.spec.design, which, q, y, latent)
-    if np.ndim(y) or isinstance(quantity.argument, str):
-        raise DataError("The plot's rows are not the data's, so y= must be one number.")
-    sections = _along(fit, variable, not latent, effects, by)
-    tables = {
-        k: Prediction(fit.fitted, quantity, x.rows).summary_frame(alpha)
-        for k, x in sections.items()
-    }
-    label, first = (
-        f"{quantity.label} of {'latent ' * latent}{fit.spec.response}",
-        next(iter(sections.values())),
+    quantities = Quantity.listed(fit.spec.design, which, q, y, latent, CONDITIONAL)
+    first, sections = (
+        next(iter(quantities.values())),
+        _along(fit, variable, not latent, effects, by),
     )
+    if np.ndim(first.argument) or isinstance(first.argument, str):
+        raise DataError("The plot's rows are not the data's, so y= must be one number or a list.")
+    tables = {}
+    for (key, quantity), (level, section) in product(quantities.items(), sections.items()):
+        label = ", ".join(map(short, [*(x for _, x in key), *[level] * (by is not None)]))
+        tables[label] = Prediction(fit.fitted, {(): quantity}, section.rows).summary_frame(alpha)
+    title = ", ".join([*(str(name) for name, _ in key), *[by or ""] * (by is not None)]) or None
+    label = f"{which if key else first.label} of {'latent ' * latent}{fit.spec.response}"
     return plots.effect(
-        variable, first.grid, tables, label, first.held_apart_from(by), by, alpha, ax
+        variable, section.grid, tables, label, section.held_apart_from(by), title, alpha, ax
     )

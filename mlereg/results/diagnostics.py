@@ -84,7 +84,9 @@ def zscores(fit: RegressionFit, exog: Any = None) -> pd.Series:
         )
 
 
-def evaluate(fit: RegressionFit, exog: Any = None, alpha: float = 0.05) -> pd.Series:
+def evaluate(
+    fit: RegressionFit, exog: Any = None, alpha: float = 0.05, *, per_row: bool = False
+) -> Any:
     """Score the predictive distributions on rows that have a response.
 
     Parameters
@@ -92,6 +94,8 @@ def evaluate(fit: RegressionFit, exog: Any = None, alpha: float = 0.05) -> pd.Se
     exog : DataFrame, optional
         Held-out rows; by default, the fitted ones.
     alpha : float, default 0.05
+    per_row : bool, default False
+        Whether to return a frame of each input row's scores, in place of their means.
 
     Returns
     -------
@@ -103,12 +107,18 @@ def evaluate(fit: RegressionFit, exog: Any = None, alpha: float = 0.05) -> pd.Se
     """
     require_distribution(fit.spec.design, "evaluate")
     needs = Needs(fit.spec.design.every_equation, limits=True, response=True, weights=True)
-    block = rows_for(fit.spec, exog, needs, {}).block
+    block = (rows := rows_for(fit.spec, exog, needs, {})).block
     if not len(block):
         raise DataError("There are no complete rows to evaluate.")
     count = block.row_weights.sum() if fit.spec.weighting == "freq_weights" else len(block)
     with np.errstate(all="ignore"):
-        return pd.Series(scoring.scores(fit.fitted, block, alpha) | {"nobs": count})
+        scores = scoring.scores(fit.fitted, block, alpha)
+        if per_row:
+            return pd.DataFrame({name: rows.spread(x) for name, x in scores.items()}, rows.index)
+        weights, seen = block.row_weights, ~np.isnan(block.outcome.y)
+        counted = {name: seen | (name == "log_score") for name in scores}
+        means = {k: weights[x] @ scores[k][x] / weights[x].sum() for k, x in counted.items()}
+    return pd.Series(means | {"nobs": count})
 
 
 def test_heteroskedasticity(fit: RegressionFit) -> pd.DataFrame:

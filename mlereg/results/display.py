@@ -10,6 +10,7 @@ from pandas.api.types import is_numeric_dtype
 from mlereg.derivatives import Array
 from mlereg.errors import DataError, NotApplicableError
 from mlereg.families.base import EQUATIONS, LOCATION, SCALE, SELECT, ZERO, prefix_of
+from mlereg.families.links import LOG
 from mlereg.inference.covariance import why_blind
 from mlereg.prediction.quantities import require_distribution
 from mlereg.prediction.scoring import frequencies
@@ -19,6 +20,7 @@ from mlereg.report.summary import Summary, coefficient_table, smooth_table
 from mlereg.results.diagnostics import quantile_residuals
 from mlereg.results.intervals import conf_int, profile, profile_interval
 from mlereg.results.mixed_record import MixedFit
+from mlereg.results.overview import constants_of, overall_facts, ratio_positions, through
 from mlereg.results.predictions import fitted_labels, predict
 from mlereg.results.random_effects import levels_with_intervals
 from mlereg.results.record import Fit
@@ -37,6 +39,8 @@ def summary(
     xname: Sequence[str] | None = None,
     title: str | None = None,
     alpha: float = 0.05,
+    *,
+    exp: bool = False,
 ) -> Summary:
     """Summarise the fit.
 
@@ -45,6 +49,8 @@ def summary(
     yname, xname, title : optional
         Other names for the response and the coefficients, and another title.
     alpha : float, default 0.05
+    exp : bool, default False
+        Whether to show coefficients as ratios, in each equation whose link makes them that.
 
     Returns
     -------
@@ -61,11 +67,24 @@ def summary(
     letter, lacking = "t" if fit.use_t else "z", fit.covariance.lacking
     marks = zip(fit.estimate.status, lacking, strict=True)
     status = np.array([mark or "not estimable" * bool(lacks) for mark, lacks in marks], object)
-    blocks = [
-        coefficient_table(caption, names[own], columns[own], status[own], letter, alpha)
-        for caption, span in fit.sections()
-        if len(own := np.intersect1d(np.arange(len(names))[span], fit.places))
-    ]
+    blocks, ratios = [], ratio_positions(fit) if exp else []
+    for caption, span in fit.sections():
+        if len(own := np.intersect1d(np.arange(len(names))[span], fit.places)):
+            heading, rows = (
+                ("exp(coef)", through(LOG, columns[own]))
+                if own[0] in ratios
+                else ("coef", columns[own])
+            )
+            blocks.append(
+                coefficient_table(caption, names[own], rows, status[own], letter, alpha, heading)
+            )
+    if natural := constants_of(fit, columns):
+        labels, rows = np.array(list(natural), object), np.array(list(natural.values()))
+        blocks.append(
+            coefficient_table(
+                "Constant parameters", labels, rows, np.full(len(rows), ""), "", alpha, "value"
+            )
+        )
     if isinstance(fit, MixedFit):
         own = np.arange(len(names))[fit.components]
         columns[own, 0] = fit.component_values
@@ -76,6 +95,7 @@ def summary(
         blocks.append(smooth_table(smooth_terms(fit)))
     heading, facts, notes = fit.describe()
     facts = [(name, yname if yname and name == "Response" else value) for name, value in facts]
+    facts += overall_facts(fit)
     facts.append(("Covariance", f"{fit.covariance.kind} ({fit.covariance.description})"))
     if lacking.any():
         why = why_blind(fit.covariance.kind)

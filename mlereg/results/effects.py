@@ -1,25 +1,88 @@
-"""A regression's effects and variances, averaged over rows."""
+"""A regression's predictions, effects and variances, averaged over rows."""
 
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from mlereg.design.new_rows import NewRows
+from mlereg.design.arguments import LIMITS
 from mlereg.design.random_terms import CONDITIONAL, MARGINAL, with_effects_as
-from mlereg.errors import DataError
+from mlereg.errors import DataError, listing
 from mlereg.families.base import prefix_of
-from mlereg.frames.columns import Table
 from mlereg.inference.wald import critical_value
-from mlereg.prediction.effects import Margins, decompose, first_difference, marginal_effects
+from mlereg.prediction.effects import METHODS, decompose, levels_under, marginal_effects, rows_under
 from mlereg.prediction.quantities import Quantity
-from mlereg.prediction.variables import Variable, find_variable, variables_of
-from mlereg.results.predictions import fitted_labels, on_rows, per_row, rows_for
+from mlereg.prediction.tables import EstimateFrame, Estimates, Margins
+from mlereg.prediction.variables import find_variable, with_dummies
+from mlereg.results.predictions import fitted_labels
 from mlereg.results.regression_record import RegressionFit
+from mlereg.results.scenes import Scene
 
 _STATSMODELS_AT = ("overall", "mean", "median", "zero", "all")
+
+
+def margins(
+    fit: RegressionFit,
+    which: Any = "mean",
+    at: Any = None,
+    by: Any = None,
+    *,
+    q: Any = None,
+    y: Any = None,
+    latent: bool = False,
+    effects: str = CONDITIONAL,
+    pooled: bool = False,
+    alpha: float = 0.05,
+) -> pd.DataFrame:
+    """Average a predicted quantity over rows, as Stata's ``margins`` does.
+
+    Parameters
+    ----------
+    which, q, y, latent, effects
+        As in `predict`. A list for `q` or `y` gives a row for each value.
+    at : dict or DataFrame, optional
+        For some variables, a value or a list of them to which all rows are set, in every
+        combination; or other rows to average over than the fitted ones.
+    by : str, list of str or array_like, optional
+        Groups of rows, each of which is averaged on its own.
+    pooled : bool, default False
+        Whether to take the quantity of all rows' distributions mixed, and not the mean of each
+        row's own.
+    alpha : float, default 0.05
+
+    Returns
+    -------
+    pandas.DataFrame
+        One row per combination, with the columns of `delta`.
+
+    Examples
+    --------
+    >>> fit.margins("sd", at={"educate": [8, 16]}).estimate.round(2).to_dict()
+    {8: 1.84, 16: 3.13}
+    """
+    scene, cells = Scene.of(fit, which, q, y, latent, effects, at), []
+    for cell, quantity, rows, _, scenario in scene.cells(by):
+        (found,) = levels_under(fit.fitted, quantity, rows, [scenario], pooled)
+        cells.append((cell or ((None, quantity.label),), found))
+    return EstimateFrame.of(_estimates(scene, cells, "pooled " * pooled), alpha)
+
+
+def _estimates(scene: Scene, cells: list[Any], kind: str, logs: bool = False) -> Estimates:
+    quantity = scene.quantity
+    if undefined := [
+        ", ".join(str(x) for _, x in key) for key, each in cells if not np.isfinite(each[0])
+    ]:
+        quantity.warn(
+            f"The estimate is NaN for {', '.join(undefined)}. The causes are a term that jumps "
+            "(use contrast()), a column left out as collinear or absorbed, a link that puts a "
+            "parameter out of range on some row, a moment that does not exist, and an elasticity "
+            "or a ratio of a factor or of what is not positive."
+        )
+    label = quantity.label if len(scene.quantities) == 1 else quantity.which
+    return Estimates.of(
+        scene.fit.fitted, cells, f"{kind}{label} of {scene.fit.spec.response}", scene.nobs, logs
+    )
 
 
 def get_margeff(
@@ -29,6 +92,10 @@ def get_margeff(
     at: Any = None,
     *,
     which: Any = None,
+    by: Any = None,
+    variables: str | Sequence[str] | None = None,
+    method: str = "dydx",
+    dummy: bool = False,
     q: Any = None,
     y: Any = None,
     latent: bool = False,
@@ -43,11 +110,17 @@ def get_margeff(
     quantity
         `which` by position. Alone, it cannot be a word that statsmodels reads as `at`
         there, such as "mean" or "median".
-    which, q, y, latent, effects
-        As in `predict`.
-    at : {"overall", "mean"} or DataFrame, default "overall"
+    which, q, y, latent, effects, by
+        As in `margins`.
+    at : {"overall", "mean"}, dict or DataFrame, default "overall"
         Average over the fitted rows; evaluate with numbers at their means and
-        factors at their shares; or average over these rows.
+        factors at their shares; or as in `margins`.
+    variables : str or list of str, optional
+        By default, all.
+    method : {"dydx", "eyex", "dyex", "eydx"}, default "dydx"
+        An e takes the log of the quantity (y) or of the variable (x), so "eyex" is the elasticity.
+    dummy : bool, default False
+        Whether a number that is only 0 or 1 gets its change between those, as a factor does.
 
     Returns
     -------
@@ -69,33 +142,36 @@ def get_margeff(
             "as which=. Name the keyword: which='mean' or 'median' is the quantity affected, "
             "and at='overall' or 'mean' is where the effect is taken."
         )
-    which = next(each for each in (quantity, which, "mean") if each is not None)
-    at = "overall" if at is None else at
-    named = isinstance(at, str)
+    if method not in METHODS:
+        raise DataError(f"method must be one of {listing(METHODS)}, not {method!r}.")
+    which, named = (
+        next(each for each in (quantity, which, "mean") if each is not None),
+        isinstance(at, str),
+    )
     if named and at not in ("overall", "mean"):
-        raise DataError(f"at must be 'overall', 'mean' or a frame of rows, not {at!r}.")
-    quantity, rows, variables = _scene(fit, which, q, y, latent, effects, None if named else at)
-    at_mean = named and at == "mean"
-    if at_mean and np.ndim(quantity.argument):
+        raise DataError(
+            f"at must be 'overall', 'mean', a dict of values or a frame of rows, not {at!r}."
+        )
+    scene, at_mean = (
+        Scene.of(fit, which, q, y, latent, effects, None if named else at),
+        named and at == "mean",
+    )
+    if at_mean and np.ndim(scene.quantity.argument):
         raise DataError("at='mean' is one row, so y= must be one number.")
-    seen, wanted = _seen(fit, rows), list(variables.values())
-    return marginal_effects(fit.fitted, quantity, rows, wanted, seen, at_mean)
-
-
-def _scene(
-    fit: RegressionFit, which: Any, q: Any, y: Any, latent: bool, effects: str, new: Any
-) -> tuple[Quantity, NewRows, dict[str, Variable]]:
-    design = fit.spec.design
-    quantity = Quantity.of(design, which, q, y, latent, effects)
-    needs = replace(quantity.needs, equations=design.every_equation, limits=not latent)
-    rows = rows_for(fit.spec, new, replace(needs, weights=True), {})
-    quantity = per_row(quantity, fit.spec, new, rows)
-    return quantity, rows, variables_of(design, _seen(fit, rows))
-
-
-def _seen(fit: RegressionFit, rows: NewRows) -> Table:
-    """Return the fitted rows' variables, or where those are not at hand, these rows'."""
-    return rows.table if fit.spec.sample.table is None else fit.spec.own_rows.table
+    every = with_dummies(scene.variables, scene.seen) if dummy else scene.variables
+    names = [name for name, each in every.items() if not each.only_in_offsets]
+    wanted = [
+        find_variable(every, name)
+        for name in (names if variables is None else np.atleast_1d(variables).tolist())
+    ]
+    cells = []
+    for cell, own, rows, _, scenario in scene.cells(by):
+        rows = rows_under(
+            fit.fitted, own, rows, scenario, list(scene.variables.values()) if at_mean else None
+        )
+        found = marginal_effects(fit.fitted, own, rows, wanted, scene.seen, at_mean, method)
+        cells += [((*cell, (None, name)), each) for name, each in found.items()]
+    return Margins(_estimates(scene, cells, f"{METHODS[method]}, "), METHODS[method])
 
 
 def contrast(
@@ -109,6 +185,9 @@ def contrast(
     latent: bool = False,
     effects: str = CONDITIONAL,
     at: Any = None,
+    by: Any = None,
+    ratio: bool = False,
+    pooled: bool = False,
     alpha: float = 0.05,
 ) -> pd.DataFrame:
     """Average a quantity with some variables set as in `first`, less as in `second`.
@@ -118,16 +197,15 @@ def contrast(
     first, second : dict
         For each variable a value, or a function of its column, such as
         ``lambda x: x + 1``. Other variables keep each row's own values.
-    which, q, y, latent, effects
-        As in `predict`.
-    at : DataFrame, optional
-        The rows to average over; by default, the fitted ones.
-    alpha : float, default 0.05
+    which, q, y, latent, effects, at, by, pooled, alpha
+        As in `margins`.
+    ratio : bool, default False
+        Whether to divide the two averages. The test is against 1, and the interval from the log.
 
     Returns
     -------
     pandas.DataFrame
-        One row, with the columns of `delta`. Its label names any limits that differ
+        With the columns of `delta`. The label of a lone row names any limits that differ
         by row, which ``latent=True`` sets aside.
 
     Examples
@@ -135,14 +213,33 @@ def contrast(
     >>> fit.contrast({"educate": 16}, {"educate": 12}, "sd").estimate.round(2).item()
     0.73
     """
-    quantity, rows, variables = _scene(fit, which, q, y, latent, effects, at)
-
-    def setting(name: str, value: Any) -> tuple[Variable, Any]:
-        variable = find_variable(variables, name)
-        return variable, on_rows(value, name, fit.spec, at, rows) if np.ndim(value) else value
-
-    scenarios = [[setting(*item) for item in each.items()] for each in (first, second)]
-    return first_difference(fit.fitted, quantity, rows, scenarios, alpha)
+    scene, cells = Scene.of(fit, which, q, y, latent, effects, at), []
+    if twice := scene.settings.keys() & {*first, *second}:
+        raise DataError(f"{listing(twice)} is set both by at= and by the contrast. Set it once.")
+    limits = [
+        f"{key} limit" + (f" ({source})" if source else "")
+        for key, source in fit.spec.design.arguments.items()
+        if scene.quantity.needs.limits and key in LIMITS and not isinstance(source, float)
+    ]
+    given, both = (
+        f", given each row's {' and '.join(limits)}" if limits else "",
+        list(map(scene.scenario, (first, second))),
+    )
+    for cell, quantity, rows, places, scenario in scene.cells(by):
+        scenarios = [
+            [*scenario, *((v, x.iloc[places] if np.ndim(x) else x) for v, x in each)]
+            for each in both
+        ]
+        one, other = levels_under(fit.fitted, quantity, rows, scenarios, pooled)
+        with np.errstate(all="ignore"):
+            found = (
+                np.append(np.log(one[0] / other[0]), (one / one[0] - other / other[0])[1:])
+                if ratio
+                else one - other
+            )
+        cells.append((cell or ((None, quantity.label + given),), found))
+    kind = f"{'ratio of' if ratio else 'change in'} {'pooled ' * pooled}"
+    return EstimateFrame.of(_estimates(scene, cells, kind, ratio), alpha)
 
 
 def decompose_variance(

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,22 +19,15 @@ from mlereg.frames.alignment import Alignment
 from mlereg.frames.reading import as_frame, is_dask
 from mlereg.keywords import spelt_out
 from mlereg.prediction.fitted import Fitted
-from mlereg.prediction.quantities import LISTS, Quantity, require_distribution
-from mlereg.prediction.uncertainty import Prediction, draw_outcomes
+from mlereg.prediction.profile import profile_ends
+from mlereg.prediction.quantities import Quantity, require_distribution
+from mlereg.prediction.uncertainty import Prediction, Profiler, draw_outcomes
 from mlereg.results.regression_record import RegressionFit, RegressionSpecification
 lazy from mlereg.partitioned.predict import predict_lazily
 
 _Arrays = Mapping[str, Any]
 # The keywords that give new rows' further matrices, with their defaults.
 MATRICES = dict.fromkeys(key for name, key in EXOG.items() if name != LOCATION)
-
-
-class _WithoutWeights(Prediction):
-    """A quantity that needs no var_weights, on rows that lack them."""
-
-    def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
-        """Tabulate the quantity; a new observation's interval is unknown."""
-        return super().summary_frame(alpha).assign(obs_ci_lower=np.nan, obs_ci_upper=np.nan)
 
 
 @spelt_out(MATRICES)
@@ -55,12 +49,12 @@ def predict(
     exog : DataFrame, optional
         New rows; by default, the fitted ones. A Dask frame gives a lazy Series.
     which : str or callable, default "mean"
-        "mean", "sd", "var", "median", "quantile", "cdf", "sf", "pmf", an equation such as
-        "scale" or "zero", or a function of the predictive `Distribution`.
+        "mean", "sd", "var", "median", "quantile", "cdf", "sf", "pmf", "hazard", "cumhaz",
+        "rmst", an equation such as "scale" or "zero", or a function of the `Distribution`.
     q : float or list of float, optional
         For "quantile". A list gives a frame with one column each.
     y : float, list, str or array_like, optional
-        For "cdf", "sf" and "pmf": a number, or one of the response's labels. A list gives a
+        For "cdf" to "rmst": a number, or one of the response's labels. A list gives a
         frame with one column each, as "pmf" alone does for a response in categories. An array,
         a Series or a column's name gives each row its own value.
     latent : bool, default False
@@ -132,6 +126,7 @@ def get_prediction(
     y: Any = None,
     latent: bool = False,
     effects: str = CONDITIONAL,
+    method: str = "wald",
     **arrays: Any,
 ) -> Prediction:
     """Predict a quantity with its interval, and an interval for a new observation.
@@ -140,6 +135,9 @@ def get_prediction(
     ----------
     exog, which, q, y, latent, effects, exog_scale, exog_shape, exog_tail, exog_zero
         As in `predict`.
+    method : {"wald", "profile"}, default "wald"
+        A profile interval holds the values that a likelihood-ratio test accepts. It suits far
+        quantiles such as return levels, and costs some hundred passes over the data for each row.
 
     Returns
     -------
@@ -153,14 +151,22 @@ def get_prediction(
        mean  mean_se  obs_ci_lower  obs_ci_upper
     0  3.86     0.06         -0.86          8.58
     """
-    quantity = Quantity.of(fit.spec.design, which, q, y, latent, effects)
+    quantities = Quantity.listed(fit.spec.design, which, q, y, latent, effects)
     rows = whole_rows(fit.spec, exog, latent, arrays, effects)
-    quantity, outcome = per_row(quantity, fit.spec, exog, rows), rows.block.outcome
-    unknown = outcome.var_weights is not None and np.isnan(outcome.var_weights).any()
-    if unknown and not quantity.needs.var_weights:
-        block = replace(rows.block, outcome=replace(outcome, var_weights=None))
-        return _WithoutWeights(fit.fitted, quantity, replace(rows, block=block))
-    return Prediction(fit.fitted, quantity, rows)
+    quantities = {key: per_row(each, fit.spec, exog, rows) for key, each in quantities.items()}
+    if method not in ("wald", "profile"):
+        raise DataError(f"method must be 'wald' or 'profile', not {method!r}.")
+    return Prediction(fit.fitted, quantities, rows, _profiler(fit) if method == "profile" else None)
+
+
+def _profiler(fit: RegressionFit) -> Profiler:
+    fit.require_likelihood("A profile")
+    if fit.spec.design.all_groupings or fit.corrected:
+        raise NotApplicableError(
+            "A profile of a prediction needs a plain likelihood, without group effects or REML. "
+            "Use method='wald'."
+        )
+    return partial(profile_ends, fit.spec.likelihood, fit.estimate, fit.fitted)
 
 
 @spelt_out(MATRICES)
@@ -285,17 +291,12 @@ def predict_with(
     effects: str = CONDITIONAL,
 ) -> Any:
     """Return one labelled value per row; see ``RegressionResults.predict``."""
-    if which == "pmf" and y is None and spec.design.labels:
-        y = list(spec.design.labels)
-    keyword, given = ("y", y) if isinstance(y, LISTS) else ("q", q)
-    several = keyword == "y" or np.ndim(q) == 1
-    values = list(given) if several else [given]
-    if several and not (values and all(np.ndim(value) == 0 for value in values)):
-        raise DataError(f"A list for {keyword}= needs one or more single values; got {given!r}.")
-    asked = [{"q": q, "y": y, keyword: value} for value in values]
-    quantities = [
-        Quantity.of(fitted.design, which, latent=latent, effects=effects, **each) for each in asked
-    ]
+    listed = Quantity.listed(fitted.design, which, q, y, latent, effects)
+    quantities, values, several = (
+        list(listed.values()),
+        [x for key in listed for _, x in key],
+        () not in listed,
+    )
     if is_dask(new):
         lazy = predict_lazily(fitted, quantities, new)
         labels = dict(enumerate(map(str, values)))

@@ -15,6 +15,7 @@ from mlereg.results import random_effects as random
 from mlereg.results.base import Results
 from mlereg.results.face import figure, method
 from mlereg.results.regression_record import RegressionFit
+from mlereg.results.survival import plot_survival
 
 
 class RegressionResults(Results):
@@ -31,6 +32,7 @@ class RegressionResults(Results):
     get_distribution = method(predictions.get_distribution)
     simulate = method(predictions.simulate)
     get_margeff = method(effects.get_margeff)
+    margins = method(effects.margins)
     contrast = method(effects.contrast)
     decompose_variance = method(effects.decompose_variance)
     quantile_residuals = method(diagnostics.quantile_residuals)
@@ -41,6 +43,7 @@ class RegressionResults(Results):
     plot_effect = method(curves.plot_effect)
     plot_diagnostics = method(display.plot_diagnostics)
     plot_random_effects = method(display.plot_random_effects)
+    plot_survival = method(plot_survival)
     plot_smooths = method(smooths.plot_smooths)
     zscores = method(diagnostics.zscores)
     plot_rootogram = method(display.plot_rootogram)
@@ -85,3 +88,8 @@ class RegressionResults(Results):
     def llr_pvalue(self) -> float:
         """The p value of `llr`."""
         return self._record.null_test.pvalue
+
+    @property
+    def prsquared(self) -> float:
+        """A pseudo-R2: McFadden's for a discrete outcome, and otherwise Cox and Snell's."""
+        return self._record.pseudo_r2

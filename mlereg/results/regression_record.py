@@ -1,6 +1,7 @@
 """What a regression adds to the records: its data, predictions, refits and nesting."""
 
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Self
@@ -15,7 +16,7 @@ from mlereg.design.design import Design
 from mlereg.design.new_rows import NewRows, described_rows
 from mlereg.design.regrowing import regrown
 from mlereg.design.sample import Sample
-from mlereg.errors import NotApplicableError
+from mlereg.errors import FitError, NotApplicableError
 from mlereg.estimation.climb import Request
 from mlereg.estimation.correction import ANALYTIC, choose
 from mlereg.estimation.within import with_effects
@@ -162,7 +163,15 @@ class RegressionSpecification(Specification):
         """The fitted rows, as predictions read them."""
         if self.design.selection is not None:
             return described_rows(self.design, self.table)
-        return NewRows(self.table, self.block, self.table.index)
+        block = self.block
+        if self.design.response.gives_bounds and block.outcome.truncate_left is not None:
+            # Predictions describe the whole lifetime, whenever Surv says that a row entered.
+            limits = self.design.limits(self.table)
+            left, right = limits.truncate_left, limits.truncate_right
+            block = replace(
+                block, outcome=replace(block.outcome, truncate_left=left, truncate_right=right)
+            )
+        return NewRows(self.table, block, self.table.index)
 
     def clusters(self, groups: object) -> Clustering:
         rows, ways = self.plain_likelihood.rows, ways_of(groups)
@@ -361,6 +370,35 @@ class RegressionFit(Fit):
                 "fixes a coefficient away from zero. Compare llf with llnull directly."
             )
         return nested.large.likelihood_ratio(nested.small)
+
+    @property
+    def pseudo_r2(self) -> float:
+        """A density has units, on which McFadden's ratio of log-likelihoods would depend."""
+        self.refuse_pseudo("A pseudo-R2")
+        own, null = self.estimate.llf, self.estimate.null_llf or self.null.estimate.llf
+        if self.spec.design.family.support.discrete:
+            return 1 - own / null
+        return float(-np.expm1(2 * (null - own) / self.spec.nobs))
+
+    @property
+    def has_pseudo_r2(self) -> bool:
+        """Whether a summary shows it. That starts no pass over Dask, nor over fixed effects."""
+        design = self.spec.design
+        if self.spec.sample.table is None:
+            return self.estimate.null_llf is not None
+        with suppress(NotApplicableError, FitError):
+            return bool(
+                design.codes(design.every_equation)
+                and not design.groupings
+                and np.isfinite(self.pseudo_r2)
+            )
+        return False
+
+    def without_rows(self) -> Self:
+        bare = super().without_rows()
+        if not self.has_pseudo_r2 or self.estimate.null_llf is not None:
+            return bare
+        return replace(bare, estimate=replace(self.estimate, null_llf=self.null.estimate.llf))
 
     def sketch(self, width: int) -> Sketch:
         free = self.problem.free_directions(self.estimate.fixed)

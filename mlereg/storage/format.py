@@ -56,7 +56,7 @@ _KEYS: dict[type, str] = {
     Covariance: "axes core kind description blind df=cluster_df",
     Design: "arguments weight_unit from_arrays relation",
     Equation: "formula pieces offsets names kept aliases anchored anchor_added absorbed relation",
-    Estimate: "params llf axes status df convergence reml correction widening",
+    Estimate: "params llf axes status df convergence reml correction widening null_llf",
     Effects: "values response",
     Grouping: "equations levels dropped",
     Inverse: "blocks",

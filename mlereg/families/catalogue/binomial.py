@@ -184,3 +184,4 @@ class Probit(Latent):
 
 class Logit(Latent):
     name, kernel, latent = "logit", KERNELS["logit"], Logistic()
+    parameters = (Latent.parameters[0]._replace(is_log=True), Latent.parameters[1])

@@ -47,7 +47,7 @@ class GeneralisedGamma(Standalone):
     name = "gengamma"
     support = POSITIVE
     parameters = (
-        Parameter("log-scale location", IDENTITY),
+        Parameter("log-scale location", IDENTITY, is_log=True),
         Parameter("log-scale spread", LOG),
         Parameter("shape Q", IDENTITY, starts=(0.0, 0.8, -0.8), edges=_EDGES),
     )

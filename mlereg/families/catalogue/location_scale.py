@@ -127,7 +127,10 @@ class LogLocationScale(LocationScale):
     """log y = location + scale * z."""
 
     support = POSITIVE
-    parameters = (Parameter("log-scale location", IDENTITY), Parameter("log-scale spread", LOG))
+    parameters = (
+        Parameter("log-scale location", IDENTITY, is_log=True),
+        Parameter("log-scale spread", LOG),
+    )
     location_is_mean = False
     partial_mean = Family.partial_mean
 

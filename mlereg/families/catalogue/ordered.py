@@ -31,7 +31,9 @@ class Ordered(Family):
         self.support = self.support._replace(categories=tuple(values))
         starts = self.errors.kernel.scipy.ppf(np.cumsum(counts)[:-1] / np.sum(counts))
         self.parameters = (
-            Parameter("latent location", IDENTITY, intercept=False),
+            Parameter(
+                "latent location", IDENTITY, intercept=False, is_log=self.cdf is special.expit
+            ),
             Parameter("latent scale", LOG, intercept=False),
             *(
                 Parameter("cutpoint", IDENTITY, f"cut_{j}", starts=(start,), role="cut")

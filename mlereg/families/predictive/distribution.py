@@ -1,7 +1,8 @@
 """The distribution of the observed outcome, with its moments and other expectations."""
 
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
@@ -113,6 +114,16 @@ class Distribution(Limited):
     def std(self) -> Array:
         """Return the standard deviation."""
         return np.sqrt(self.var())
+
+    @quietly
+    def rmst(self, y: Any) -> Array:
+        """Return the restricted mean: that of the outcome or `y`, whichever is less."""
+        y = np.asarray(y, float)
+        if self.discrete:
+            return self.expect(lambda x: np.minimum(x, y))
+        left, right = (np.minimum(limit, y) for limit in self._clip)
+        stopped = replace(self._limits, censor_left=left, censor_right=right)
+        return np.minimum(Distribution(self._family, self._u, stopped, self._rows)._mean(), y)
 
     @quietly
     def expect(self, func: Callable[[Array], Array]) -> Array:

@@ -167,6 +167,16 @@ class Limited:
         return np.where(piles, self.pdf(y), 0 * self.cdf(y))
 
     @quietly
+    def hazard(self, y: Any) -> Array:
+        """Return the rate of events at `y` among those left; for counts, P(Y = y | Y >= y)."""
+        return np.exp(self.logpdf(y) - self.logsf(np.asarray(y) - self.discrete / 2))
+
+    @quietly
+    def cumhaz(self, y: Any) -> Array:
+        """Return minus the log of P(Y > y)."""
+        return 0.0 - self.logsf(y)
+
+    @quietly
     def ppf(self, q: Any) -> Array:
         """Return the quantile with probability `q` at or below it."""
         return self._quantile(np.asarray(q), 1 - np.asarray(q))

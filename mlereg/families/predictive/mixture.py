@@ -82,6 +82,10 @@ class _Mixture(Mixed):
 
         return self._explained("variance", self.whole.average(squares, self.mean()))
 
+    @quietly
+    def rmst(self, y: Any) -> Array:
+        return self.whole.average(Distribution.rmst, y)
+
     def _expect(self, function: Callable[[Array], Array]) -> Array:
         def on_nodes(y: Array) -> Array:
             by_node = y.reshape(*y.shape[:-1], -1, self._rows)
