@@ -13,7 +13,7 @@ test: .venv-test/ready
 	OPENBLAS_NUM_THREADS=1 .venv-test/bin/pytest -n 2 --dist loadgroup
 
 benchmark: .venv-benchmark/ready
-	for name in normal shapes families outcomes panels mixed smooths handwritten after_fit refusals; do \
+	for name in normal shapes families outcomes panels mixed smooths designs handwritten after_fit refusals; do \
 		.venv-benchmark/bin/python benchmarks/$$name.py || exit 1; \
 	done
 

@@ -26,7 +26,10 @@ _ADVICE = {
     ),
     "robust vce vcov se_type": f"Use fit(cov_type='HC1'), or {_CLUSTER}.",
     "cov_type cov_kwds use_t reml fixed start_params method maxiter": "Pass it to fit().",
-    "strata": "For a scale in each stratum, give the model scale='~ C(column)'.",
+    "strata": (
+        "For a survey, use fit(cov_type='survey', cov_kwds={'strata': 'column'}); for a scale in "
+        "each stratum, give the model scale='~ C(column)'."
+    ),
     "random re_formula vc_formula": "Add a term such as (1 + x | g) to the formula.",
     "quadrature nAGQ intpoints": "Use fit(quadrature=n).",
     "absorb fe fixef": "Add fe(column) to the formula.",

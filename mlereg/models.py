@@ -286,10 +286,12 @@ class Regression(StatsmodelsRegression, saved_as="Regression"):
             The most iterations from each start; by default, the search decides.
         disp : bool, default False
             Whether to print each iteration.
-        cov_type : {"nonrobust", "expected", "opg", "HC0", "HC1", "cluster", "HAC"}, optional
-            By default "nonrobust", or with ``prob_weights`` or ``quasi`` "HC0".
+        cov_type : str, optional
+            "nonrobust", "expected", "opg", "HC0" to "HC3", "cluster", "jackknife", "survey" or
+            "HAC". By default "nonrobust", or with ``prob_weights`` or ``quasi`` "HC0".
         cov_kwds : dict, optional
-            ``groups`` for "cluster", ``maxlags`` for "HAC", and for either ``use_correction``.
+            ``groups`` for "cluster", ``maxlags`` for "HAC", and for either ``use_correction``;
+            ``groups`` for "jackknife"; any of ``strata``, ``psu`` and ``fpc`` for "survey".
         use_t : bool, optional
             Whether to use Student's t. With clusters that is the default, on their number
             less one; otherwise it is on n less the number of location coefficients.
@@ -337,7 +339,9 @@ class Regression(StatsmodelsRegression, saved_as="Regression"):
             and self.spec.sample.short_groups
         ):
             cov_type = "HC1"  # short groups shrink the residuals
-        choice = Choice.of(cov_type, cov_kwds, self.spec.pseudo, self.spec.clusters)
+        choice = Choice.of(
+            cov_type, cov_kwds, self.spec.pseudo, self.spec.clusters, self.spec.survey
+        )
         fit = self._record.of(self.spec, request, reml, quadrature).with_covariance(choice)
         return RegressionResults(
             self if fit.spec is self.spec else self.from_spec(fit.spec), fit.using_t(use_t)

@@ -91,7 +91,7 @@ def test_cluster_labels_follow_the_rows(turnout):
 
 def test_covariance_refusals(fit):
     for kind, keywords, message in (
-        ("HC3", {}, "HC3"),
+        ("HC4", {}, "HC4"),
         (None, {"groups": "age"}, "groups"),
         ("cluster", {"group": "age"}, "'group'"),
         ("HAC", {}, "maxlags"),

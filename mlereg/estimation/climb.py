@@ -30,7 +30,8 @@ class Request:
 
     A `refit` follows a known maximum, so it tries only its own start and the first automatic one.
     It may bring that maximum's working `information`, which spares a large fit some Hessians.
-    `adjust` makes another objective of the likelihood, such as REML's.
+    `adjust` makes another objective of the likelihood, such as REML's. `equalities` are further
+    restrictions, as the R and q of R b = q.
     """
 
     start: Array | None = None
@@ -41,6 +42,7 @@ class Request:
     refit: bool = False
     information: Array | None = None
     report: Callable[[int, float, float], None] | None = None
+    equalities: tuple[Array, Array] | None = None
 
     def objective(self, likelihood: Likelihood) -> Objective:
         return likelihood if self.adjust is None else self.adjust(likelihood)
@@ -106,11 +108,13 @@ class Climber:
 
     def free_space(self, start: Array, held: Array | None = None) -> Subspace | None:
         """Return the points that meet ``fixed=``, and differ from `start` in nothing `held`."""
-        fixed = self.request.fixed
-        if not fixed and held is None:
+        fixed, equalities = self.request.fixed, self.request.equalities
+        if not (fixed or equalities) and held is None:
             return None
-        rows = self.likelihood.layout.to_raw(np.eye(len(start)))[list(fixed)]
-        values = np.array(list(fixed.values()), float)
+        raw = self.likelihood.layout.to_raw(np.eye(len(start)))
+        rows, values = raw[list(fixed)], np.array(list(fixed.values()), float)
+        if equalities:
+            rows, values = np.vstack([rows, equalities[0] @ raw]), np.append(values, equalities[1])
         if held is not None:
             rows, values = np.vstack([rows, held.T]), np.concatenate([values, start @ held])
         return Subspace.solving(rows, values, start, np.ones(len(start)))

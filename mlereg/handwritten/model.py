@@ -1,6 +1,6 @@
 """A hand-written log-likelihood's records, and their faces as a model and its results."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
@@ -15,10 +15,11 @@ from mlereg.frames.alignment import Alignment, ways_of
 from mlereg.handwritten.problem import HandwrittenProblem
 from mlereg.handwritten.search.constrained import Region
 from mlereg.handwritten.search.numerical import Differences, first_steps
-from mlereg.inference.bootstrap import Replicator, resampler
+from mlereg.inference.bootstrap import Replicator, Reweigher, reweigher
 from mlereg.inference.covariance import Choice, Covariance, sandwich
 from mlereg.inference.estimate import BOUND, KINK, Estimate
 from mlereg.inference.sandwich import Clusters
+from mlereg.inference.survey import Survey, in_memory_survey
 from mlereg.report.wording import Description
 from mlereg.results.base import Results
 from mlereg.results.record import Fit, Nested, Specification
@@ -56,6 +57,15 @@ class HandwrittenSpecification(Specification):
                 "A hand-written likelihood has no columns. Pass the labels themselves as groups."
             )
         return Clusters.of([rows.series(np.asarray(way), "groups") for way in ways])
+
+    def survey(self, given: Mapping[str, object]) -> Survey:
+        index = pd.RangeIndex(self.problem.require_rows())
+        if any(isinstance(each, str) for each in given.values()):
+            raise DataError("A hand-written likelihood has no columns. Pass the labels themselves.")
+        labels = {
+            k: Alignment(index=index).series(np.asarray(x), k).array for k, x in given.items()
+        }
+        return in_memory_survey(pd.DataFrame(labels, index), None)
 
     def without_rows(self) -> Self:
         return replace(self, held=None)
@@ -113,10 +123,10 @@ class HandwrittenFit(Fit):
             )
         return "Maximum likelihood estimation", facts, notes
 
-    def resampler(self, clusters: Clusters | None) -> tuple[Replicator, Array]:
+    def reweigher(self, clusters: Clusters | None) -> Reweigher:
         problem, estimate = self.problem, self.estimate
-        replicate = resampler(problem, estimate, clusters, estimate.axes, problem.refit)
-        return replicate, sandwich(problem, estimate, Choice("HC0", clusters)).lacking
+        cov = sandwich(problem, estimate, Choice("HC0", clusters))
+        return reweigher(problem, estimate, cov, estimate.axes, problem.refit)
 
     def simulator(self) -> Replicator:
         raise NotApplicableError(

@@ -233,6 +233,20 @@ class HandwrittenProblem:
         block = Block(Outcome(), (Matrix(slopes),), (None,))
         return Scores(block, lambda rows: (rows, np.ones((1, len(rows)))), to_working, self.nobs)
 
+    def leveraged(self, estimate: Estimate, power: float) -> Scores:
+        raise NotApplicableError(
+            "A hand-written likelihood has no design to give leverage. Use cov_type='HC1', or "
+            "'jackknife' with each observation as a group."
+        )
+
+    def under(self, rows: Array, values: Array) -> HandwrittenProblem:
+        own = self.region
+        more = {
+            "equal_rows": np.vstack([own.equal_rows, rows]),
+            "equal_to": np.append(own.equal_to, values),
+        }
+        return replace(self, region=replace(own, **more))
+
     def expected_information(self, params: Array) -> Array:
         raise NotApplicableError(
             "A hand-written likelihood does not say how the data are distributed, so there is "

@@ -5,7 +5,7 @@ Rows or clusters are resampled as row weights, so that all per-row arrays move t
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,6 +14,7 @@ from scipy import linalg
 from mlereg.derivatives import Array
 from mlereg.errors import DataError, FitError, listing, warn
 from mlereg.inference.collapse import loads, null_directions, squares
+from mlereg.inference.covariance import Covariance
 from mlereg.inference.estimate import BOUNDARY, Estimate, Problem
 from mlereg.inference.sandwich import Clusters, in_memory, whole_frequencies
 from mlereg.inference.wald import critical_value
@@ -130,16 +131,36 @@ def run_bootstrap(
     return Bootstrap(params, replicates, kind, failed, irregular)
 
 
-def resampler(
-    problem: Problem, estimate: Estimate, clusters: Clusters | None, free: Array, refit: Refit
-) -> Replicator:
-    """Return a function that refits a resample, with NaN for what that cannot identify.
+class Reweigher(NamedTuple):
+    """Refits under other row `weights`, and the clusters' `sandwich`, which shows what they lack.
 
-    The columns of `free` span the directions in which the coefficients may move.
+    `refit` also flags the coefficients that those rows cannot identify.
     """
+
+    refit: Callable[[Array], tuple[Estimate | None, Array]]
+    rows: Block
+    sandwich: Covariance
+
+    @property
+    def weights(self) -> Array:
+        return self.rows.row_weights
+
+    def replicator(self, clusters: Clusters | None, frequencies: bool) -> Replicator:
+        draw = _weights(self.rows, clusters, frequencies)
+
+        def replicate(generator: np.random.Generator) -> Estimate | None:
+            found, lost = self.refit(draw(generator))
+            return found and replace(found, params=np.where(lost, np.nan, found.params))
+
+        return replicate
+
+
+def reweigher(
+    problem: Problem, estimate: Estimate, cov: Covariance, free: Array, refit: Refit
+) -> Reweigher:
+    """The columns of `free` span the directions in which the coefficients may move."""
     scores = problem.scores(estimate)
-    rows = in_memory(scores.rows, "bootstrap()")
-    draw = resampled_weights(rows, clusters, scores.weighting == "freq_weights")
+    rows = in_memory(scores.rows, "Resampling")
     with np.errstate(all="ignore"):
         design, working = scores.at(rows)[0], scores.to_working(free)
 
@@ -152,21 +173,21 @@ def resampler(
     sizes = np.sqrt(squares(free))
     shares = free / np.where(sizes > 0, sizes, 1.0)[:, None]
 
-    def replicate(generator: np.random.Generator) -> Estimate | None:
-        weights = draw(generator)
+    def identified(weights: Array) -> tuple[Estimate | None, Array]:
         absent = shares @ null_directions(working.T @ gram(weights) @ working, _ABSENT)
-        if not absent.size:
-            return refit(estimate.params, estimate.fixed, weights)
         # Holding one coefficient for each absent direction leaves the same model on these rows.
-        held = linalg.qr(absent.T, mode="r", pivoting=True)[1][: absent.shape[1]].tolist()
-        fixed = estimate.fixed | {i: estimate.params[i] for i in held}
-        found, lost = refit(estimate.params, fixed, weights), loads(squares(absent), np.ones(()))
-        return found and replace(found, params=np.where(lost, np.nan, found.params))
+        held = (
+            linalg.qr(absent.T, mode="r", pivoting=True)[1][: absent.shape[1]]
+            if absent.size
+            else []
+        )
+        fixed = estimate.fixed | {int(i): estimate.params[i] for i in held}
+        return refit(estimate.params, fixed, weights), loads(squares(absent), np.ones(()))
 
-    return replicate
+    return Reweigher(identified, rows, cov)
 
 
-def resampled_weights(
+def _weights(
     block: Block, clusters: Clusters | None, frequencies: bool
 ) -> Callable[[np.random.Generator], Array]:
     """Return a function that draws a resample's row weights."""

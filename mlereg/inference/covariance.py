@@ -11,6 +11,7 @@ import numpy as np
 
 from mlereg.derivatives import Array
 from mlereg.errors import DataError, NotApplicableError, listing, warn
+from mlereg.inference import survey
 from mlereg.inference.collapse import ROUNDING, blind_directions, loads, marked_products, squares
 from mlereg.inference.estimate import Estimate, Problem, Scores
 from mlereg.inference.sandwich import Clustering, autocorrelated, lies_within, outer_product
@@ -23,13 +24,20 @@ DESCRIPTIONS = {
     "opg": "outer product of the scores",
     "HC0": "sandwich",
     "HC1": "sandwich, times n / (n - k)",
+    "HC2": "sandwich, adjusted for leverage",
+    "HC3": "sandwich, adjusted twice for leverage",
     "cluster": "cluster sandwich",
+    "jackknife": "leaving out one cluster at a time",
+    "survey": "Taylor linearisation",
     "HAC": "Newey-West sandwich",
 }
-SANDWICHES = ("HC0", "HC1", "cluster", "HAC")
+SANDWICHES = ("HC0", "HC1", "HC2", "HC3", "cluster", "jackknife", "survey", "HAC")
+# The power of one less the leverage that divides the scores.
+_POWERS = {"HC2": 0.5, "HC3": 1.0}
 # With fewer, even t on G - 1 covers too rarely.
 _FEW_CLUSTERS = 20
 _KEYWORDS = {"cluster": {"groups", "use_correction"}, "HAC": {"maxlags", "use_correction"}}
+_KEYWORDS |= {"jackknife": {"groups"}, "survey": set(survey.KEYWORDS)}
 
 
 @dataclass(frozen=True)
@@ -39,7 +47,7 @@ class Covariance:
     Attributes
     ----------
     cluster_df
-        The clusters less one, where there are clusters.
+        The clusters less one, or a survey's primary units less its strata.
     blind
         Columns of unit length, each a combination of the axes whose variance the
         sandwich cannot estimate; see `mlereg.inference.collapse`. None if there are none.
@@ -119,28 +127,32 @@ class Choice:
         keywords: Mapping[str, Any] | None,
         pseudo: str | None,
         cluster: Callable[[Any], Clustering],
+        sampled: Callable[[Mapping[str, Any]], Clustering],
     ) -> Choice:
         """Check a choice. `pseudo` is any keyword under which there is no likelihood."""
         keywords, asked = dict(keywords or {}), cov_type or ("HC0" if pseudo else "nonrobust")
         kind = {name.lower(): name for name in DESCRIPTIONS}.get(str(asked).lower())
         if kind is None:
             raise NotApplicableError(
-                f"cov_type={cov_type!r} is not supported. Choose {listing(DESCRIPTIONS, 7)}."
+                f"cov_type={cov_type!r} is not supported. Choose {listing(DESCRIPTIONS, 11)}."
             )
         if unknown := keywords.keys() - _KEYWORDS.get(kind, set()):
             raise DataError(
                 f"cov_type={kind!r} takes no cov_kwds called {listing(sorted(unknown))}. "
-                "'groups' goes with cov_type='cluster', and 'maxlags' with cov_type='HAC'."
+                "'groups' goes with cov_type='cluster' or 'jackknife', 'maxlags' with 'HAC', and "
+                "'strata', 'psu' and 'fpc' with 'survey'."
             )
         if pseudo and kind not in SANDWICHES:
             raise NotApplicableError(
                 f"cov_type={kind!r} is not valid with {pseudo}. Choose a sandwich: "
-                f"{listing(SANDWICHES)}."
+                f"{listing(SANDWICHES, 8)}."
             )
         corrected = bool(keywords.get("use_correction", kind in ("HC1", "cluster")))
-        if kind == "cluster":
+        if kind == "survey":
+            return cls(kind, sampled({k: x for k, x in keywords.items() if x is not None}))
+        if kind in ("cluster", "jackknife"):
             if keywords.get("groups") is None:
-                raise DataError("cov_type='cluster' needs cov_kwds={'groups': 'column'}.")
+                raise DataError(f"cov_type={kind!r} needs cov_kwds={{'groups': 'column'}}.")
             return cls(kind, cluster(keywords["groups"]), corrected=corrected)
         lags = keywords.get("maxlags")
         if kind == "HAC" and not (isinstance(lags, Integral) and int(lags) >= 0):
@@ -184,7 +196,8 @@ def covariance(
 
 def sandwich(problem: Problem, estimate: Estimate, choice: Choice) -> Covariance:
     """Return a sandwich with the directions in which it collapses."""
-    scores, clusters = problem.scores(estimate), choice.clusters
+    power, clusters = _POWERS.get(choice.kind), choice.clusters
+    scores = problem.leveraged(estimate, power) if power else problem.scores(estimate)
     axes = scores.to_working(estimate.axes)
     meat = sandwich_meat(scores, choice, estimate.df)
     if smoothing := estimate.smoothing:
@@ -204,6 +217,7 @@ def sandwich(problem: Problem, estimate: Estimate, choice: Choice) -> Covariance
     blind = np.hstack([blind_directions(axes, part, core, unit, each) for part, core, each in ways])
     counts = " and ".join(f"{count:,}" for count in meat.counts)
     detail = f", {counts} clusters" if counts else f", {choice.lags} lags" * (choice.kind == "HAC")
+    detail = f", {meat.counts[0] - 1:,} degrees of freedom" if choice.kind == "survey" else detail
     core, description = sum(cores[1:], cores[0]), DESCRIPTIONS[choice.kind] + detail
     df = min(meat.counts) - 1 if meat.counts else None
     found = Covariance(estimate.axes, core, choice.kind, description, df)
@@ -226,10 +240,15 @@ def _checked(found: Covariance, choice: Choice, names: Sequence[Hashable]) -> Co
             f"of any test, effect or prediction that depends on it. {why_blind(found.kind)} "
             "Pool such levels, or use cov_type='nonrobust' for them."
         )
-    if found.cluster_df is not None and found.cluster_df + 1 < _FEW_CLUSTERS:
+    if (
+        found.kind == "cluster"
+        and found.cluster_df is not None
+        and found.cluster_df + 1 < _FEW_CLUSTERS
+    ):
         flaws.append(
             f"There are only {found.cluster_df + 1} clusters. With fewer than {_FEW_CLUSTERS}, "
-            "cluster standard errors tend to be too small, and tests reject too often."
+            "cluster standard errors tend to be too small, and tests reject too often. Use "
+            "cov_type='jackknife', or wild_test()."
         )
     two_way = choice.clusters is not None and choice.clusters.ways == 2
     if two_way and found.core is not None and (found.variances(found.axes) < 0).any():
@@ -245,7 +264,7 @@ def _checked(found: Covariance, choice: Choice, names: Sequence[Hashable]) -> Co
 
 def why_blind(kind: str) -> str:
     """Say how a sandwich of this kind comes to collapse."""
-    if kind == "cluster":
+    if kind in ("cluster", "jackknife", "survey"):
         return "Scores sum to zero where only one cluster informs a coefficient."
     return "Scores are zero where a level has only one row, or is fitted exactly."
 

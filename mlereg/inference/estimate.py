@@ -1,7 +1,7 @@
 """A checked maximum, and what inference may ask of the likelihood behind it."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -86,6 +86,13 @@ class Estimate:
     def fixed(self) -> dict[int, float]:
         return {i: float(self.params[i]) for i, status in enumerate(self.status) if status == FIXED}
 
+    def moved(self, move: Array) -> Estimate:
+        """Return it a little way off, with any fixed effects following."""
+        effects = self.effects and replace(
+            self.effects, values=self.effects.values + self.effects.response @ move
+        )
+        return replace(self, params=self.params + move, effects=effects)
+
     @property
     def irregular(self) -> Array:
         """Flag the coefficients for which Wald theory fails."""
@@ -128,6 +135,12 @@ class Problem(Protocol):
 
     def scores(self, estimate: Estimate) -> Scores:
         """Return the row scores at the estimate."""
+
+    def leveraged(self, estimate: Estimate, power: float) -> Scores:
+        """Return `scores`, each divided by this power of one less its row's leverage."""
+
+    def under(self, rows: Array, values: Array) -> Problem:
+        """Return the problem with the restrictions ``rows @ params == values``."""
 
     def expected_information(self, params: Array) -> Array:
         """Return the expected information in the working basis."""

@@ -23,6 +23,7 @@ from mlereg.families.predictive.distribution import Distribution
 from mlereg.inference.covariance import Choice, sandwich_meat
 from mlereg.inference.effects import Effects
 from mlereg.inference.estimate import BOUNDARY, FIXED, FREE, Convergence, Estimate, Levels, Scores
+from mlereg.inference.leveraged import Widening
 from mlereg.inference.row_scores import RowScores
 from mlereg.inference.sandwich import in_memory, repeated, whole_frequencies
 from mlereg.inference.score import ChiSquared, score_statistic
@@ -52,6 +53,7 @@ class RegressionProblem:
     correction: Correction | None = None
     information: Array | None = None
     smoothing: Smoothing | None = None
+    equalities: tuple[Array, Array] | None = None
 
     def bounds(self, position: int) -> tuple[float, float]:
         return -np.inf, np.inf
@@ -63,7 +65,9 @@ class RegressionProblem:
         if weights is not None and isinstance(block, Block):
             drawn = replace(block, weights=weights).take(np.flatnonzero(weights))
             likelihood = likelihood.on(drawn)
-        request = Request(start, fixed, refit=True, information=self.information)
+        request = Request(
+            start, fixed, refit=True, information=self.information, equalities=self.equalities
+        )
         with np.errstate(all="ignore"):
             if self.smoothing:
                 penalised = resumed(self.sample, likelihood, request, self.smoothing)
@@ -91,6 +95,19 @@ class RegressionProblem:
         share = partial(self.correction.row_slopes, leverage, leverage.inverse(rows)[0])
         # As in least squares, only the location's coefficients cost degrees of freedom.
         return self._scores(replace(at, share=share), [LOCATION], int(estimate.df) - leverage.rank)
+
+    def leveraged(self, estimate: Estimate, power: float) -> Scores:
+        scores, smoothing = self.scores(estimate), estimate.smoothing
+        at = scores.at
+        assert isinstance(at, RowScores)
+        free = np.array([status == FREE for status in estimate.status], bool)
+        penalty = smoothing.diagonal if smoothing else np.zeros(len(free))
+        sampled = scores.weighting == "prob_weights"
+        widening = Widening.of(at, scores.rows, free, penalty, power, sampled)
+        return replace(scores, at=replace(at, widening=widening))
+
+    def under(self, rows: Array, values: Array) -> RegressionProblem:
+        return replace(self, equalities=(rows, values))
 
     def _scores_at(self, point: Array) -> Scores:
         likelihood, working = self.likelihood, _NO_EFFECTS
@@ -149,6 +166,12 @@ class RegressionProblem:
             space = Subspace.solving(rows, zero[: len(rows)], zero, ones) if len(rows) else None
             directions.append(identity if space is None else space.directions)
         return directions
+
+    def free_moves(self, fixed: Collection[int]) -> Array:
+        """Return `free_directions` as columns of the design's own coefficients."""
+        moves = self.likelihood.layout.to_raw(linalg.block_diag(*self.free_directions(fixed)))
+        moves[[i for i in fixed if i < len(moves)]] = 0.0
+        return moves
 
     def score_test(
         self, restricted: Estimate, kept: Mapping[int, float], choice: Choice | None

@@ -25,6 +25,8 @@ class RowScores:
         scores of the effects that it moves, so that they need no place in a sandwich.
     share
         Each row's share of a restricted likelihood's slopes, with which the scores sum to zero.
+    widening
+        Factors for each row's slopes.
     """
 
     layout: Layout
@@ -33,11 +35,16 @@ class RowScores:
     effects: Array
     response: Array
     share: Callable[[Block], Array] | None = None
+    widening: Callable[[Block], Array] | None = None
+
+    def prepared(self, rows: Block) -> Block:
+        return self.absorbed.applied(self.effects, self.layout.in_basis(rows))
 
     def __call__(self, rows: Block) -> tuple[Block, Array]:
-        block = self.absorbed.applied(self.effects, self.layout.in_basis(rows))
+        block = self.prepared(rows)
         slopes = self.layout.row_derivatives(self.point, 1, block).gradient
         slopes = slopes if self.share is None else slopes + self.share(block)
+        slopes = slopes if self.widening is None else slopes * self.widening(block)
         if not self.absorbed.terms:
             return block, slopes
         scores = dense_scores(block, slopes)

@@ -81,7 +81,7 @@ def lies_within(
 
 def missing_labels(count: int) -> DataError:
     return DataError(
-        f"The cluster label is missing in {counted(count)} of the fit. "
+        f"The label of the cluster or stratum is missing in {counted(count)} of the fit. "
         "Fill it in, or leave those rows out with subset=."
     )
 
@@ -91,13 +91,17 @@ class Clusters:
     """Cluster codes for rows in memory, as (codes, number of clusters) for each way."""
 
     codes: list[tuple[Array, int]]
+    labels: list[pd.Index]
 
     @classmethod
     def of(cls, labels: Sequence[pd.Series]) -> Clusters:
         factorized = [pd.factorize(each) for each in labels]
         if missing := np.any([codes < 0 for codes, _ in factorized], axis=0).sum():
             raise missing_labels(missing)
-        return cls([(codes, len(levels)) for codes, levels in factorized])
+        return cls(
+            [(codes, len(levels)) for codes, levels in factorized],
+            [pd.Index(x) for _, x in factorized],
+        )
 
     @property
     def ways(self) -> int:

@@ -12,7 +12,7 @@ import pandas as pd
 from mlereg import storage
 from mlereg.errors import DataError, NotApplicableError
 from mlereg.loading import load, restore
-from mlereg.results import display, hypotheses, intervals
+from mlereg.results import display, hypotheses, intervals, wild
 from mlereg.results.face import Model, figure, method
 from mlereg.results.record import Fit
 from mlereg.results.statsmodels_shim import StatsmodelsResults
@@ -30,6 +30,7 @@ class Results(StatsmodelsResults):
     wald_test_terms = method(hypotheses.wald_test_terms)
     compare_lr_test = method(hypotheses.compare_lr_test)
     score_test = method(hypotheses.score_test)
+    wild_test = method(wild.wild_test)
     conf_int = method(intervals.conf_int)
     profile = method(intervals.profile)
     delta = method(intervals.delta)
@@ -96,11 +97,12 @@ class Results(StatsmodelsResults):
 
         Parameters
         ----------
-        cov_type : {"nonrobust", "expected", "opg", "HC0", "HC1", "cluster", "HAC"}
+        cov_type : str
+            As in ``fit``.
         use_t : bool, optional
             By default t with clusters and otherwise z, unless this fit departs from that.
         **cov_kwds
-            ``groups`` for "cluster", ``maxlags`` for "HAC", and for either ``use_correction``.
+            As in ``fit``.
         """
         keywords = dict(cov_kwds.pop("cov_kwds", None) or {}, **cov_kwds)
         return type(self)(self.model, self._record.robust(cov_type, keywords, use_t))

@@ -155,14 +155,20 @@ def test_heteroskedasticity(fit: RegressionFit) -> pd.DataFrame:
     (point, directions), df = placed, int(fit.estimate.df - null.estimate.df)
     score = partial(problem.score_test_at, point, directions, fit.estimate.fixed)
     sampled, bounded = design.pseudo is not None, design.response.gives_bounds
-    independent = fit.covariance.kind not in ("cluster", "HAC") and not sampled
+    independent = (
+        fit.covariance.kind not in ("cluster", "jackknife", "survey", "HAC") and not sampled
+    )
     plain_normal = design.family.least_squares and not (design.limited or bounded)
-    if grouped:
+    if grouped or fit.covariance.kind == "jackknife":
         robust = ChiSquared(np.nan, np.nan, df)
     elif plain_normal and independent and not fit.estimate.fixed:
         robust = studentized_statistic(problem.likelihood, point, df)
     else:
-        robust = score(fit.score_choice() or Choice("HC0"))
+        robust = score(
+            Choice("HC0")
+            if fit.covariance.kind in ("HC2", "HC3")
+            else fit.score_choice() or Choice("HC0")
+        )
     wald = ratio = classical = ChiSquared(np.nan, np.nan, df)
     if not fit.estimate.irregular[fit.spec.spans[SCALE]].any():
         (test,) = wald_tests(fit, [("the scale", _scale_slopes(fit, directions)[:, fit.places])])

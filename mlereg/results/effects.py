@@ -59,7 +59,7 @@ def margins(
     Examples
     --------
     >>> fit.margins("sd", at={"educate": [8, 16]}).estimate.round(2).to_dict()
-    {8: 1.84, 16: 3.13}
+    {8: 1.84, 16: 3.14}
     """
     scene, cells = Scene.of(fit, which, q, y, latent, effects, at), []
     for cell, quantity, rows, _, scenario in scene.cells(by):

@@ -12,7 +12,6 @@ from mlereg.inference import wald
 from mlereg.inference.bootstrap import Bootstrap, run_bootstrap
 from mlereg.inference.estimate import FIXED
 from mlereg.inference.profile import Profile
-from mlereg.inference.sandwich import Clusters
 from mlereg.results.record import Fit
 
 
@@ -146,17 +145,14 @@ def bootstrap(
         raise DataError(f"kind must be 'pairs', 'cluster' or 'parametric', not {kind!r}.")
     if groups is not None and kind != "cluster":
         raise DataError("groups= goes with kind='cluster'.")
-    clusters = None
-    if kind == "cluster":
-        own = fit.choice.clusters if fit.choice else None
-        if (clusters := own if groups is None else fit.spec.clusters(groups)) is None:
-            raise DataError(
-                "The cluster bootstrap needs groups=, or a fit with cov_type='cluster' that "
-                "holds its clusters, as a loaded fit does not."
-            )
+    clusters = fit.clusters_for(groups, "The cluster bootstrap") if kind == "cluster" else None
     if kind == "parametric":
         replicate, lacking = fit.simulator(), np.zeros(len(fit.index), bool)
     else:
-        replicate, lacking = fit.resampler(clusters if isinstance(clusters, Clusters) else None)
+        refits = fit.reweigher(clusters)
+        replicate, lacking = (
+            refits.replicator(clusters, fit.spec.weighting == "freq_weights"),
+            refits.sandwich.lacking,
+        )
     params, places = fit.series(fit.estimate.params), fit.places
     return run_bootstrap(replicate, params, places, nrep, kind, seed, lacking[places])

@@ -10,13 +10,13 @@ from mlereg.derivatives import Array
 from mlereg.design.random_terms import RandomDesign
 from mlereg.errors import DataError, NotApplicableError
 from mlereg.estimation.climb import Request
-from mlereg.inference.bootstrap import Replicator, resampled_weights
+from mlereg.inference.bootstrap import Reweigher, reweigher
 from mlereg.inference.covariance import Choice, sandwich
 from mlereg.inference.estimate import FIXED, Estimate
 from mlereg.inference.mixed_problem import MixedProblem, fit_mixed
-from mlereg.inference.problem import grouping_of
+from mlereg.inference.problem import RegressionProblem, grouping_of
 from mlereg.inference.random_effects import RandomEffects
-from mlereg.inference.sandwich import Clustering, Clusters, in_memory, lies_within
+from mlereg.inference.sandwich import Clustering, Clusters, lies_within
 from mlereg.likelihood.mixed.marginal import Marginal
 from mlereg.prediction.random_levels import RandomLevels
 from mlereg.results.regression_record import RegressionFit, RegressionSpecification
@@ -142,14 +142,18 @@ class MixedFit(RegressionFit):
             self._require_whole_levels(choice.clusters, f"cov_type={choice.kind!r}", remedy)
         return super().with_covariance(choice)
 
-    def resampler(self, clusters: Clusters | None) -> tuple[Replicator, Array]:
+    def reweigher(self, clusters: Clusters | None) -> Reweigher:
         remedy = "kind='parametric', or kind='cluster', groups={!r}"
         self._require_whole_levels(clusters, "This bootstrap", remedy)
-        problem, estimate = self.problem, self.estimate
-        draw = resampled_weights(in_memory(problem.likelihood.rows, "bootstrap()"), clusters, False)
-
-        def replicate(generator: np.random.Generator) -> Estimate | None:
-            return problem.refit(estimate.params, estimate.fixed, draw(generator))
-
-        lacking = sandwich(problem, estimate, Choice("HC0", clusters)).lacking
-        return replicate, lacking
+        problem, estimate, width = self.problem, self.estimate, self.spec.layout.width
+        free = problem.free_moves(estimate.fixed)
+        free = np.vstack([free, np.zeros((len(self.index) - width, free.shape[1]))])
+        cov = sandwich(problem, estimate, Choice("HC0", clusters))
+        # The rows without their effects tell which coefficients a resample can identify.
+        return reweigher(
+            RegressionProblem(self.spec.sample, problem.likelihood),
+            estimate,
+            cov,
+            free,
+            problem.refit,
+        )

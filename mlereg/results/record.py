@@ -10,12 +10,13 @@ import pandas as pd
 
 from mlereg.coefficients import position_of
 from mlereg.derivatives import Array
-from mlereg.errors import FitError, NotApplicableError, warn
+from mlereg.errors import DataError, FitError, NotApplicableError, warn
 from mlereg.estimation.correction import ANALYTIC
 from mlereg.inference import wald
-from mlereg.inference.bootstrap import Replicator
+from mlereg.inference.bootstrap import Replicator, Reweigher
 from mlereg.inference.covariance import SANDWICHES, Choice, Covariance, covariance
 from mlereg.inference.estimate import SAME_LLF, Estimate
+from mlereg.inference.jackknife import jackknife
 from mlereg.inference.sandwich import Clustering, Clusters
 from mlereg.inference.score import ChiSquared, Testable
 from mlereg.report.wording import Description
@@ -60,6 +61,10 @@ class Specification:
         """Resolve the user's ``groups`` on the fitted rows."""
         raise NotImplementedError
 
+    def survey(self, given: Mapping[str, object]) -> Clustering:
+        """Resolve the user's ``strata``, ``psu`` and ``fpc`` on all rows, fitted or not."""
+        raise NotImplementedError
+
     def without_rows(self) -> Self:
         raise NotImplementedError
 
@@ -98,9 +103,22 @@ class Fit:
         """Place the smaller fit in the larger; refuse likelihoods that are not on one scale."""
         raise NotImplementedError
 
-    def resampler(self, clusters: Clusters | None) -> tuple[Replicator, Array]:
-        """Return a replicator, and flags for the coefficients that resampling cannot vary."""
+    def reweigher(self, clusters: Clusters | None) -> Reweigher:
         raise NotImplementedError
+
+    def clusters_for(self, groups: object, what: str) -> Clusters:
+        """Return these groups, or for None those of the covariance."""
+        own = self.choice.clusters if self.choice and self.choice.kind != "survey" else None
+        if (clusters := own if groups is None else self.spec.clusters(groups)) is None:
+            raise DataError(
+                f"{what} needs groups=, or a fit with cov_type='cluster' that holds its clusters, "
+                "as a loaded fit does not."
+            )
+        if not isinstance(clusters, Clusters):
+            raise NotApplicableError(
+                f"{what} needs the rows in memory, and these are in Dask partitions."
+            )
+        return clusters
 
     def simulator(self) -> Replicator:
         raise NotImplementedError
@@ -195,12 +213,18 @@ class Fit:
         return replace(self, covariance=replace(self.covariance, df=df))
 
     def with_covariance(self, choice: Choice) -> Self:
-        found = covariance(self.problem, self.estimate, choice, self.spec.all_names)
+        if choice.kind == "jackknife":
+            clusters = replace(self, choice=choice).clusters_for(None, "The jackknife")
+            found = jackknife(
+                self.reweigher(clusters), self.estimate, clusters, self.spec.all_names
+            )
+        else:
+            found = covariance(self.problem, self.estimate, choice, self.spec.all_names)
         return replace(self, covariance=found, choice=choice)
 
     def robust(self, kind: str, keywords: Mapping[str, object], use_t: bool | None) -> Self:
         """Change the covariance. A `use_t` that departs from the default outlasts it."""
-        choice = Choice.of(kind, keywords, self.spec.pseudo, self.spec.clusters)
+        choice = Choice.of(kind, keywords, self.spec.pseudo, self.spec.clusters, self.spec.survey)
         if use_t is None and self.use_t != (self.covariance.cluster_df is not None):
             use_t = self.use_t
         return self.with_covariance(choice).using_t(use_t)
@@ -248,6 +272,11 @@ class Fit:
         if self.choice is None:
             raise NotApplicableError(
                 "A loaded fit does not hold its clusters or lags. Call get_robustcov_results first."
+            )
+        if self.choice.kind in ("HC2", "HC3", "jackknife"):
+            raise NotApplicableError(
+                f"There is no score test with cov_type={self.choice.kind!r}. Use wald_test or "
+                "wild_test."
             )
         return self.choice
 

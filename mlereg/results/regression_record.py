@@ -1,13 +1,13 @@
 """What a regression adds to the records: its data, predictions, refits and nesting."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
-from scipy import linalg
+import pandas as pd
 
 from mlereg import storage
 from mlereg.coefficients import by_position
@@ -22,9 +22,9 @@ from mlereg.estimation.correction import ANALYTIC, choose
 from mlereg.estimation.within import with_effects
 from mlereg.families.base import LOCATION, SCALE
 from mlereg.families.linked import LinkedFamily
-from mlereg.frames.alignment import ways_of
+from mlereg.frames.alignment import Alignment, ways_of
 from mlereg.frames.columns import Table
-from mlereg.inference.bootstrap import Refit, Replicator, resampler
+from mlereg.inference.bootstrap import Refit, Replicator, Reweigher, reweigher
 from mlereg.inference.covariance import Choice, Covariance, sandwich
 from mlereg.inference.estimate import FIXED, Estimate
 from mlereg.inference.nesting import Sketch, embed, same_restricted_likelihood
@@ -34,6 +34,7 @@ from mlereg.inference.resampled_reml import refit_restricted
 from mlereg.inference.sandwich import Clustering, Clusters, in_memory, lies_within
 from mlereg.inference.score import ChiSquared
 from mlereg.inference.smooth_fit import larger_bases
+from mlereg.inference.survey import in_memory_survey
 from mlereg.likelihood.block import Block
 from mlereg.likelihood.objective import Layout, Likelihood
 from mlereg.likelihood.profiled import Profiled
@@ -43,7 +44,7 @@ from mlereg.prediction.levels import FittedLevels
 from mlereg.prediction.random_levels import RandomLevels
 from mlereg.report import wording
 from mlereg.results.record import Fit, Nested, Specification
-lazy from mlereg.partitioned.clusters import PartitionClusters
+lazy from mlereg.partitioned.clusters import PartitionClusters, partition_survey
 
 # Two searches that end at one maximum agree on its log-likelihood to this.
 _SAME_MAXIMUM = 1e-6
@@ -179,6 +180,20 @@ class RegressionSpecification(Specification):
             return PartitionClusters.of(rows, ways)
         return Clusters.of([self.sample.alignment.series(way, "groups") for way in ways])
 
+    def survey(self, given: Mapping[str, object]) -> Clustering:
+        sample, rows = self.sample, self.plain_likelihood.rows
+        if sample.table is None:
+            return partition_survey(rows, given)
+        if sample.frame is None:
+            raise NotApplicableError(
+                "A survey's design takes in rows that were not fitted, which a loaded fit lacks. "
+                "Make the model from the data again."
+            )
+        labels = {name: Alignment(sample.frame).series(x, name).array for name, x in given.items()}
+        return in_memory_survey(
+            pd.DataFrame(labels, pd.RangeIndex(len(sample.frame))), sample.positions
+        )
+
     def without_rows(self) -> Self:
         sample = replace(self.sample, rows=None, table=None, frame=None, positions=None)
         return replace(self, sample=sample, saved_constant=self.k_constant)
@@ -306,7 +321,7 @@ class RegressionFit(Fit):
     def simulator(self) -> Replicator:
         return partial(self.problem.refit_simulated, self.estimate)
 
-    def resampler(self, clusters: Clusters | None) -> tuple[Replicator, Array]:
+    def reweigher(self, clusters: Clusters | None) -> Reweigher:
         problem, estimate, design = self.problem, self.estimate, self.spec.design
         in_memory(problem.likelihood.rows, "bootstrap()")
         cov = sandwich(problem, estimate, Choice("HC0", clusters))
@@ -318,17 +333,14 @@ class RegressionFit(Fit):
         elif design.groupings or estimate.correction == ANALYTIC:
             name = self.spec.sample.short_groups[0]
             raise NotApplicableError(
-                f"This bootstrap would bias the effects of {name}. Write fe({name}), and resample "
+                f"This resampling would bias the effects of {name}. Write fe({name}), and resample "
                 f"whole groups with kind='cluster', groups={name!r}."
             )
         elif estimate.reml:
             nested = cov.lacking[self.spec.spans[LOCATION]].any()
             codes = clusters.codes[0][0] if clusters and nested else None
             refit = partial(refit_restricted, problem, codes, cov.blind_moves)
-        working = linalg.block_diag(*problem.free_directions(estimate.fixed))
-        free = problem.likelihood.layout.to_raw(working)
-        free[list(estimate.fixed)] = 0.0
-        return resampler(problem, estimate, clusters, free, refit), cov.lacking
+        return reweigher(problem, estimate, cov, problem.free_moves(estimate.fixed), refit)
 
     def constant_in(self, equations: Collection[str], reml: bool = False) -> RegressionFit:
         """Fit the model with only an intercept, and any offset, in some equations."""
