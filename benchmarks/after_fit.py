@@ -48,6 +48,7 @@ METHODS = {
     "get_prediction of sd": lambda fit, d: fit.get_prediction(d, "sd").summary_frame(),
     "get_margeff": lambda fit, d: fit.get_margeff().summary_frame(),
     "get_margeff of a quantile": lambda fit, d: fit.get_margeff("quantile", q=0.9).summary_frame(),
+    "margins, 10 cells": lambda fit, d: fit.margins(at={"x0": np.linspace(-2, 2, 10)}),
     "contrast": lambda fit, d: fit.contrast({"x0": 1}, {"x0": 0}, "sd"),
     "10 simulations": lambda fit, d: fit.simulate(d, 10, 0),
     "decompose_variance": lambda fit, d: fit.decompose_variance(),
