@@ -47,7 +47,8 @@ from mlereg.prediction.fitted import Fitted
 from mlereg.results.mixed_record import MixedFit
 from mlereg.results.predictions import MATRICES, predict_with
 from mlereg.results.regression import RegressionResults
-from mlereg.results.regression_record import RegressionFit, RegressionSpecification
+from mlereg.results.regression_record import RegressionFit
+from mlereg.results.regression_specification import RegressionSpecification
 from mlereg.results.statsmodels_shim import StatsmodelsRegression
 lazy from mlereg.partitioned.sample import prepare_partitions
 

@@ -19,7 +19,8 @@ from mlereg.inference.random_effects import RandomEffects
 from mlereg.inference.sandwich import Clustering, Clusters, lies_within
 from mlereg.likelihood.mixed.marginal import Marginal
 from mlereg.prediction.random_levels import RandomLevels
-from mlereg.results.regression_record import RegressionFit, RegressionSpecification
+from mlereg.results.regression_record import RegressionFit
+from mlereg.results.regression_specification import RegressionSpecification
 
 
 @dataclass(frozen=True, eq=False)

@@ -22,7 +22,8 @@ from mlereg.prediction.fitted import Fitted
 from mlereg.prediction.profile import profile_ends
 from mlereg.prediction.quantities import Quantity, require_distribution
 from mlereg.prediction.uncertainty import Prediction, Profiler, draw_outcomes
-from mlereg.results.regression_record import RegressionFit, RegressionSpecification
+from mlereg.results.regression_record import RegressionFit
+from mlereg.results.regression_specification import RegressionSpecification
 lazy from mlereg.partitioned.predict import predict_lazily
 
 _Arrays = Mapping[str, Any]

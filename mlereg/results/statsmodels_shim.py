@@ -21,7 +21,8 @@ from mlereg.families.base import LOCATION, SCALE
 from mlereg.inference.covariance import Covariance
 from mlereg.results.face import Model, figure
 from mlereg.results.record import Fit
-from mlereg.results.regression_record import RegressionFit, RegressionSpecification
+from mlereg.results.regression_record import RegressionFit
+from mlereg.results.regression_specification import RegressionSpecification
 
 
 def refusal(message: str) -> Callable[..., Any]:
